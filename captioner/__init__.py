@@ -1,0 +1,42 @@
+"""Image captioning models that show their attention.
+
+>>> import captioner
+>>> result = captioner.load("enhanced").caption("photo.jpg")
+>>> result.text, result.attention.shape
+"""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from captioner.errors import CaptionerError, ModelError, OptionError, PhotoError
+
+if TYPE_CHECKING:
+    from captioner.caption import Caption
+    from captioner.loading import load
+    from captioner.model import Features, Model
+    from captioner.photo import load_photo
+
+__all__ = [
+    "Caption",
+    "CaptionerError",
+    "Features",
+    "Model",
+    "ModelError",
+    "OptionError",
+    "PhotoError",
+    "load",
+    "load_photo",
+]
+
+# Imported on first use, so that a command's --help need not wait for torch.
+_MODULES = {"Caption": "caption", "Features": "model", "Model": "model", "load": "loading", "load_photo": "photo"}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        raise AttributeError(f"module 'captioner' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"captioner.{_MODULES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -1,0 +1,194 @@
+"""A checkpoint is a folder of tensors and JSON, on disk or on the Hub. docs/checkpoints.md has the format."""
+
+import dataclasses
+import json
+import os
+from pathlib import Path
+from typing import Any, TypeVar
+
+import pydantic
+import safetensors
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from captioner.decoders import ARCHITECTURES, Decoder
+from captioner.encoders import EncoderConfig
+from captioner.errors import ModelError
+from captioner.search import SearchOptions
+from captioner.vocabulary import Vocabulary
+
+FORMAT_VERSION = 1
+WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
+SCORES, HISTORY, CARD = "scores.json", "history.json", "README.md"
+FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, CARD)
+_SCALE = ".scale"
+
+T = TypeVar("T")
+
+
+@dataclasses.dataclass(frozen=True)
+class TrainingData:
+    name: str
+    photos: int
+    captions: int
+    terms: str = ""  # credit and licence
+
+
+@dataclasses.dataclass(frozen=True)
+class ModelConfig:
+    name: str
+    description: str
+    encoder: EncoderConfig
+    feature_size: pydantic.PositiveInt
+    search: SearchOptions
+    data: TrainingData
+    recipe: dict[str, Any]  # a record of every training setting; inference does not read it
+    stands_in_for: str | None = None  # the published encoder, where the model was trained on another
+
+
+@dataclasses.dataclass(frozen=True)
+class Scores:
+    """Free-decoded scores ×100 on one split."""
+
+    data: str
+    photos: int
+    search: SearchOptions
+    metrics: dict[str, float]
+
+
+@dataclasses.dataclass
+class Checkpoint:
+    config: ModelConfig
+    decoder: Decoder
+    vocabulary: Vocabulary
+    scores: dict[str, Scores] = dataclasses.field(default_factory=dict)  # by split
+    history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # by epoch
+
+
+def write_atomically(path: Path, content: bytes) -> None:
+    """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
+    partial = path.with_name(f".{path.name}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+
+
+def write_json(path: Path, value: Any) -> None:
+    text = json.dumps(value, indent=1, ensure_ascii=False, default=dataclasses.asdict)
+    write_atomically(path, f"{text}\n".encode())
+
+
+def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, eight_bit: bool = False) -> None:
+    """Write the folder. With `eight_bit`, matrices take a quarter of the space and load back slightly rounded."""
+    folder.mkdir(parents=True, exist_ok=True)
+    decoder = checkpoint.decoder
+    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in decoder.state_dict().items()}
+    write_atomically(folder / WEIGHTS, safetensors.torch.save(_quantise(tensors) if eight_bit else tensors))
+    write_json(folder / VOCABULARY, checkpoint.vocabulary.words)
+    write_json(folder / SCORES, checkpoint.scores)
+    write_json(folder / HISTORY, checkpoint.history)
+    head = {"format_version": FORMAT_VERSION, "architecture": decoder.architecture, "decoder": decoder.config}
+    write_json(folder / CONFIG, head | dataclasses.asdict(checkpoint.config))  # Last: it makes the folder a checkpoint.
+
+
+def load_checkpoint(folder: Path, name: str | None = None) -> Checkpoint:
+    """Read the folder. Messages call it `name`, if given."""
+    try:
+        return _read(folder)
+    except ModelError as error:
+        raise ModelError(f"“{name or folder}” is not a usable checkpoint: {error}") from error
+
+
+def _read(folder: Path) -> Checkpoint:
+    raw = _parse(dict[str, Any], _read_json(folder, CONFIG), CONFIG)
+    version = raw.get("format_version")
+    if isinstance(version, int) and version > FORMAT_VERSION:
+        raise ModelError(f"its format version is {version}, and this captioner reads {FORMAT_VERSION}. Upgrade it.")
+    if version != FORMAT_VERSION:
+        raise ModelError(f"its {CONFIG} has no format version, so it was not written by captioner.")
+    decoder_type = ARCHITECTURES.get(str(raw.get("architecture")))
+    if decoder_type is None:
+        raise ModelError(f"its architecture “{raw.get('architecture')}” is unknown. A newer captioner may have it.")
+
+    config = _parse(ModelConfig, raw, CONFIG)
+    vocabulary = Vocabulary(_parse(list[str], _read_json(folder, VOCABULARY), VOCABULARY))
+    decoder_config: Any = _parse(decoder_type.config_type, raw.get("decoder"), CONFIG)
+    with torch.device("meta"):  # No memory is taken for sizes that the weights do not bear out.
+        try:
+            decoder = decoder_type(decoder_config, config.feature_size, len(vocabulary))
+        except (RuntimeError, ValueError, TypeError) as error:
+            raise ModelError(f"{CONFIG} describes no possible decoder ({error}).") from error
+    decoder.load_state_dict(_read_weights(folder, decoder), assign=True)
+
+    checkpoint = Checkpoint(config, decoder.eval(), vocabulary)
+    if (folder / SCORES).exists():
+        checkpoint.scores = _parse(dict[str, Scores], _read_json(folder, SCORES), SCORES)
+    if (folder / HISTORY).exists():
+        checkpoint.history = _parse(list[dict[str, float]], _read_json(folder, HISTORY), HISTORY)
+    return checkpoint
+
+
+def _read_json(folder: Path, file: str) -> Any:
+    try:
+        return json.loads((folder / file).read_bytes())
+    except FileNotFoundError as error:
+        raise ModelError(f"it has no {file}.") from error
+    except (OSError, ValueError, RecursionError) as error:
+        raise ModelError(f"{file} cannot be read ({error}).") from error
+
+
+def _parse(kind: type[T], value: Any, file: str) -> T:
+    try:
+        return pydantic.TypeAdapter(kind).validate_python(value)
+    except pydantic.ValidationError as error:
+        raise ModelError(f"{file} is wrong {describe_invalid(error)}") from error
+
+
+def describe_invalid(error: pydantic.ValidationError) -> str:
+    """The first fault, as "at decoder.hidden: …"."""
+    fault = error.errors()[0]
+    place = ".".join(map(str, fault["loc"])) or "its top level"
+    return f"at {place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
+
+
+def _read_weights(folder: Path, decoder: Decoder) -> dict[str, Tensor]:
+    try:
+        # From bytes: a mapped file could not be replaced on Windows while the model lives.
+        stored = safetensors.torch.load((folder / WEIGHTS).read_bytes())
+    except FileNotFoundError as error:
+        raise ModelError(f"it has no {WEIGHTS}.") from error
+    except (OSError, safetensors.SafetensorError) as error:
+        raise ModelError(f"{WEIGHTS} is cut off or damaged ({error}).") from error
+    weights = {}
+    for name, expected in decoder.state_dict().items():
+        tensor = stored.get(name)
+        if tensor is None or tensor.shape != expected.shape:
+            found = "missing" if tensor is None else list(tensor.shape)
+            raise ModelError(
+                f"{name} in {WEIGHTS} is {found}, but {CONFIG} and {VOCABULARY} call for {list(expected.shape)}."
+            )
+        if tensor.dtype == torch.int8:
+            scale = stored.get(name + _SCALE)
+            if scale is None or scale.shape != (len(tensor), 1):
+                raise ModelError(f"{name} in {WEIGHTS} is 8-bit but has no scale for each row.")
+            tensor = tensor * scale
+        weights[name] = tensor.to(expected.dtype)
+        if not weights[name].isfinite().all():
+            raise ModelError(f"{name} in {WEIGHTS} holds values that are not finite.")
+    return weights
+
+
+def _quantise(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
+    """Store each matrix as int8 with one scale per row."""
+    stored = dict(tensors)
+    for name, tensor in tensors.items():
+        if tensor.ndim == 2 and len(tensor) > 1:
+            scale = tensor.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
+            stored[name], stored[name + _SCALE] = (tensor / scale).round().to(torch.int8), scale
+    return stored

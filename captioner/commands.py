@@ -1,0 +1,33 @@
+"""What all commands share: a fault of the user's ends in one message, never in a traceback."""
+
+import argparse
+import logging
+import sys
+from collections.abc import Callable
+
+from captioner.errors import CaptionerError
+
+
+def run_command(action: Callable[[], None]) -> int:
+    """Run the action with its log on standard error, and return the exit status."""
+    handler = logging.StreamHandler()
+    log = logging.getLogger("training")
+    log.setLevel(logging.INFO)
+    log.addHandler(handler)
+    try:
+        action()
+    except (CaptionerError, OSError) as error:
+        print(f"Error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    finally:
+        log.removeHandler(handler)
+    return 0
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of 1 or more, not “{text}”")
+    return int(text)

@@ -1,0 +1,79 @@
+"""What every decoder offers, so that one search and one training loop serve them all.
+
+Shapes: B photos, K hypotheses per photo, L image locations, D feature width, V vocabulary size,
+N training captions, W words in all of them together.
+"""
+
+import abc
+import dataclasses
+from typing import Annotated, Any, ClassVar
+
+import torch
+from pydantic import Field
+from torch import Tensor, nn
+
+Fraction = Annotated[float, Field(ge=0, lt=1)]
+
+
+@dataclasses.dataclass(frozen=True)
+class State:
+    """A decoder between two words."""
+
+    memory: tuple[Tensor, ...]  # each [B, ...]: computed once per photo, shared by its hypotheses
+    carry: tuple[Tensor, ...]  # each [B, K, ...]
+
+    def follow(self, parents: Tensor) -> "State":
+        """The state of new hypotheses, each going on from the one that `parents` [B, K'] names."""
+        photos = torch.arange(len(parents), device=parents.device)[:, None]
+        return State(self.memory, tuple(part[photos, parents] for part in self.carry))
+
+
+@dataclasses.dataclass(frozen=True)
+class Step:
+    """The next word's distribution, and what the decoder looked at for it."""
+
+    log_probs: Tensor  # [B, K, V]
+    attention: Tensor | None  # [B, K, L]
+    gate: Tensor | None  # [B, K]
+
+
+@dataclasses.dataclass(frozen=True)
+class CaptionBatch:
+    """Training captions, several to a photo."""
+
+    tokens: Tensor  # [N, T + 1]: start, words, end, padding
+    lengths: Tensor  # [N]: how many tokens there are to predict
+    photos: Tensor  # [N]: each caption's row in the features, ascending
+
+    def to(self, device: torch.device) -> "CaptionBatch":
+        return CaptionBatch(self.tokens.to(device), self.lengths.to(device), self.photos.to(device))
+
+
+@dataclasses.dataclass(frozen=True)
+class Predictions:
+    """One row per token to predict, in any order. Padding has no row, so no loss can count it."""
+
+    logits: Tensor  # [W, V]
+    targets: Tensor  # [W]
+    captions: Tensor  # [W]: the caption that each row belongs to
+    attention: Tensor | None  # [W, L]
+
+
+class Decoder(nn.Module, abc.ABC):
+    """Features in, words out. Built as `Decoder(config, feature_size, vocabulary_size)`."""
+
+    architecture: ClassVar[str]  # its name in a checkpoint
+    config_type: ClassVar[type]
+    config: Any
+
+    @abc.abstractmethod
+    def start(self, features: Tensor) -> State:
+        """The state before the first word, with K = 1, from features [B, L, D]."""
+
+    @abc.abstractmethod
+    def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
+        """Read each hypothesis's last token [B, K] and predict the next."""
+
+    @abc.abstractmethod
+    def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
+        """Predict every token of whole captions from the true tokens before it."""

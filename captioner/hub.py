@@ -1,0 +1,62 @@
+"""Find a model's files, in a folder or on the Hugging Face Hub, and say why when they cannot be had."""
+
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from huggingface_hub import constants, errors, snapshot_download
+from huggingface_hub.utils import tqdm
+
+from captioner.errors import ModelError
+
+_REPO_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")
+_COMMIT = re.compile(r"[0-9a-f]{40}")
+
+
+class _Progress(tqdm):
+    """Appears only after a second, so that loading from the cache prints nothing."""
+
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        super().__init__(*arguments, **options | {"delay": 1})
+
+    def refresh(self, *arguments: Any, **options: Any) -> None:
+        if self.format_dict["elapsed"] >= 1:
+            super().refresh(*arguments, **options)
+
+
+def parse_repo_id(text: str) -> tuple[str, str | None] | None:
+    """Split "owner/repo[@revision]" into repo and revision; None for any other text."""
+    match = _REPO_ID.fullmatch(text)
+    return (match["repo"], match["revision"]) if match else None
+
+
+def commit_of(snapshot: Path) -> str | None:
+    """The commit that a folder returned by `download` holds."""
+    return snapshot.name if _COMMIT.fullmatch(snapshot.name) else None
+
+
+def download(repo: str, revision: str | None, files: Sequence[str]) -> Path:
+    """Fetch those of `files` that the repo has into the Hub's cache, and return their folder."""
+    try:
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(files), tqdm_class=_Progress))
+    except Exception as error:  # The client passes on errors of its HTTP library and of the file system.
+        raise ModelError(f"Cannot fetch “{repo}” from the Hugging Face Hub: {_cause(error, revision)}") from error
+
+
+def _cause(error: BaseException, revision: str | None) -> str:
+    if isinstance(error, errors.GatedRepoError):
+        return "it is gated. Accept its terms on the Hub, then log in with `hf auth login` or set HF_TOKEN."
+    if isinstance(error, errors.RepositoryNotFoundError):
+        return "no such repo exists, or it is private. For a private one, run `hf auth login` or set HF_TOKEN."
+    if isinstance(error, errors.RevisionNotFoundError):
+        return f"it has no revision “{revision}”."
+    if isinstance(error, errors.HfHubHTTPError):
+        return f"the server answered {error.response.status_code} {error.response.reason_phrase}."
+    if isinstance(error, errors.LocalEntryNotFoundError):
+        if isinstance(error.__cause__, errors.HfHubHTTPError):
+            return _cause(error.__cause__, revision)
+        if constants.HF_HUB_OFFLINE:
+            return "HF_HUB_OFFLINE is set, and no copy is cached."
+        return "the Hub cannot be reached, and no copy is cached. Check the network connection."
+    return str(error)

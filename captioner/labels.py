@@ -1,0 +1,39 @@
+"""A checkpoint in plain words, for the app's panels and the model card."""
+
+import re
+from pathlib import PurePath
+
+from captioner.checkpoint import Checkpoint
+
+
+def encoder_title(name: str) -> str:
+    """“ResNet-50” for timm/resnet50.a1_in1k. Other families keep their own name."""
+    match = re.fullmatch(r"timm/(resnet|vgg)(\d+)(\.\w+)?", name)
+    if match:
+        return f"{'ResNet' if match[1] == 'resnet' else 'VGG'}-{match[2]}"
+    return PurePath(name).name
+
+
+def data_label(checkpoint: Checkpoint) -> str:
+    data = checkpoint.config.data
+    return f"{data.photos:,} photos of {data.name}"
+
+
+def score_label(checkpoint: Checkpoint) -> str:
+    """The test scores, or else the validation scores, with what they were measured on."""
+    for split in ("test", "val"):
+        scores = checkpoint.scores.get(split)
+        if scores and {"bleu_4", "cider"} <= scores.metrics.keys():
+            return (
+                f"BLEU-4 {scores.metrics['bleu_4']:.1f}, CIDEr {scores.metrics['cider']:.1f} "
+                f"({scores.photos:,} {split} photos, beam {scores.search.beam_width})"
+            )
+    return "not measured"
+
+
+def stand_in_label(checkpoint: Checkpoint) -> str | None:
+    """Where the model was not trained on its paper's encoder, a sentence that says so."""
+    config = checkpoint.config
+    if config.stands_in_for is None:
+        return None
+    return f"{encoder_title(config.encoder.name)} stands in for {encoder_title(config.stands_in_for)}."

@@ -1,0 +1,57 @@
+"""From a model's name, folder or Hub repo id to a `Model`."""
+
+import os
+from pathlib import Path
+
+import torch
+
+from captioner import hub
+from captioner.checkpoint import FILES, Checkpoint, load_checkpoint
+from captioner.encoders import load_encoder
+from captioner.errors import ModelError, OptionError
+from captioner.model import Model
+from captioner.starters import STARTERS, VARIABLES, starter_names
+
+
+def load(model: str | os.PathLike[str] = "enhanced", *, device: str | torch.device = "cpu") -> Model:
+    """Load a model by name, from a checkpoint folder, or from the Hub as "owner/repo[@revision]".
+
+    CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
+    so does this call: no other model takes its place.
+    """
+    try:
+        torch.empty(0, device=device)
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise OptionError(f"The device “{device}” is not available: {str(error).splitlines()[0]}") from error
+    variable = VARIABLES.get(model, "") if isinstance(model, str) else ""
+    configured = os.environ.get(variable, "").strip()
+    try:
+        checkpoint = _find(configured or model)
+        encoder = load_encoder(checkpoint.config.encoder, device)
+    except ModelError as error:
+        if configured:
+            raise ModelError(f"{variable} is set to “{configured}”, which failed to load. {error}") from error
+        raise
+    return Model(checkpoint, encoder)
+
+
+def _find(model: str | os.PathLike[str]) -> Checkpoint:
+    if not isinstance(model, str | os.PathLike) or model == "":
+        raise ModelError(f"A model is a name, a folder or a Hub repo id, not {model!r}.")
+    if model in starter_names():
+        return load_checkpoint(STARTERS / model)
+    path = os.path.expanduser(model)
+    if os.path.isdir(path):
+        return load_checkpoint(Path(path))
+    if os.path.exists(path):
+        raise ModelError(f"“{model}” is a file. Give the checkpoint's folder.")
+    if isinstance(model, str) and (repo := hub.parse_repo_id(model)):
+        try:
+            return load_checkpoint(hub.download(*repo, FILES), model)
+        except ModelError as error:
+            if os.path.isdir(os.path.dirname(path)):  # "runs/mien" was probably meant as a folder.
+                raise ModelError(f"There is no folder “{model}”. {error}") from error
+            raise
+    raise ModelError(
+        f"“{model}” is no folder, no Hub repo id (owner/repo) and none of the models {', '.join(starter_names())}."
+    )
