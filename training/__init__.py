@@ -1,0 +1,1 @@
+"""Training and evaluation: data, feature cache, recipes, the loop and the scores."""

@@ -1,0 +1,143 @@
+"""Every setting of a training run. A checkpoint records the recipe that made it."""
+
+import dataclasses
+import difflib
+import json
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
+
+from captioner.checkpoint import describe_invalid
+from captioner.decoders.base import Fraction
+from captioner.decoders.soft_attention import SoftAttentionConfig
+from captioner.errors import OptionError
+from captioner.search import SearchOptions
+
+
+@dataclasses.dataclass(frozen=True)
+class Recipe:
+    name: str
+    description: str
+    encoder: str
+    published_encoder: str  # what the paper used, so that a model trained on another one can say so
+    stride: PositiveInt
+    decoder: SoftAttentionConfig
+    search: SearchOptions = dataclasses.field(default_factory=SearchOptions)
+
+    min_word_count: PositiveInt = 5
+    batch_photos: PositiveInt = 13  # each brings all its captions
+    epochs: PositiveInt = 10
+    seed: NonNegativeInt = 0
+
+    label_smoothing: Fraction = 0.0
+    doubly_stochastic: NonNegativeFloat = 1.0
+
+    learning_rate: PositiveFloat = 2e-4  # of AdamW
+    weight_decay: NonNegativeFloat = 0.0  # on matrices only
+    warmup_steps: NonNegativeInt = 0
+    decay: Annotated[float, Field(gt=0, le=1)] = 1.0  # the rate is multiplied by this...
+    decay_every: PositiveInt = 1  # ...after each so many epochs
+    clip: NonNegativeFloat = 0.0  # each gradient element is held to ±clip; 0 is off
+    average: Fraction = 0.0  # validate and keep a moving average of the weights with this decay; 0 is off
+
+    select: Literal["bleu_4", "cider"] = "bleu_4"  # the free-decoded validation score that picks the best epoch
+    patience: PositiveInt = 10  # stop after so many epochs without a better one
+
+    def rate(self, epoch: int, step: int) -> float:
+        """The learning rate, with epoch and step counted from 0 at the start of the run."""
+        warm = min(1, (step + 1) / max(self.warmup_steps, 1))
+        return self.learning_rate * warm * self.decay ** (epoch // self.decay_every)
+
+
+BASELINE = Recipe(
+    name="baseline",
+    description="Show, Attend and Tell with soft attention, as in the 2015 paper",
+    encoder="timm/vgg19.tv_in1k",
+    published_encoder="timm/vgg19.tv_in1k",
+    stride=16,
+    decoder=SoftAttentionConfig(hidden=1800),
+)
+ENHANCED = Recipe(
+    name="enhanced",
+    description="Show, Attend and Tell with a deeper encoder and modern training",
+    encoder="timm/resnet101.tv_in1k",
+    published_encoder="timm/resnet101.tv_in1k",
+    stride=32,
+    decoder=SoftAttentionConfig(gate="vector", output="linear"),
+    batch_photos=26,
+    label_smoothing=0.1,
+    doubly_stochastic=1.5,
+    learning_rate=5e-4,
+    decay=0.8,
+    decay_every=2,
+    clip=5.0,
+    patience=2,
+)
+
+# The starters: a tenth of COCO and a CPU call for smaller decoders and faster schedules.
+_SMALL = SoftAttentionConfig(
+    embedding=256,
+    hidden=384,
+    attention=96,
+    dropout=0.3,
+    projection=256,
+    feature_dropout=0.2,
+    tie_embedding=True,
+    energy_scale=3.0,
+    magnitude_prior=1.0,
+)
+_QUICK: dict[str, Any] = {
+    "batch_photos": 16,
+    "learning_rate": 2.5e-3,
+    "weight_decay": 0.05,
+    "warmup_steps": 100,
+    "decay": 0.75,
+    "decay_every": 1,
+    "average": 0.998,
+    "select": "cider",
+    "patience": 3,
+}
+RECIPES = {
+    "baseline": BASELINE,
+    "enhanced": ENHANCED,
+    "baseline-starter": replace(BASELINE, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, **_QUICK),
+    "enhanced-starter": replace(
+        ENHANCED,
+        encoder="timm/resnet50.a1_in1k",
+        decoder=replace(_SMALL, gate="vector", attention=192, projection=384, attention_noise=0.7),
+        doubly_stochastic=0.3,
+        **_QUICK | {"decay": 0.8},
+    ),
+}
+
+
+def make_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
+    """A named recipe with some settings changed, such as {"epochs": 3, "decoder.hidden": "256"}."""
+    if name not in RECIPES:
+        raise OptionError(f"There is no recipe “{name}”. Choose from {', '.join(RECIPES)}.")
+    settings = dataclasses.asdict(RECIPES[name])
+    known = flatten(settings)
+    for key, value in changes.items():
+        if key not in known:
+            near = difflib.get_close_matches(key, known) or known
+            raise OptionError(f"There is no setting “{key}”. Try {', '.join(near)}.")
+        group, _, field = key.rpartition(".")
+        (settings[group] if group else settings)[field] = value
+    try:
+        return pydantic.TypeAdapter(Recipe).validate_python(settings)
+    except pydantic.ValidationError as error:
+        raise OptionError(f"The recipe is wrong {describe_invalid(error)}") from error
+
+
+def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings under dotted names, with values as JSON would give them back."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{key}.{name}": inner for name, inner in flatten(value).items()})
+        else:
+            flat[key] = json.loads(json.dumps(value))
+    return flat
