@@ -1,0 +1,1 @@
+"""The Gradio app. It draws what `captioner` computes."""

@@ -1,0 +1,63 @@
+"""Put the pages together and serve them."""
+
+from typing import Any
+
+import gradio as gr
+
+from captioner.photo import MAX_BYTES
+from demo.api import add_api
+from demo.compare import build_compare_page
+from demo.studio import Studio
+from demo.widgets import STATIC
+
+_TITLE = "Captioner"
+_HEADER = f"""
+<header class="masthead">
+  <h1>{_TITLE}</h1>
+  <p>Two models describe your photo. Watch where each one looks, word by word.</p>
+</header>"""
+_HOUR = 3600
+
+
+def build_app(studio: Studio) -> gr.Blocks:
+    with gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=(_HOUR // 6, _HOUR)) as app:
+        gr.HTML(_HEADER, apply_default_css=False, js_on_load=None)
+        build_compare_page(studio)
+        add_api(studio)
+    return app
+
+
+def launch(app: gr.Blocks, **options: Any) -> None:
+    app.launch(
+        theme=_theme(),
+        css_paths=sorted(STATIC.glob("*.css")),
+        favicon_path=STATIC / "icon.svg",
+        footer_links=["api", "settings"],
+        max_file_size=MAX_BYTES,
+        run_history=False,  # It would keep visitors' photos in their browser's storage.
+        ssr_mode=False,
+        **options,
+    )
+
+
+def _theme() -> gr.themes.Base:
+    """Its fonts ship with Gradio, so the page asks no outside host for anything."""
+    return gr.themes.Base(
+        primary_hue="amber",
+        neutral_hue="stone",
+        radius_size="lg",
+        font=[gr.themes.LocalFont("IBM Plex Sans"), "system-ui", "sans-serif"],
+        font_mono=[gr.themes.LocalFont("IBM Plex Mono"), "ui-monospace", "monospace"],
+    ).set(
+        body_background_fill="#f7f5f1",
+        body_background_fill_dark="*neutral_950",
+        body_text_color_subdued="*neutral_600",
+        body_text_color_subdued_dark="*neutral_400",
+        block_background_fill="white",
+        block_background_fill_dark="*neutral_900",
+        block_title_text_color="*body_text_color",
+        block_title_text_color_dark="*body_text_color",
+        border_color_primary_dark="*neutral_800",
+        slider_color="*primary_600",
+        slider_color_dark="*primary_400",
+    )

@@ -1,0 +1,30 @@
+"""The `captioner-demo` command."""
+
+import argparse
+import os
+from collections.abc import Sequence
+
+from captioner.commands import run_command
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="captioner-demo",
+        description="Serve the captioning app. GRADIO_SERVER_PORT and GRADIO_SERVER_NAME choose its address.",
+        epilog="A model M is a name, a checkpoint folder or owner/repo[@revision].",
+    )
+    parser.add_argument("--baseline", default="baseline", metavar="M", help="the left panel's model")
+    parser.add_argument("--enhanced", default="enhanced", metavar="M", help="the right panel's model")
+    parser.add_argument("--model", action="append", default=[], metavar="M", help="one more to pick; may be repeated")
+    parser.add_argument("--open", action="store_true", help="open the page in a browser")
+    options = parser.parse_args(arguments)
+    return run_command(lambda: _serve(options))
+
+
+def _serve(options: argparse.Namespace) -> None:
+    os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
+    print("Loading the models. The first start downloads their encoders.", flush=True)
+    from demo.app import build_app, launch
+    from demo.studio import Studio, load_models
+
+    launch(build_app(Studio(load_models(options.baseline, options.enhanced, options.model))), inbrowser=options.open)

@@ -1,0 +1,102 @@
+"""The Compare page: one photo, two models."""
+
+import html
+import uuid
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+from captioner import CaptionerError, load_photo
+from captioner.photo import MAX_BYTES
+from captioner.search import MAX_BEAM_WIDTH
+from demo.examples import EXAMPLES
+from demo.panel import panel_value
+from demo.studio import Studio, data_url, uploaded_path
+from demo.widgets import widget
+
+_SIDES = {"left": "baseline", "right": "enhanced"}
+_THUMBNAIL_SIDE = 160
+_GUIDE = (
+    "The bright part of each photo is where the model looked for the marked word. The bar under a word is its "
+    "probability. The gate, from 0 to 1, is how far the model let the photo in. Captions can be wrong or biased."
+)
+
+
+def build_compare_page(studio: Studio) -> None:
+    def panels(photo: Path, left: str, right: str, beam_width: int) -> list[dict[str, Any]]:
+        results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
+        return [panel_value(name, studio.models[name], result, studio.preview(photo)) for name, result in results]
+
+    first_name, first = next(iter(EXAMPLES.items()))
+    first_width = studio.models["enhanced"].checkpoint.config.search.beam_width
+    first_panels = panels(first.path, _SIDES["left"], _SIDES["right"], first_width)
+    examples = [
+        {"name": name, "title": example.title, "thumbnail": data_url(load_photo(example.path), _THUMBNAIL_SIDE)}
+        for name, example in EXAMPLES.items()
+    ]
+
+    photo = gr.State(first.path)  # the last good one
+    with gr.Row(elem_id="inputs"):
+        picker = widget(
+            "picker", {"example": first_name}, examples=examples, max_bytes=MAX_BYTES, scale=5, min_width=320
+        )
+        beam = gr.Slider(
+            1,
+            MAX_BEAM_WIDTH,
+            first_width,
+            step=1,
+            precision=0,
+            label="Beam width",
+            info="How many captions the search weighs at once",
+            buttons=[],
+            elem_id="beam",
+            scale=2,
+            min_width=260,
+        )
+    choices, players = [], []
+    with gr.Row(elem_id="panels"):
+        for (side, name), value in zip(_SIDES.items(), first_panels, strict=True):
+            with gr.Column(elem_id=f"{side}-panel", elem_classes="panel-card", min_width=320):
+                label = f"{side.capitalize()} model"
+                choices.append(
+                    gr.Dropdown(list(studio.models), value=name, label=label, container=False, filterable=False)
+                )
+                players.append(widget("player", value, uses=("overlay",)))
+    gr.HTML(f'<p class="guide">{_GUIDE}</p>{_credits()}', apply_default_css=False, js_on_load=None)
+
+    def choose(left: str, right: str, beam_width: int, event: gr.EventData) -> list[Any]:
+        example = getattr(event, "example", None)
+        try:
+            known = isinstance(example, str) and example in EXAMPLES
+            path = EXAMPLES[str(example)].path if known else uploaded_path(getattr(event, "upload", None))
+            return [path, _status(example=example), *panels(path, left, right, beam_width)]
+        except CaptionerError as error:
+            return [gr.skip(), _status(error=str(error)), gr.skip(), gr.skip()]
+
+    def redo(path: Path, left: str, right: str, beam_width: int) -> list[dict[str, Any]]:
+        try:
+            return panels(path, left, right, beam_width)
+        except CaptionerError as error:
+            raise gr.Error(html.escape(str(error)), print_exception=False) from error
+
+    # One queue for both, so that an answer for the old photo cannot arrive after one for the new.
+    shared: dict[str, Any] = {
+        "concurrency_id": "models",
+        "trigger_mode": "always_last",
+        "show_progress": "hidden",
+        "api_visibility": "private",
+    }
+    picker.select(choose, [*choices, beam], [photo, picker, *players], **shared)
+    gr.on([beam.change, *(choice.change for choice in choices)], redo, [photo, *choices, beam], players, **shared)
+
+
+def _status(**fields: object) -> dict[str, object]:
+    return {"id": uuid.uuid4().hex, **fields}
+
+
+def _credits() -> str:
+    items = "".join(
+        f"<li>{html.escape(f'{e.title}: {e.author}, {e.licence}, from {e.source}')}</li>" for e in EXAMPLES.values()
+    )
+    return f'<details class="credits"><summary>Example photo credits</summary><ul>{items}</ul></details>'

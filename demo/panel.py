@@ -1,0 +1,31 @@
+"""What one panel of the Compare page shows, as plain data for static/player.js."""
+
+import uuid
+from typing import Any
+
+from captioner import Model
+from captioner.labels import data_label, encoder_title, score_label, stand_in_label
+from demo.studio import Timed
+
+
+def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[str, Any]:
+    checkpoint, attention = model.checkpoint, result.caption.attention
+    encoder = encoder_title(checkpoint.config.encoder.name)
+    if attention is not None:
+        encoder += f", {attention.shape[1]}×{attention.shape[2]} grid"
+    encoding = f"encoder {1000 * result.encoder_seconds:.0f} ms{' (reused)' if result.reused else ''}"
+    stand_in = stand_in_label(checkpoint)
+    return result.caption.to_dict() | {
+        "id": uuid.uuid4().hex,  # Gradio does not announce a value that equals the last.
+        "model": name,
+        "photo": preview,
+        "attention": None if attention is None else attention.astype(float).round(5).tolist(),
+        "description": checkpoint.config.description,
+        "facts": [
+            ["Encoder", encoder],
+            ["Trained on", data_label(checkpoint)],
+            ["Score", score_label(checkpoint)],
+            ["Time", f"{encoding}, search {1000 * result.search_seconds:.0f} ms"],
+        ],
+        "stand_in": stand_in,
+    }

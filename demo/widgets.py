@@ -1,0 +1,22 @@
+"""The app's own components. Each is a .html, a .js and a .css file in static/."""
+
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+
+STATIC = Path(__file__).parent / "static"
+
+
+def widget(name: str, value: dict[str, Any], *, uses: tuple[str, ...] = (), **options: Any) -> gr.HTML:
+    """The script, after those that it `uses`, runs once with Gradio's element, props, watch, trigger and upload.
+
+    Templates hold no placeholders. Scripts write all values as text, and what they draw survives an update.
+    """
+    return gr.HTML(
+        value,
+        html_template=(STATIC / f"{name}.html").read_text(encoding="utf-8"),
+        js_on_load="\n".join((STATIC / f"{script}.js").read_text(encoding="utf-8") for script in (*uses, name)),
+        apply_default_css=False,
+        **options,
+    )
