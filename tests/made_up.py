@@ -1,0 +1,104 @@
+"""Data, encoders and decoders that the tests make for themselves."""
+
+import io
+import json
+import random
+
+import safetensors.torch
+import timm
+import torch
+from PIL import Image, ImageDraw
+
+from captioner.decoders.soft_attention import SoftAttentionConfig, SoftAttentionDecoder
+from captioner.encoders import Encoder, EncoderConfig
+from demo.examples import EXAMPLES
+from training import train_cli
+
+CAT = EXAMPLES["cat"].path
+COLOURS = ("red", "green", "blue")
+SHAPES = ("square", "ring")
+TINY_SETTINGS = {
+    "decoder.embedding": 32,
+    "decoder.hidden": 32,
+    "decoder.attention": 16,
+    "decoder.projection": 32,
+    "decoder.dropout": 0.1,
+    "decoder.feature_dropout": 0.05,
+    "learning_rate": 0.01,
+    "warmup_steps": 5,
+    "decay": 0.95,
+    "average": 0.8,
+    "batch_photos": 12,
+    "min_word_count": 1,
+}
+
+
+def encoded(image, kind, **options):
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()
+
+
+def shape_photo(colour, shape, left=20, top=20, side=90):
+    image = Image.new("RGB", (224, 224), "white")
+    box = (left, top, left + side, top + side)
+    if shape == "square":
+        ImageDraw.Draw(image).rectangle(box, fill=colour)
+    else:
+        ImageDraw.Draw(image).ellipse(box, outline=colour, width=6)
+    return image
+
+
+def shapes_data(folder, **sizes):
+    """A data set in the COCO format: one coloured shape per photo, with captions of two lengths and a box."""
+    draw = random.Random(0)
+    (folder / "images").mkdir(parents=True)
+    for split, size in sizes.items():
+        images, captions, boxes = [], [], []
+        for number in range(size):
+            colour, shape = COLOURS[number % 3], SHAPES[number // 3 % 2]
+            left, top, side = draw.randrange(120), draw.randrange(120), draw.randrange(70, 100)
+            name = f"{split}-{number}.png"
+            shape_photo(colour, shape, left, top, side).save(folder / "images" / name)
+            images.append({"id": number, "file_name": name, "width": 224, "height": 224})
+            for text in (f"A {colour} {shape} on white.", f"a {colour} {shape} on white paper"):
+                captions.append({"id": len(captions), "image_id": number, "caption": text})
+            box = [left, top, side, side]
+            boxes.append({"id": number, "image_id": number, "category_id": SHAPES.index(shape), "bbox": box})
+        categories = [{"id": index, "name": name} for index, name in enumerate(SHAPES)]
+        for kind, notes in (("captions", captions), ("instances", boxes)):
+            content = {"images": images, "annotations": notes, "categories": categories}
+            (folder / f"{kind}_{split}.json").write_text(json.dumps(content))
+    return folder
+
+
+def encoder_folder(folder, architecture="test_resnet"):
+    """A timm network with random weights, laid out as on the Hub."""
+    torch.manual_seed(0)
+    network = timm.create_model(architecture)
+    for module in network.modules():
+        if isinstance(module, torch.nn.BatchNorm2d):  # timm starts some at zero, which would hide whole branches
+            module.weight.data.uniform_(0.5, 1.5)
+            module.momentum = 1
+    photos = [shape_photo(colour, shape) for colour in COLOURS for shape in SHAPES]
+    pixels = Encoder(EncoderConfig(""), torch.nn.Linear(1, 1)).pixels(photos)
+    network.train()(pixels)  # This sets the batch norms' statistics, without which all features are alike.
+    folder.mkdir(exist_ok=True)
+    safetensors.torch.save_file(network.state_dict(), folder / "model.safetensors")
+    (folder / "config.json").write_text(json.dumps({"architecture": architecture}))
+    return folder
+
+
+def decoder(words=5, feature_size=6, seed=0, **changes):
+    """A random decoder, with weights large enough that its choices depend on the photo and the past."""
+    torch.manual_seed(seed)
+    config = SoftAttentionConfig(**{"embedding": 8, "hidden": 8, "attention": 4} | changes)
+    made = SoftAttentionDecoder(config, feature_size, words + 4).eval()
+    for parameter in made.parameters():
+        parameter.data.normal_(0, 0.7)
+    return made
+
+
+def train(data, out, encoder, *more, recipe="enhanced-starter"):
+    settings = [part for name, value in TINY_SETTINGS.items() for part in ("--set", f"{name}={value}")]
+    return train_cli.main([recipe, "--data", str(data), "--out", str(out), "--encoder", str(encoder), *settings, *more])

@@ -1,0 +1,247 @@
+"""The running app, used through Chromium and through its API."""
+
+import base64
+import io
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+from gradio_client import Client, handle_file
+from gradio_client.exceptions import AppError
+from PIL import Image
+from playwright.sync_api import expect, sync_playwright
+
+from captioner.encoders import Encoder
+from demo.app import build_app, launch
+from demo.studio import Studio, load_models
+from tests.made_up import CAT, encoded, shape_photo
+
+COFFEE = CAT.with_name("coffee.jpg")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def studio(tiny_run):
+    return Studio(load_models("baseline", "enhanced", [str(tiny_run)]))
+
+
+@pytest.fixture(scope="module")
+def address(studio):
+    app = build_app(studio)
+    launch(app, prevent_thread_lock=True, quiet=True, server_name="127.0.0.1")
+    yield app.local_url
+    app.close()
+
+
+@pytest.fixture(scope="module")
+def browser():
+    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    path = next(filter(None, map(shutil.which, names)), None)
+    if path is None:
+        pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM to its program.")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=path, args=["--use-fake-device-for-media-stream"])
+
+
+@pytest.fixture
+def visit(browser, address):
+    """Open the page. Afterwards, check that no script failed and that no other host was asked for anything."""
+    pages, faults = [], []
+
+    def visit(**options):
+        page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}} | options)
+        pages.append(page)
+        page.on("pageerror", lambda error: faults.append(error))
+        page.on("request", lambda r: r.url.startswith((address, "data:", "blob:")) or faults.append(r.url))
+        page.goto(address)
+        for side in ("left", "right"):
+            expect(caption(page, side)).to_contain_text("cat")
+        return page
+
+    yield visit
+    for page in pages:
+        page.close()
+    assert faults == []
+
+
+def caption(page, side="right"):
+    return page.locator(f"#{side}-panel .player-caption")
+
+
+def current_word(page):
+    return caption(page).locator("[aria-current=true]")
+
+
+def canvas(page):
+    url = page.locator("#right-panel canvas").evaluate("canvas => canvas.toDataURL()")
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB"), float)
+
+
+def upload(page, name, data):
+    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": data})
+
+
+def expect_captions(page, studio, photo, beam_width=None):
+    for side, name in (("left", "baseline"), ("right", "enhanced")):
+        expect(caption(page, side)).to_have_text(studio.models[name].caption(photo, beam_width).text)
+
+
+def test_an_upload_gives_two_captions_and_the_canvas_changes_from_word_to_word(visit, studio):
+    page, photo = visit(), encoded(Image.open(COFFEE), "HEIF")
+    upload(page, "IMG_0001.HEIC", photo)
+    expect_captions(page, studio, photo)
+    frames = set()
+    for index in (1, 2, 3):  # It plays unasked.
+        page.wait_for_function(
+            "index => document.querySelectorAll('#right-panel .player-word')[index].ariaCurrent === 'true'", arg=index
+        )
+        frames.add(canvas(page).tobytes())
+    assert len(frames) == 3
+
+
+def test_the_player_works_with_the_network_cut(visit, studio):
+    page, result = visit(reduced_motion="reduce"), studio.models["enhanced"].caption(CAT)
+    panel, index = page.locator("#right-panel"), result.words.index("cat")
+    page.context.set_offline(True)
+    expect(panel.get_by_role("button", name="Play", exact=True)).to_be_visible()  # reduced motion: it waits
+
+    first = canvas(page)
+    caption(page).get_by_role("button").nth(index).hover()
+    figures = f"probability {100 * result.probabilities[index]:.0f}%gate {result.gates[index]:.2f}"
+    expect(panel.locator(".player-readout")).to_have_text(f"cat{figures}")
+    assert (canvas(page) != first).any()
+
+    panel.get_by_role("button", name="Heat").click()
+    expect(current_word(page)).to_have_text(result.words[0])
+    assert (canvas(page) != first).any()
+
+    panel.get_by_label("Word", exact=True).fill("3")
+    expect(current_word(page)).to_have_text(result.words[2])
+    panel.get_by_label("Speed").select_option("2")
+    panel.get_by_role("button", name="Play", exact=True).click()
+    expect(current_word(page)).not_to_have_text(result.words[2])
+    panel.get_by_role("button", name="Pause").click()
+    expect(panel.get_by_role("button", name="Play", exact=True)).to_be_visible()
+
+
+def test_the_keyboard_walks_through_the_words(visit, studio):
+    page, words = visit(), studio.models["enhanced"].caption(CAT).words
+    caption(page).get_by_role("button").first.focus()
+    for key, index in (("ArrowRight", 1), ("End", -1), ("ArrowLeft", -2)):
+        page.keyboard.press(key)
+        expect(current_word(page)).to_have_text(words[index])
+    page.keyboard.press("Tab")
+    expect(page.locator("#right-panel").get_by_role("button", name="Play", exact=True)).to_be_focused()
+
+
+@pytest.mark.parametrize("size", [(900, 150), (200, 600)])
+def test_on_a_phone_the_overlay_lines_up_at_any_shape(visit, studio, size):
+    page = visit(viewport={"width": 390, "height": 844}, has_touch=True, reduced_motion="reduce", color_scheme="dark")
+    photo = Image.open(COFFEE).resize(size)
+    upload(page, "photo.png", encoded(photo, "PNG"))
+    expect_captions(page, studio, photo)
+    box = page.locator("#right-panel canvas").bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(size[0] / size[1], rel=0.02)
+    assert page.evaluate("document.documentElement.scrollWidth") <= 390
+
+    page.locator("#right-panel").get_by_label("Word", exact=True).fill("0")
+    bare = canvas(page)
+    caption(page).get_by_role("button").nth(1).tap()
+    # How much of the photo shows through, cell by cell, follows the attention.
+    lit, whole = (
+        np.asarray(Image.fromarray(frame.mean(2)).resize((7, 7), Image.BOX)) for frame in (canvas(page), bare)
+    )
+    attention = studio.models["enhanced"].caption(photo).attention[1]
+    assert np.corrcoef((lit / whole).ravel(), attention.ravel())[0, 1] > 0.6
+
+
+def test_the_slider_decodes_again_without_the_encoder(visit, studio, monkeypatch):
+    page = visit()
+    page.get_by_role("button", name="Coffee cup").click()
+    expect_captions(page, studio, COFFEE)
+    features = {name: studio.models[name].encode(COFFEE) for name in ("baseline", "enhanced")}
+    monkeypatch.setattr(Encoder, "__call__", lambda *_: pytest.fail("The encoder ran."))
+    seen = set()
+    for width in (1, 20):
+        page.locator("#beam input[type=range]").fill(str(width))
+        texts = tuple(studio.models[name].caption(grid, width).text for name, grid in features.items())
+        expect(page.locator(".player-caption")).to_have_text(list(texts))
+        seen.add(texts)
+    assert len(seen) == 2
+    expect(page.locator("#right-panel")).to_contain_text("(reused)")
+
+
+def test_each_panel_has_a_picker_and_a_true_label(visit, studio):
+    page = visit()
+    left, cider = page.locator("#left-panel"), studio.models["baseline"].checkpoint.scores["test"].metrics["cider"]
+    for fact in ("ResNet-18 stands in for VGG-19", "10,646 photos", f"CIDEr {cider:.1f}", "captioner-train"):
+        expect(left).to_contain_text(fact)
+    page.get_by_label("Left model").click()
+    page.get_by_role("option", name="shapes-model").click()
+    expect(left).to_contain_text("240 photos")
+    upload(page, "ring.png", encoded(shape_photo("red", "ring"), "PNG"))
+    expect(caption(page, "left")).to_contain_text("a red ring")
+
+
+def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio):
+    page = visit()
+    for name, data, message in [
+        ("empty.jpg", b"", "“empty.jpg” is empty"),
+        ("notes.txt", b"not a photo", "“notes.txt” is not an image"),
+        ("half.jpg", CAT.read_bytes()[:9000], "“half.jpg” is cut off"),
+        ("huge.jpg", bytes(50_000_001), "over the size limit of 50 MB"),
+        ("vast.png", encoded(Image.new("1", (14_000, 14_000)), "PNG"), "120 megapixels"),
+    ]:
+        upload(page, name, data)
+        expect(page.locator(".picker-error")).to_contain_text(message)
+    page.locator("#beam input[type=range]").fill("1")
+    expect_captions(page, studio, CAT, 1)
+    page.get_by_role("button", name="Coffee cup").click()
+    expect(page.locator(".picker-error")).to_be_empty()
+
+
+@pytest.mark.parametrize("way", ["drop", "keys", "button"])
+def test_dropping_and_pasting(visit, studio, way):
+    page, data = visit(permissions=["clipboard-read", "clipboard-write"]), encoded(Image.open(COFFEE), "PNG")
+    file = page.evaluate_handle(
+        "text => new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], 'cup.png', {type: 'image/png'})",
+        base64.b64encode(data).decode(),
+    )
+    if way == "drop":
+        transfer = file.evaluate_handle("file => { const t = new DataTransfer(); t.items.add(file); return t; }")
+        page.dispatch_event("#left-panel", "drop", {"dataTransfer": transfer})
+    else:
+        file.evaluate("file => navigator.clipboard.write([new ClipboardItem({'image/png': file})])")
+        page.keyboard.press("ControlOrMeta+V") if way == "keys" else page.get_by_role("button", name="Paste").click()
+    expect_captions(page, studio, data)
+
+
+def test_the_webcam_takes_a_photo_and_turns_off(visit):
+    page = visit(permissions=["camera"])
+    page.get_by_role("button", name="Webcam").click()
+    page.wait_for_function("document.querySelector('video').videoWidth > 0")
+    page.get_by_role("button", name="Take the photo").click()
+    expect(page.locator(".picker-examples [aria-pressed=true]")).to_have_count(0)
+    expect(caption(page)).not_to_have_text(re.compile(r"\bcat\b"))
+    assert not page.evaluate("document.querySelector('video').srcObject.active")
+
+
+def test_the_api_answers_as_the_library_does(address, studio):
+    client = Client(address, verbose=False, analytics_enabled=False)
+    assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/caption"]
+    answer = client.predict(handle_file(COFFEE), "baseline", 5, api_name="/caption")
+    assert answer == studio.models["baseline"].caption(COFFEE, 5).to_dict()
+    assert (
+        client.predict(handle_file(COFFEE), api_name="/caption")["caption"]
+        == studio.models["enhanced"].caption(COFFEE).text
+    )
+    for arguments, message in [
+        ((handle_file(COFFEE), "owner/repo", 3), "has no model"),
+        ((handle_file(COFFEE), "enhanced", 21), "from 1 to 20"),
+        ((handle_file(__file__), "enhanced", 3), "not an image"),
+        ((str(COFFEE), "enhanced", 3), "No photo was uploaded"),
+    ]:
+        with pytest.raises(AppError, match=message):
+            client.predict(*arguments, api_name="/caption")

@@ -1,0 +1,37 @@
+"""The shipped checkpoints. Their encoders are downloaded from the Hub on first use."""
+
+import pytest
+from PIL import Image
+
+import captioner
+from captioner.starters import STARTERS, starter_names
+from tests.made_up import CAT, encoded
+from tests.test_photo import stored_sideways
+from training.recipes import RECIPES, flatten, make_recipe
+
+
+@pytest.fixture(scope="module", params=["baseline", "enhanced"])
+def model(request):
+    return captioner.load(request.param)
+
+
+def test_it_names_the_cat(model):
+    result = model.caption(CAT)
+    side = {"baseline": 14, "enhanced": 7}[model.checkpoint.config.name]
+    assert "cat" in result.words
+    assert result.attention.shape == (len(result.words), side, side)
+
+
+def test_a_sideways_copy_gets_the_same_caption(model):
+    image, exif = stored_sideways(Image.open(CAT), 6)
+    assert model.caption(encoded(image, "PNG", exif=exif)).to_dict() == model.caption(CAT).to_dict()
+
+
+def test_its_recipe_is_the_one_that_the_package_offers(model):
+    name = f"{model.checkpoint.config.name}-starter"
+    assert make_recipe(name, flatten(model.checkpoint.config.recipe)) == RECIPES[name]
+
+
+def test_the_starters_stay_small():
+    sizes = [sum(file.stat().st_size for file in (STARTERS / name).iterdir()) for name in starter_names()]
+    assert max(sizes) <= 20e6 and sum(sizes) <= 80e6
