@@ -46,8 +46,9 @@ def _theme() -> gr.themes.Base:
         primary_hue="amber",
         neutral_hue="stone",
         radius_size="lg",
-        font=[gr.themes.LocalFont("IBM Plex Sans"), "system-ui", "sans-serif"],
-        font_mono=[gr.themes.LocalFont("IBM Plex Mono"), "ui-monospace", "monospace"],
+        # Gradio's semi-bold Plex lacks most letters. Lora, for the captions, is listed only to have it declared.
+        font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif", gr.themes.LocalFont("Lora")],
+        font_mono=[gr.themes.LocalFont("IBM Plex Mono", (400, 700)), "ui-monospace", "monospace"],
     ).set(
         body_background_fill="#f7f5f1",
         body_background_fill_dark="*neutral_950",
@@ -58,6 +59,7 @@ def _theme() -> gr.themes.Base:
         block_title_text_color="*body_text_color",
         block_title_text_color_dark="*body_text_color",
         border_color_primary_dark="*neutral_800",
+        input_background_fill_dark="*neutral_800",
         slider_color="*primary_600",
         slider_color_dark="*primary_400",
     )

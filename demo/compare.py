@@ -38,22 +38,20 @@ def build_compare_page(studio: Studio) -> None:
 
     photo = gr.State(first.path)  # the last good one
     with gr.Row(elem_id="inputs"):
-        picker = widget(
-            "picker", {"example": first_name}, examples=examples, max_bytes=MAX_BYTES, scale=5, min_width=320
-        )
-        beam = gr.Slider(
-            1,
-            MAX_BEAM_WIDTH,
-            first_width,
-            step=1,
-            precision=0,
-            label="Beam width",
-            info="How many captions the search weighs at once",
-            buttons=[],
-            elem_id="beam",
-            scale=2,
-            min_width=260,
-        )
+        with gr.Column(scale=2, min_width=340):
+            picker = widget("picker", {"example": first_name}, examples=examples, max_bytes=MAX_BYTES)
+        with gr.Column(scale=1, min_width=260):
+            beam = gr.Slider(
+                1,
+                MAX_BEAM_WIDTH,
+                first_width,
+                step=1,
+                precision=0,
+                label="Beam width",
+                info="How many captions the search weighs at once",
+                buttons=[],
+                elem_id="beam",
+            )
     choices, players = [], []
     with gr.Row(elem_id="panels"):
         for (side, name), value in zip(_SIDES.items(), first_panels, strict=True):

@@ -14,7 +14,6 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
     if attention is not None:
         encoder += f", {attention.shape[1]}×{attention.shape[2]} grid"
     encoding = f"encoder {1000 * result.encoder_seconds:.0f} ms{' (reused)' if result.reused else ''}"
-    stand_in = stand_in_label(checkpoint)
     return result.caption.to_dict() | {
         "id": uuid.uuid4().hex,  # Gradio does not announce a value that equals the last.
         "model": name,
@@ -27,5 +26,6 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
             ["Score", score_label(checkpoint)],
             ["Time", f"{encoding}, search {1000 * result.search_seconds:.0f} ms"],
         ],
-        "stand_in": stand_in,
+        "stand_in": stand_in_label(checkpoint),
+        "real_command": f"captioner-train {checkpoint.config.name}",
     }

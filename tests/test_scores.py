@@ -64,6 +64,6 @@ def test_the_attention_score_counts_peaks_in_boxes():
     caption = Caption(["cat", "dog", "bird"], 0, np.ones(3), attention, None)
     boxes = [Box("cat", 0.8, 0, 1, 0.4), Box("dog", 0.4, 0.4, 0.6, 0.6), Box("bird", 0, 0.6, 0.2, 1)]
     assert grounding_metrics([caption], [boxes]) == pytest.approx(
-        {"attention_in_box": 200 / 3, "centre_in_box": 100 / 3, "object_words": 3}
+        {"attention_in_box": 200 / 3, "mean_map_in_box": 100 / 3, "centre_in_box": 100 / 3, "object_words": 3}
     )
     assert grounding_metrics([caption], [[]]) == {}

@@ -14,7 +14,8 @@ _TITLES = {
     "cider": "CIDEr-D",
     "repeats": "Captions that repeat a phrase",
     "attention_in_box": "Attention peak in the named object's box",
-    "centre_in_box": "Photo's centre in that box",
+    "mean_map_in_box": "  against the caption's mean map",
+    "centre_in_box": "  against the photo's centre",
 }
 
 

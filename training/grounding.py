@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 
 import numpy as np
+from numpy.typing import NDArray
 
 from captioner.caption import Caption
 from training.data import Box
@@ -61,23 +62,28 @@ def named_objects(words: Sequence[str], boxes: Sequence[Box]) -> Iterator[tuple[
 
 
 def grounding_metrics(captions: Sequence[Caption], boxes: Sequence[Sequence[Box]]) -> dict[str, float]:
-    """The share ×100 of such words whose strongest cell has its centre in a box, and the same for the photo's centre.
+    """The share ×100 of such words whose attention peaks in a box. Empty if no word names a boxed object.
 
-    Empty if no word names a boxed object.
+    Two controls ignore the word: the peak of the caption's mean map, and the photo's centre.
     """
     hits = []
     for caption, photo_boxes in zip(captions, boxes, strict=True):
         if caption.attention is None:
             continue
-        rows, columns = caption.attention.shape[1:]
         for position, named in named_objects(caption.words, photo_boxes):
-            row, column = divmod(int(caption.attention[position].argmax()), columns)
-            points = ((column + 0.5) / columns, (row + 0.5) / rows), (0.5, 0.5)
+            points = _peak(caption.attention[position]), _peak(caption.attention.mean(0)), (0.5, 0.5)
             hits.append([any(box.holds(*point) for box in named) for point in points])
     if not hits:
         return {}
-    peak, centre = (100 * np.mean(hits, axis=0)).tolist()
-    return {"attention_in_box": peak, "centre_in_box": centre, "object_words": len(hits)}
+    peak, mean, centre = (100 * np.mean(hits, axis=0)).tolist()
+    return {"attention_in_box": peak, "mean_map_in_box": mean, "centre_in_box": centre, "object_words": len(hits)}
+
+
+def _peak(attention: NDArray[np.float32]) -> tuple[float, float]:
+    """The centre of the strongest cell, in fractions of the photo's width and height."""
+    rows, columns = attention.shape
+    row, column = divmod(int(attention.argmax()), columns)
+    return (column + 0.5) / columns, (row + 0.5) / rows
 
 
 def _names(category: str) -> set[str]:

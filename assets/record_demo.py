@@ -1,0 +1,49 @@
+"""Record the README's animation from the real app: python assets/record_demo.py"""
+
+import io
+import os
+import shutil
+import sys
+from pathlib import Path
+
+from PIL import Image
+from playwright.sync_api import Page, sync_playwright
+
+from demo.app import build_app, launch
+from demo.examples import EXAMPLES
+from demo.studio import Studio, load_models
+
+_SHOWN = ("cat", "coffee")
+_FRAME_MS = 125
+
+
+def film(page: Page, example: str) -> list[Image.Image]:
+    """One pass through the captions. The page's clock is stepped by hand, so that every frame is on time."""
+    page.get_by_title(EXAMPLES[example].title).click()
+    while not page.locator(f".picker:not(.busy) [data-name={example}][aria-pressed=true]").count():
+        page.clock.run_for(20)
+    words = max(page.locator(f"#{side}-panel .player-word").count() for side in ("left", "right"))
+    frames = []
+    for _ in range((words + 1) * 850 // _FRAME_MS):
+        page.clock.run_for(_FRAME_MS)
+        frames.append(Image.open(io.BytesIO(page.screenshot(animations="disabled"))))
+    return frames
+
+
+def main() -> None:
+    chromium = shutil.which(os.environ.get("CHROMIUM", "chromium")) or sys.exit("Chromium is not on PATH.")
+    app = build_app(Studio(load_models("baseline", "enhanced", [])))
+    launch(app, prevent_thread_lock=True, quiet=True)
+    with sync_playwright() as playwright:
+        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 800})
+        page.clock.install(time=0)
+        page.goto(str(app.local_url))
+        page.wait_for_selector("#right-panel .player-word")
+        page.clock.pause_at(600)
+        first, *rest = [frame for example in _SHOWN for frame in film(page, example)]
+    first.save(Path(__file__).with_name("demo.webp"), save_all=True, append_images=rest, duration=_FRAME_MS, quality=70)
+    app.close()
+
+
+if __name__ == "__main__":
+    main()
