@@ -23,7 +23,7 @@ def film(page: Page, example: str) -> list[Image.Image]:
     while not page.locator(f".picker:not(.busy) [data-name={example}][aria-pressed=true]").count():
         page.clock.run_for(20)
     words = max(page.locator(f"#{side}-panel .player-word").count() for side in ("left", "right"))
-    frames = []
+    frames: list[Image.Image] = []
     for _ in range((words + 1) * 850 // _FRAME_MS):
         page.clock.run_for(_FRAME_MS)
         frames.append(Image.open(io.BytesIO(page.screenshot(animations="disabled"))))

@@ -107,18 +107,19 @@ def load_checkpoint(folder: Path, name: str | None = None) -> Checkpoint:
 
 def _read(folder: Path) -> Checkpoint:
     raw = _parse(dict[str, Any], _read_json(folder, CONFIG), CONFIG)
-    version = raw.get("format_version")
+    version = raw.pop("format_version", None)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ModelError(f"its format version is {version}, and this captioner reads {FORMAT_VERSION}. Upgrade it.")
     if version != FORMAT_VERSION:
         raise ModelError(f"its {CONFIG} has no format version, so it was not written by captioner.")
-    decoder_type = ARCHITECTURES.get(str(raw.get("architecture")))
+    architecture, decoder_settings = str(raw.pop("architecture", None)), raw.pop("decoder", None)
+    decoder_type = ARCHITECTURES.get(architecture)
     if decoder_type is None:
-        raise ModelError(f"its architecture “{raw.get('architecture')}” is unknown. A newer captioner may have it.")
+        raise ModelError(f"its architecture “{architecture}” is unknown. A newer captioner may have it.")
 
     config = _parse(ModelConfig, raw, CONFIG)
     vocabulary = Vocabulary(_parse(list[str], _read_json(folder, VOCABULARY), VOCABULARY))
-    decoder_config: Any = _parse(decoder_type.config_type, raw.get("decoder"), CONFIG)
+    decoder_config: Any = _parse(decoder_type.config_type, decoder_settings, CONFIG)
     with torch.device("meta"):  # No memory is taken for sizes that the weights do not bear out.
         try:
             decoder = decoder_type(decoder_config, config.feature_size, len(vocabulary))
@@ -145,7 +146,8 @@ def _read_json(folder: Path, file: str) -> Any:
 
 def _parse(kind: type[T], value: Any, file: str) -> T:
     try:
-        return pydantic.TypeAdapter(kind).validate_python(value)
+        # Ignoring a setting that a later release wrote would give wrong captions without a word.
+        return pydantic.TypeAdapter(kind).validate_python(value, extra="forbid")
     except pydantic.ValidationError as error:
         raise ModelError(f"{file} is wrong {describe_invalid(error)}") from error
 
@@ -154,6 +156,8 @@ def describe_invalid(error: pydantic.ValidationError) -> str:
     """The first fault, as "at decoder.hidden: …"."""
     fault = error.errors()[0]
     place = ".".join(map(str, fault["loc"])) or "its top level"
+    if fault["type"] == "unexpected_keyword_argument":
+        return f"at {place}: no such setting is known. It is misspelt, or needs a newer captioner."
     return f"at {place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
 
 
@@ -167,20 +171,22 @@ def _read_weights(folder: Path, decoder: Decoder) -> dict[str, Tensor]:
         raise ModelError(f"{WEIGHTS} is cut off or damaged ({error}).") from error
     weights = {}
     for name, expected in decoder.state_dict().items():
-        tensor = stored.get(name)
+        tensor = stored.pop(name, None)
         if tensor is None or tensor.shape != expected.shape:
             found = "missing" if tensor is None else list(tensor.shape)
             raise ModelError(
                 f"{name} in {WEIGHTS} is {found}, but {CONFIG} and {VOCABULARY} call for {list(expected.shape)}."
             )
         if tensor.dtype == torch.int8:
-            scale = stored.get(name + _SCALE)
+            scale = stored.pop(name + _SCALE, None)
             if scale is None or scale.shape != (len(tensor), 1):
                 raise ModelError(f"{name} in {WEIGHTS} is 8-bit but has no scale for each row.")
             tensor = tensor * scale
         weights[name] = tensor.to(expected.dtype)
         if not weights[name].isfinite().all():
             raise ModelError(f"{name} in {WEIGHTS} holds values that are not finite.")
+    if stored:
+        raise ModelError(f"{min(stored)} in {WEIGHTS} is no part of the decoder. It may need a newer captioner.")
     return weights
 
 

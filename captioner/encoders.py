@@ -1,6 +1,7 @@
 """Frozen image encoders: any timm backbone, turned into a grid of feature vectors."""
 
 import dataclasses
+import hashlib
 import json
 import threading
 import weakref
@@ -27,7 +28,7 @@ class EncoderConfig:
     """All that decides a photo's features."""
 
     name: str  # a timm repo on the Hub, or a folder laid out like one
-    revision: str | None = None
+    revision: str | None = None  # the repo's commit, or the SHA-256 of the folder's weights
     stride: int = 32  # pixels per grid cell
     size: int = 224  # the whole photo is squashed to size × size
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
@@ -43,6 +44,8 @@ class Encoder:
         self.backbone = backbone.eval().requires_grad_(False)
         _fold_batch_norms(self.backbone)
         self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self._channels_last = getattr(backbone, "output_fmt", None) == "NHWC"  # as in Swin
+        self.shape = tuple(self([Image.new("RGB", (1, 1))]).shape[1:])  # rows, columns, D
 
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
         """Squash loaded photos, never cropping, so that the grid covers all that the user sees. [B, 3, S, S]"""
@@ -54,7 +57,8 @@ class Encoder:
     @torch.no_grad()
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
         """Features of loaded photos. [B, rows, columns, D]"""
-        return self.backbone(self.pixels(images).to(self.device))[-1].permute(0, 2, 3, 1).contiguous()
+        features = self.backbone(self.pixels(images).to(self.device))[-1]
+        return (features if self._channels_last else features.permute(0, 2, 3, 1)).contiguous()
 
 
 _loaded: weakref.WeakValueDictionary[tuple[EncoderConfig, str], Encoder] = weakref.WeakValueDictionary()
@@ -69,10 +73,13 @@ def describe_encoder(name: str, stride: int) -> EncoderConfig:
         name, revision = hub.parse_repo_id(name) or (_timm_repo(name), None)
     config = EncoderConfig(name, revision, stride)
     folder = _folder(config)
-    published = _read_config(folder, name).get("pretrained_cfg", {})
+    stated = _read_config(folder, name)
+    defaults = timm.models.get_pretrained_cfg(stated["architecture"])
+    published = (defaults.to_dict() if defaults else {}) | stated.get("pretrained_cfg", {})
     return dataclasses.replace(
         config,
-        revision=hub.commit_of(folder),
+        revision=_revision(config, folder),
+        size=published["input_size"][-1] if published.get("fixed_input_size") else config.size,
         mean=tuple(published.get("mean", config.mean)),
         std=tuple(published.get("std", config.std)),
     )
@@ -85,11 +92,13 @@ def load_encoder(config: EncoderConfig, device: torch.device | str = "cpu") -> E
         if encoder is None:
             folder = _folder(config)
             architecture = _read_config(folder, config.name)["architecture"]
+            if not hub.parse_repo_id(config.name) and config.revision not in (None, _revision(config, folder)):
+                raise ModelError(f"The weights in “{config.name}” have changed since the model was trained on them.")
             try:
-                backbone = build_backbone(architecture, config.stride, folder / _WEIGHTS)
+                encoder = Encoder(config, build_backbone(architecture, config.stride, folder / _WEIGHTS).to(device))
             except Exception as error:
                 raise ModelError(f"Cannot build the encoder “{config.name}”: {error}") from error
-            encoder = _loaded[config, str(device)] = Encoder(config, backbone.to(device))
+            _loaded[config, str(device)] = encoder
         return encoder
 
 
@@ -139,6 +148,13 @@ def _folder(config: EncoderConfig) -> Path:
     if hub.parse_repo_id(config.name):
         return hub.download(config.name, config.revision, (_CONFIG, _WEIGHTS))
     return Path(config.name)
+
+
+def _revision(config: EncoderConfig, folder: Path) -> str:
+    if hub.parse_repo_id(config.name):
+        return folder.name  # The Hub's cache names a snapshot after its commit.
+    with (folder / _WEIGHTS).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def _read_config(folder: Path, name: str) -> dict:

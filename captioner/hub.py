@@ -11,7 +11,6 @@ from huggingface_hub.utils import tqdm
 from captioner.errors import ModelError
 
 _REPO_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")
-_COMMIT = re.compile(r"[0-9a-f]{40}")
 
 
 class _Progress(tqdm):
@@ -29,11 +28,6 @@ def parse_repo_id(text: str) -> tuple[str, str | None] | None:
     """Split "owner/repo[@revision]" into repo and revision; None for any other text."""
     match = _REPO_ID.fullmatch(text)
     return (match["repo"], match["revision"]) if match else None
-
-
-def commit_of(snapshot: Path) -> str | None:
-    """The commit that a folder returned by `download` holds."""
-    return snapshot.name if _COMMIT.fullmatch(snapshot.name) else None
 
 
 def download(repo: str, revision: str | None, files: Sequence[str]) -> Path:

@@ -27,12 +27,11 @@ def load(model: str | os.PathLike[str] = "enhanced", *, device: str | torch.devi
     configured = os.environ.get(variable, "").strip()
     try:
         checkpoint = _find(configured or model)
-        encoder = load_encoder(checkpoint.config.encoder, device)
+        return Model(checkpoint, load_encoder(checkpoint.config.encoder, device))
     except ModelError as error:
         if configured:
             raise ModelError(f"{variable} is set to “{configured}”, which failed to load. {error}") from error
         raise
-    return Model(checkpoint, encoder)
 
 
 def _find(model: str | os.PathLike[str]) -> Checkpoint:

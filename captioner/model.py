@@ -10,7 +10,7 @@ from torch import Tensor
 from captioner.caption import Caption
 from captioner.checkpoint import Checkpoint
 from captioner.encoders import Encoder, EncoderConfig
-from captioner.errors import OptionError
+from captioner.errors import ModelError, OptionError
 from captioner.photo import Photo, load_photo
 from captioner.search import MAX_LENGTH, SearchOptions, beam_search, follow_tokens
 from captioner.vocabulary import END, tokenize
@@ -30,6 +30,11 @@ class Model:
     """Get one from `captioner.load`. It keeps no state between calls, so threads can share it."""
 
     def __init__(self, checkpoint: Checkpoint, encoder: Encoder) -> None:
+        if encoder.shape[-1] != checkpoint.config.feature_size:
+            raise ModelError(
+                f"The decoder takes features of width {checkpoint.config.feature_size}, "
+                f"but its encoder “{encoder.config.name}” gives {encoder.shape[-1]}."
+            )
         self.checkpoint = checkpoint
         self.encoder = encoder
         self.decoder = checkpoint.decoder.to(encoder.device).eval()

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, UnidentifiedImageError
+from PIL import ExifTags, Image, ImageCms, ImageFile
 
 from captioner.errors import PhotoError
 
@@ -42,6 +42,11 @@ def load_photo(photo: Photo) -> Image.Image:
     Large photos come back smaller, in the same shape. Loading the result again changes nothing.
     """
     name = _name(photo)
+    if isinstance(photo, ImageFile.ImageFile) and photo.tile:  # opened, and not read yet
+        if photo.fp is None:
+            raise PhotoError("The PIL image was closed before its pixels were read. Pass it while it is open.")
+        if photo.format == "TIFF" and photo.filename and photo.tell() == 0:
+            photo = os.fsdecode(photo.filename)  # Pillow garbles a rotated TIFF that it maps from a file.
     try:
         image = photo if isinstance(photo, Image.Image) else _open(_read(photo, name), name)
         _check_pixels(image, name)
@@ -91,7 +96,7 @@ def _open(data: bytes, name: str) -> Image.Image:
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # Pillow warns from 89 megapixels on, and about odd metadata.
             image = Image.open(io.BytesIO(data), formats=_FORMATS)
-    except UnidentifiedImageError as error:
+    except OSError as error:
         if data.startswith(_SIGNATURES) or data[8:12] in _CONTAINER_BRANDS:
             raise
         raise PhotoError(
@@ -142,9 +147,11 @@ def _to_eight_bits(image: Image.Image) -> Image.Image:
     if image.mode in ("I", "F") or image.mode.startswith("I;16"):
         levels = np.nan_to_num(np.asarray(image, dtype=np.float32))
         white = 65535 if image.mode.startswith("I;16") or levels.max() > 255 else 255
-        if image.mode == "F" and levels.max() <= 1:
+        if image.mode == "F" and levels.max() <= 2:  # 0 to 1, with room for overshoot
             white = 1
         grey = np.rint(np.clip(levels, 0, white) * (255 / white)).astype(np.uint8)
+        if getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:  # a TIFF whose 0 is white
+            grey = 255 - grey
         if isinstance(image.info.get("transparency"), int):
             grey[levels == image.info["transparency"]] = 255
         return Image.fromarray(grey)

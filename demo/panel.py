@@ -5,6 +5,7 @@ from typing import Any
 
 from captioner import Model
 from captioner.labels import data_label, encoder_title, score_label, stand_in_label
+from captioner.starters import starter_names
 from demo.studio import Timed
 
 
@@ -13,6 +14,7 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
     encoder = encoder_title(checkpoint.config.encoder.name)
     if attention is not None:
         encoder += f", {attention.shape[1]}×{attention.shape[2]} grid"
+    recipe = checkpoint.config.name
     encoding = f"encoder {1000 * result.encoder_seconds:.0f} ms{' (reused)' if result.reused else ''}"
     return result.caption.to_dict() | {
         "id": uuid.uuid4().hex,  # Gradio does not announce a value that equals the last.
@@ -27,5 +29,5 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
             ["Time", f"{encoding}, search {1000 * result.search_seconds:.0f} ms"],
         ],
         "stand_in": stand_in_label(checkpoint),
-        "real_command": f"captioner-train {checkpoint.config.name}",
+        "real_command": f"captioner-train {recipe} --data COCO --out DIR" if recipe in starter_names() else None,
     }

@@ -56,8 +56,6 @@ class Studio:
         # Gradio names an upload's folder after its content, so a path always means the same photo.
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(self._open)
         self._image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
-        for model in models.values():
-            model.caption(Image.new("RGB", (1, 1)), 1)  # The first pass is slow, and would spoil the times shown.
 
     def preview(self, path: Path) -> str:
         return self._photo(path).preview

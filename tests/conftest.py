@@ -37,7 +37,7 @@ def tiny_encoder(tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def shapes(tmp_path_factory):
-    return made_up.shapes_data(tmp_path_factory.mktemp("shapes"), train=240, val=24, test=36)
+    return made_up.shapes_data(tmp_path_factory.mktemp("shapes"), train=240, val=72, test=36)
 
 
 @pytest.fixture(scope="session")

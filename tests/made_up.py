@@ -8,9 +8,10 @@ import safetensors.torch
 import timm
 import torch
 from PIL import Image, ImageDraw
+from torchvision.transforms.functional import normalize, to_tensor
 
 from captioner.decoders.soft_attention import SoftAttentionConfig, SoftAttentionDecoder
-from captioner.encoders import Encoder, EncoderConfig
+from captioner.encoders import EncoderConfig
 from demo.examples import EXAMPLES
 from training import train_cli
 
@@ -45,7 +46,7 @@ def shape_photo(colour, shape, left=20, top=20, side=90):
     if shape == "square":
         ImageDraw.Draw(image).rectangle(box, fill=colour)
     else:
-        ImageDraw.Draw(image).ellipse(box, outline=colour, width=6)
+        ImageDraw.Draw(image).ellipse(box, outline=colour, width=3)
     return image
 
 
@@ -80,8 +81,8 @@ def encoder_folder(folder, architecture="test_resnet"):
         if isinstance(module, torch.nn.BatchNorm2d):  # timm starts some at zero, which would hide whole branches
             module.weight.data.uniform_(0.5, 1.5)
             module.momentum = 1
-    photos = [shape_photo(colour, shape) for colour in COLOURS for shape in SHAPES]
-    pixels = Encoder(EncoderConfig(""), torch.nn.Linear(1, 1)).pixels(photos)
+    photos = [shape_photo(colour, shape, at, at) for colour in COLOURS for shape in SHAPES for at in (10, 70, 120)]
+    pixels = torch.stack([normalize(to_tensor(photo), EncoderConfig.mean, EncoderConfig.std) for photo in photos])
     network.train()(pixels)  # This sets the batch norms' statistics, without which all features are alike.
     folder.mkdir(exist_ok=True)
     safetensors.torch.save_file(network.state_dict(), folder / "model.safetensors")

@@ -185,7 +185,7 @@ def test_each_panel_has_a_picker_and_a_true_label(visit, studio):
     expect(caption(page, "left")).to_contain_text("a red ring")
 
 
-def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio):
+def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio, tmp_path):
     page = visit()
     for name, data, message in [
         ("empty.jpg", b"", "“empty.jpg” is empty"),
@@ -194,7 +194,8 @@ def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio):
         ("huge.jpg", bytes(50_000_001), "over the size limit of 50 MB"),
         ("vast.png", encoded(Image.new("1", (14_000, 14_000)), "PNG"), "120 megapixels"),
     ]:
-        upload(page, name, data)
+        (tmp_path / name).write_bytes(data)
+        page.locator("input[type=file]").set_input_files(tmp_path / name)
         expect(page.locator(".picker-error")).to_contain_text(message)
     page.locator("#beam input[type=range]").fill("1")
     expect_captions(page, studio, CAT, 1)

@@ -52,6 +52,8 @@ def test_a_missing_or_cut_off_file_is_named(folder, file):
         ({"decoder": {"hidden": -1}}, "config.json"),
         ({"feature_size": 10**12}, "call for"),
         ({"search": {"beam_width": 99}}, "beam width"),
+        ({"adapter": {}}, "at adapter: no such setting"),
+        ({"decoder": {"hiden": 32}}, "at hiden: no such setting"),
         ({"encoder": None}, "at encoder"),
     ],
 )
@@ -60,6 +62,13 @@ def test_a_wrong_config_is_named(folder, change, message):
     (folder / "config.json").write_text(json.dumps(config | change))
     with pytest.raises(captioner.ModelError, match=message):
         load_checkpoint(folder)
+
+
+def test_an_encoder_of_the_wrong_width_is_named(folder):
+    config = json.loads((folder / "config.json").read_text())
+    (folder / "config.json").write_text(json.dumps(config | {"encoder": {"name": "timm/resnet18.a1_in1k"}}))
+    with pytest.raises(captioner.ModelError, match="gives 512"):
+        captioner.load(folder)
 
 
 def test_a_vocabulary_of_the_wrong_size_is_named(folder):

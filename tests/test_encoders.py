@@ -1,4 +1,5 @@
 import dataclasses
+import json
 
 import pytest
 import safetensors.torch
@@ -39,6 +40,16 @@ def test_vgg_features_are_the_relu_after_conv5_4(tmp_path):
     torch.testing.assert_close(backbone(pixels)[-1], whole.features[:36](pixels))
 
 
+@pytest.mark.parametrize(
+    ("architecture", "stride", "shape"),
+    [("swin_tiny_patch4_window7_224", 32, (7, 7, 768)), ("test_vit", 16, (10, 10, 64))],
+)
+def test_backbones_with_another_layout_or_a_fixed_size(tmp_path, architecture, stride, shape):
+    safetensors.torch.save_file(timm.create_model(architecture).state_dict(), tmp_path / "model.safetensors")
+    (tmp_path / "config.json").write_text(json.dumps({"architecture": architecture}))
+    assert load_encoder(describe_encoder(str(tmp_path), stride)).shape == shape
+
+
 def test_features_are_those_of_the_plain_network(tiny_encoder):
     encoder = load_encoder(describe_encoder(str(tiny_encoder), 32))
     plain = timm.create_model("test_resnet", checkpoint_path=tiny_encoder / "model.safetensors").eval()
@@ -64,8 +75,10 @@ def test_missing_or_wrong_weights_are_an_error_and_never_random(tmp_path):
     folder = made_up.encoder_folder(tmp_path / "encoder")
     config = describe_encoder(str(folder), 32)
     safetensors.torch.save_file({"other": torch.zeros(1)}, folder / "model.safetensors")
-    with pytest.raises(ModelError, match="Cannot build the encoder"):
+    with pytest.raises(ModelError, match="have changed since"):
         load_encoder(config)
+    with pytest.raises(ModelError, match="its weights lack"):
+        load_encoder(describe_encoder(str(folder), 32))
     (folder / "model.safetensors").unlink()
     with pytest.raises(ModelError, match=r"needs a model\.safetensors"):
         load_encoder(config)

@@ -101,6 +101,20 @@ def test_damaged_metadata_is_ignored():
     assert distance(encoded(CLEAN, "PNG", icc_profile=b"nonsense", exif=b"Exif\0\0nonsense"), CLEAN) == 0
 
 
+def test_a_rotated_tiff_opened_by_the_caller(tmp_path):
+    image, exif = stored_sideways(GREY, 6)
+    image.save(tmp_path / "scan.tif", exif=exif)
+    with Image.open(tmp_path / "scan.tif") as opened:
+        assert distance(opened, GREY) == 0
+    with pytest.raises(PhotoError, match="was closed"):
+        load_photo(opened)
+
+
+def test_a_deep_tiff_whose_zero_is_white():
+    image = Image.fromarray(65535 - np.asarray(GREY, np.uint16) * 257)
+    assert distance(encoded(image, "TIFF", tiffinfo={262: 0}), GREY) == 0
+
+
 def test_the_extension_does_not_matter(tmp_path):
     (tmp_path / "photo.jpg").write_bytes(encoded(CLEAN, "PNG"))
     assert distance(tmp_path / "photo.jpg", CLEAN) == distance(str(tmp_path / "photo.jpg"), CLEAN) == 0
@@ -133,7 +147,7 @@ def test_a_cut_off_file_is_named(kind, share):
     ("photo", "message"),
     [
         (b"", "is empty"),
-        (b"a letter, not a photo", "not an image"),
+        (b"BMW wrote a letter, which is not a photo", "not an image"),
         (b"<svg xmlns='http://www.w3.org/2000/svg'/>", "not an image"),
         (b"%!PS-Adobe-3.0 EPSF-3.0\n%%BoundingBox: 0 0 1 1\n", "not an image"),
         ("nowhere/cat.jpg", "nowhere/cat.jpg” does not exist"),

@@ -16,7 +16,6 @@ from pathlib import Path
 import numpy as np
 import torch
 from filelock import FileLock
-from PIL import Image
 from torch import Tensor
 from tqdm import tqdm
 
@@ -40,14 +39,14 @@ class FeatureCache:
 
     def __init__(self, encoder: Encoder, root: Path | None = None) -> None:
         self.encoder = encoder
-        self.shape = tuple(encoder([Image.new("RGB", (1, 1))]).shape[1:])  # rows, columns, D
         identity = json.dumps([_LAYOUT, dataclasses.asdict(encoder.config)]).encode()
         name = f"{Path(encoder.config.name).name}-{hashlib.sha256(identity).hexdigest()[:12]}"
         self.folder = (root or default_cache_folder()) / name
         self._features, self._index = self.folder / "features.f16", self.folder / "photos.txt"
-        self._row_bytes = 2 * int(np.prod(self.shape))
-        self._rows: dict[Path, int] = {}
-        self._mapped = np.empty((0, *self.shape), np.float16)
+        self._row_bytes = 2 * int(np.prod(self.encoder.shape))
+        self.digests: dict[Path, str] = {}  # of every photo given to `fill`
+        self._rows: dict[str, int] = {}
+        self._mapped = np.empty((0, *self.encoder.shape), np.float16)
 
     def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
         """Encode the photos that are not cached yet. Return those that cannot be read, each with the reason."""
@@ -56,14 +55,15 @@ class FeatureCache:
         with FileLock(self.folder / "lock"):
             known = self._recover()
             failed = self._append({photo: digest for photo, digest in digests.items() if digest not in known}, known)
-        self._rows.update({photo: known[digest] for photo, digest in digests.items() if photo not in failed})
+        self.digests.update(digests)
+        self._rows = known
         if known:
-            self._mapped = np.memmap(self._features, np.float16, "r", shape=(len(known), *self.shape))
+            self._mapped = np.memmap(self._features, np.float16, "r", shape=(len(known), *self.encoder.shape))
         return failed
 
     def read(self, photos: Sequence[Path]) -> Tensor:
         """[B, rows, columns, D]"""
-        return torch.from_numpy(self._mapped[[self._rows[photo] for photo in photos]]).float()
+        return torch.from_numpy(self._mapped[[self._rows[self.digests[photo]] for photo in photos]]).float()
 
     def _recover(self) -> dict[str, int]:
         """Cut both files back to the rows that are whole in both, and return the row of each digest."""

@@ -48,6 +48,7 @@ def train(
     accelerator = Accelerator()
     if accelerator.num_processes > 1:
         raise CaptionerError("The trainer runs in one process. Start it without a launcher.")
+    run = Run(out, recipe)
     splits = [read_split(data, split, limit) for split in ("train", "val")]
     encoder = load_encoder(describe_encoder(recipe.encoder, recipe.stride), accelerator.device)
     features = FeatureCache(encoder, cache)
@@ -61,7 +62,7 @@ def train(
         name=recipe.name,
         description=recipe.description,
         encoder=encoder.config,
-        feature_size=features.shape[-1],
+        feature_size=encoder.shape[-1],
         search=recipe.search,
         data=TrainingData(data_name or data.resolve().name, len(training), len(captions), data_terms),
         recipe=dataclasses.asdict(recipe),
@@ -69,7 +70,7 @@ def train(
     )
     torch.manual_seed(recipe.seed)
     decoder = SoftAttentionDecoder(recipe.decoder, config.feature_size, len(vocabulary))
-    run = Run(out, {"recipe": config.recipe, "data": _fingerprint([*training, *validation])})
+    run.claim(encoder.config.revision, _fingerprint([*training, *validation], features))
     log.info(
         "Training %s on %d photos, %d captions and %d words.",
         recipe.name,
@@ -134,8 +135,8 @@ class Trainer:
         loss = words + recipe.doubly_stochastic * doubly_stochastic_loss(predictions, len(batch.tokens))
         if not math.isfinite(loss.item()):
             raise CaptionerError(
-                f"Training diverged: the loss is {loss.item()} at step {step + 1}. Try a lower learning_rate. "
-                f"What “{self.run.folder}” already holds is untouched."
+                f"Training diverged: the loss is {loss.item()} at step {step + 1}. "
+                f"Try a lower learning_rate in a new folder; what “{self.run.folder}” holds is untouched."
             )
         self.optimizer.zero_grad()
         loss.backward()
@@ -169,9 +170,9 @@ class Trainer:
         return len(scores) - 1 - int(np.argmax(scores)) if scores else 0
 
 
-def _fingerprint(examples: Sequence[Example]) -> str:
-    """The same for the same photo names and captions, wherever the folder lies."""
+def _fingerprint(examples: Sequence[Example], features: FeatureCache) -> str:
+    """The same for the same photos and captions, wherever the folder lies."""
     digest = hashlib.sha256()
     for example in examples:
-        digest.update(repr((example.photo.name, example.captions)).encode())
+        digest.update(repr((features.digests[example.photo], example.captions)).encode())
     return digest.hexdigest()[:16]

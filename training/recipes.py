@@ -94,7 +94,6 @@ _QUICK: dict[str, Any] = {
     "learning_rate": 2.5e-3,
     "weight_decay": 0.05,
     "warmup_steps": 100,
-    "decay": 0.75,
     "decay_every": 1,
     "average": 0.998,
     "select": "cider",
@@ -103,13 +102,13 @@ _QUICK: dict[str, Any] = {
 RECIPES = {
     "baseline": BASELINE,
     "enhanced": ENHANCED,
-    "baseline-starter": replace(BASELINE, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, **_QUICK),
+    "baseline-starter": replace(BASELINE, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, decay=0.75, **_QUICK),
     "enhanced-starter": replace(
         ENHANCED,
         encoder="timm/resnet50.a1_in1k",
         decoder=replace(_SMALL, gate="vector", attention=192, projection=384, attention_noise=0.7),
         doubly_stochastic=0.3,
-        **_QUICK | {"decay": 0.8},
+        **_QUICK,
     ),
 }
 

@@ -10,9 +10,9 @@ import safetensors.torch
 import torch
 from torch import nn
 
-from captioner.checkpoint import write_atomically, write_json
+from captioner.checkpoint import WEIGHTS, write_atomically, write_json
 from captioner.errors import CaptionerError
-from training.recipes import flatten
+from training.recipes import Recipe, flatten
 
 RUN_VERSION = 1
 SETTINGS, STATE = "run.json", "state.safetensors"
@@ -28,16 +28,20 @@ class Progress:
 
 
 class Run:
-    def __init__(self, folder: Path, settings: dict[str, Any]) -> None:
-        """Claim a new or empty folder, or reopen one that holds a run with the same settings."""
+    def __init__(self, folder: Path, recipe: Recipe) -> None:
+        """Open a new or empty folder, or one with a run of this recipe. Nothing is written before `claim`."""
         self.folder = folder
-        settings = {"run_version": RUN_VERSION, **settings}
-        if (folder / SETTINGS).exists():
-            self._check_same(flatten(settings))
-        elif folder.exists() and (folder.is_file() or any(not file.name.startswith(".") for file in folder.iterdir())):
+        self._settings: dict[str, Any] = {"run_version": RUN_VERSION, "recipe": dataclasses.asdict(recipe)}
+        if not (folder / SETTINGS).exists() and folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
             raise CaptionerError(f"“{folder}” exists and is no training run. Choose a new or empty folder.")
-        folder.mkdir(parents=True, exist_ok=True)
-        write_json(folder / SETTINGS, settings)
+        self._check_same()
+
+    def claim(self, encoder_revision: str | None, data: str) -> None:
+        """Record what the run trains on, unless the folder holds progress on something else."""
+        self._settings |= {"encoder_revision": encoder_revision, "data": data}
+        self._check_same()
+        self.folder.mkdir(parents=True, exist_ok=True)
+        write_json(self.folder / SETTINGS, self._settings)
 
     def save(self, modules: nn.Module, optimizer: torch.optim.Optimizer, progress: Progress) -> None:
         tensors = {f"modules/{name}": tensor for name, tensor in modules.state_dict().items()}
@@ -65,15 +69,19 @@ class Run:
         optimizer.load_state_dict(moments)
         return progress
 
-    def _check_same(self, wanted: dict[str, Any]) -> None:
+    def _check_same(self) -> None:
+        if not any((self.folder / file).exists() for file in (STATE, WEIGHTS)):
+            return  # There is nothing to lose.
+        wanted = flatten(self._settings)
         try:
             stored = flatten(json.loads((self.folder / SETTINGS).read_bytes()))
         except (ValueError, AttributeError) as error:
             raise CaptionerError(f"“{self.folder / SETTINGS}” is damaged ({error}).") from error
-        # Settings that the stored run does not know were added later, and default to what it did.
+        if stored.get("run_version") != RUN_VERSION:
+            raise CaptionerError(f"“{self.folder}” holds a run of a newer captioner. Upgrade to resume it.")
         for key, value in stored.items():
-            if key not in _MAY_CHANGE and wanted.get(key) != value:
+            if key not in _MAY_CHANGE and wanted.get(key, value) != value:
                 raise CaptionerError(
-                    f"“{self.folder}” holds a different run: its {key} is {value}, not {wanted.get(key)}. "
+                    f"“{self.folder}” holds a different run: its {key} is {value}, not {wanted[key]}. "
                     "Choose another folder."
                 )

@@ -87,7 +87,8 @@ async function load() {
   part("announce").textContent = `${value.model}: ${value.caption}`;
   part("description").textContent = value.description;
   part("facts").replaceChildren(...value.facts.flatMap(([name, text]) => [make("dt", name), make("dd", text)]));
-  part("note").replaceChildren(`${value.stand_in} Get the real one: `, make("code", value.real_command));
+  part("note").textContent = value.stand_in;
+  if (value.real_command) part("note").append(" For the real one: ", make("code", value.real_command));
   part("note").hidden = !value.stand_in;
   part("scrub").max = value.words.length;
 
