@@ -23,8 +23,9 @@ TINY_SETTINGS = {
     "decoder.hidden": 32,
     "decoder.attention": 16,
     "decoder.projection": 32,
-    "decoder.dropout": 0.1,
-    "decoder.feature_dropout": 0.05,
+    "decoder.dropout": 0.0,
+    "decoder.attention_noise": 0.0,
+    "decoder.feature_dropout": 0.02,
     "learning_rate": 0.01,
     "warmup_steps": 5,
     "decay": 0.95,
@@ -46,7 +47,7 @@ def shape_photo(colour, shape, left=20, top=20, side=90):
     if shape == "square":
         ImageDraw.Draw(image).rectangle(box, fill=colour)
     else:
-        ImageDraw.Draw(image).ellipse(box, outline=colour, width=3)
+        ImageDraw.Draw(image).ellipse(box, outline=colour, width=6)
     return image
 
 

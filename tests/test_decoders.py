@@ -17,7 +17,14 @@ CAPTIONS = [("a b", "c d e a b c", "e"), ("d",), ("b a zebra d", "a a c")]
 VARIANTS = {
     "paper": {},
     "report": {"gate": "vector", "output": "linear"},
-    "starter": {"gate": "vector", "projection": 5, "tie_embedding": True, "feature_dropout": 0.2, "magnitude_prior": 1},
+    "starter": {
+        "gate": "vector",
+        "projection": 5,
+        "tie_embedding": True,
+        "feature_dropout": 0.2,
+        "magnitude_prior": 1,
+        "normalise": True,
+    },
 }
 
 

@@ -94,6 +94,7 @@ _QUICK: dict[str, Any] = {
     "learning_rate": 2.5e-3,
     "weight_decay": 0.05,
     "warmup_steps": 100,
+    "decay": 0.75,
     "decay_every": 1,
     "average": 0.998,
     "select": "cider",
@@ -102,12 +103,13 @@ _QUICK: dict[str, Any] = {
 RECIPES = {
     "baseline": BASELINE,
     "enhanced": ENHANCED,
-    "baseline-starter": replace(BASELINE, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, decay=0.75, **_QUICK),
+    "baseline-starter": replace(BASELINE, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, **_QUICK),
     "enhanced-starter": replace(
         ENHANCED,
         encoder="timm/resnet50.a1_in1k",
-        decoder=replace(_SMALL, gate="vector", attention=192, projection=384, attention_noise=0.7),
-        doubly_stochastic=0.3,
+        decoder=replace(_SMALL, gate="vector", attention=192, projection=384, normalise=True, attention_noise=0.7),
+        epochs=8,
+        doubly_stochastic=0.1,
         **_QUICK,
     ),
 }

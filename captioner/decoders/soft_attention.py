@@ -32,6 +32,9 @@ class SoftAttentionConfig:
     output: Literal["deep", "linear"] = "deep"  # "linear" reads the logits from h alone
     dropout: Fraction = 0.5
     projection: NonNegativeInt = 0  # if not 0, layer-normalise each cell and project it to this width first
+    # Layer-normalise the projected cells and their keys. At a high learning rate they otherwise grow until tanh
+    # saturates and the gate all but closes, and attention then hardly depends on the word.
+    normalise: bool = False
     feature_dropout: Fraction = 0.0  # the share of feature channels hidden, per photo
     tie_embedding: bool = False
     energy_scale: PositiveFloat = 1.0  # above 1, attention sharpens in fewer steps
@@ -73,11 +76,11 @@ class SoftAttentionDecoder(Decoder):
                 nn.init.uniform_(weight, -0.1, 0.1)
 
     def start(self, features: Tensor) -> State:
-        values = self._values(features)  # [B, L, width]
+        values = self._normalise(self._values(features))  # [B, L, width]
         mean = self.dropout(values.mean(1, keepdim=True))  # [B, 1, width]
         prior = self.config.magnitude_prior * features.norm(dim=-1).clamp_min(1e-6).log()  # [B, L]
         carry = self.initial_hidden(mean).tanh(), self.initial_cell(mean).tanh()
-        return State((self.key(values), prior, values), carry)
+        return State((self._normalise(self.key(values)), prior, values), carry)
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         (keys, prior, values), (hidden, cell) = state.memory, state.carry
@@ -130,6 +133,9 @@ class SoftAttentionDecoder(Decoder):
             # The same channels in every cell. Independent noise would reward attention for averaging many cells.
             features = features * F.dropout(torch.ones_like(features[:, :1]), self.config.feature_dropout)
         return features if self.project is None else self.project(features)
+
+    def _normalise(self, cells: Tensor) -> Tensor:
+        return F.layer_norm(cells, cells.shape[-1:]) if self.config.normalise else cells
 
     def _attend(self, keys: Tensor, prior: Tensor, hidden: Tensor) -> Tensor:
         energy = (keys + self.query(hidden).unsqueeze(-2)).tanh_() @ self.energy.weight[0]
