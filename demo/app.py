@@ -46,8 +46,8 @@ def _theme() -> gr.themes.Base:
         primary_hue="amber",
         neutral_hue="stone",
         radius_size="lg",
-        # Gradio's semi-bold Plex lacks most letters. Lora, for the captions, is listed only to have it declared.
-        font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif", gr.themes.LocalFont("Lora")],
+        # Gradio's semi-bold Plex lacks most letters.
+        font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"],
         font_mono=[gr.themes.LocalFont("IBM Plex Mono", (400, 700)), "ui-monospace", "monospace"],
     ).set(
         body_background_fill="#f7f5f1",

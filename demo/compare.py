@@ -19,18 +19,20 @@ _SIDES = {"left": "baseline", "right": "enhanced"}
 _THUMBNAIL_SIDE = 160
 _GUIDE = (
     "The bright part of each photo is where the model looked for the marked word. The bar under a word is its "
-    "probability. The gate, from 0 to 1, is how far the model let the photo in. Captions can be wrong or biased."
+    "probability. The gate rises when the model leans on the photo, and falls when it goes by the words so far. "
+    "Captions can be wrong or biased: these models often guess a person's gender, for one."
 )
 
 
 def build_compare_page(studio: Studio) -> None:
     def panels(photo: Path, left: str, right: str, beam_width: int) -> list[dict[str, Any]]:
         results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
-        return [panel_value(name, studio.models[name], result, studio.preview(photo)) for name, result in results]
+        values = [panel_value(name, studio.models[name], result, studio.preview(photo)) for name, result in results]
+        return [{"captions": [[name, result.caption.text] for name, result in results]}, *values]
 
     first_name, first = next(iter(EXAMPLES.items()))
     first_width = studio.models["enhanced"].checkpoint.config.search.beam_width
-    first_panels = panels(first.path, _SIDES["left"], _SIDES["right"], first_width)
+    first_glance, *first_panels = panels(first.path, _SIDES["left"], _SIDES["right"], first_width)
     examples = [
         {"name": name, "title": example.title, "thumbnail": data_url(load_photo(example.path), _THUMBNAIL_SIDE)}
         for name, example in EXAMPLES.items()
@@ -52,15 +54,15 @@ def build_compare_page(studio: Studio) -> None:
                 buttons=[],
                 elem_id="beam",
             )
-    choices, players = [], []
+    # Gradio would fail the whole event, an upload too, on a number half typed into the slider's box.
+    beam.preprocess = lambda payload: _nearest_width(payload, first_width)  # type: ignore[method-assign]
+    choices, views = [], [widget("glance", first_glance, elem_id="glance")]
     with gr.Row(elem_id="panels"):
         for (side, name), value in zip(_SIDES.items(), first_panels, strict=True):
             with gr.Column(elem_id=f"{side}-panel", elem_classes="panel-card", min_width=320):
                 label = f"{side.capitalize()} model"
-                choices.append(
-                    gr.Dropdown(list(studio.models), value=name, label=label, container=False, filterable=False)
-                )
-                players.append(widget("player", value, uses=("overlay",)))
+                choices.append(widget("choice", name, choices=list(studio.models), spoken_name=label))
+                views.append(widget("player", value, uses=("overlay",)))
     gr.HTML(f'<p class="guide">{_GUIDE}</p>{_credits()}', apply_default_css=False, js_on_load=None)
 
     def choose(left: str, right: str, beam_width: int, event: gr.EventData) -> list[Any]:
@@ -70,7 +72,7 @@ def build_compare_page(studio: Studio) -> None:
             path = EXAMPLES[str(example)].path if known else uploaded_path(getattr(event, "upload", None))
             return [path, _status(example=example), *panels(path, left, right, beam_width)]
         except CaptionerError as error:
-            return [gr.skip(), _status(error=str(error)), gr.skip(), gr.skip()]
+            return [gr.skip(), _status(error=str(error)), *(gr.skip() for _ in views)]
 
     def redo(path: Path, left: str, right: str, beam_width: int) -> list[dict[str, Any]]:
         try:
@@ -85,8 +87,12 @@ def build_compare_page(studio: Studio) -> None:
         "show_progress": "hidden",
         "api_visibility": "private",
     }
-    picker.select(choose, [*choices, beam], [photo, picker, *players], **shared)
-    gr.on([beam.change, *(choice.change for choice in choices)], redo, [photo, *choices, beam], players, **shared)
+    picker.select(choose, [*choices, beam], [photo, picker, *views], **shared)
+    gr.on([beam.change, *(choice.input for choice in choices)], redo, [photo, *choices, beam], views, **shared)
+
+
+def _nearest_width(typed: object, default: int) -> int:
+    return round(min(MAX_BEAM_WIDTH, max(1, typed))) if isinstance(typed, int | float) else default
 
 
 def _status(**fields: object) -> dict[str, object]:

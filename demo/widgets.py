@@ -8,7 +8,7 @@ import gradio as gr
 STATIC = Path(__file__).parent / "static"
 
 
-def widget(name: str, value: dict[str, Any], *, uses: tuple[str, ...] = (), **options: Any) -> gr.HTML:
+def widget(name: str, value: Any, *, uses: tuple[str, ...] = (), **options: Any) -> gr.HTML:
     """The script, after those that it `uses`, runs once with Gradio's element, props, watch, trigger and upload.
 
     Templates hold no placeholders. Scripts write all values as text, and what they draw survives an update.

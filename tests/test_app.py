@@ -142,6 +142,8 @@ def test_on_a_phone_the_overlay_lines_up_at_any_shape(visit, studio, size):
     photo = Image.open(COFFEE).resize(size)
     upload(page, "photo.png", encoded(photo, "PNG"))
     expect_captions(page, studio, photo)
+    expect(page.locator(".glance dd").last).to_have_text(studio.models["enhanced"].caption(photo).text)
+    expect(page.locator(".glance")).to_be_in_viewport(ratio=1)
     box = page.locator("#right-panel canvas").bounding_box()
     assert box["width"] / box["height"] == pytest.approx(size[0] / size[1], rel=0.02)
     assert page.evaluate("document.documentElement.scrollWidth") <= 390
@@ -173,13 +175,20 @@ def test_the_slider_decodes_again_without_the_encoder(visit, studio, monkeypatch
     expect(page.locator("#right-panel")).to_contain_text("(reused)")
 
 
+@pytest.mark.parametrize(("typed", "width"), [("99", 20), ("", None)])
+def test_a_bad_number_in_the_beam_box_does_not_block_an_upload(visit, studio, typed, width):
+    page = visit()
+    page.locator("#beam input[type=number]").fill(typed)
+    upload(page, "coffee.jpg", COFFEE.read_bytes())
+    expect_captions(page, studio, COFFEE, width)
+
+
 def test_each_panel_has_a_picker_and_a_true_label(visit, studio):
     page = visit()
     left, cider = page.locator("#left-panel"), studio.models["baseline"].checkpoint.scores["test"].metrics["cider"]
     for fact in ("ResNet-18 stands in for VGG-19", "10,646 photos", f"CIDEr {cider:.1f}", "captioner-train"):
         expect(left).to_contain_text(fact)
-    page.get_by_label("Left model").click()
-    page.get_by_role("option", name="shapes-model").click()
+    page.get_by_label("Left model").select_option("shapes-model")
     expect(left).to_contain_text("240 photos")
     upload(page, "ring.png", encoded(shape_photo("red", "ring"), "PNG"))
     expect(caption(page, "left")).to_contain_text("a red ring")

@@ -92,7 +92,7 @@ async function load() {
   part("note").hidden = !value.stand_in;
   part("scrub").max = value.words.length;
 
-  playing = !calm.matches;
+  if (newPhoto) playing = !calm.matches; // On the same photo, a pause holds.
   [position, hovered] = [playing && newPhoto ? BARE : 0, null];
   render();
 }
