@@ -4,7 +4,7 @@ import dataclasses
 import json
 import os
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 import pydantic
 import safetensors
@@ -25,6 +25,7 @@ FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, CARD)
 _SCALE = ".scale"
 
 T = TypeVar("T")
+Bits = Literal[8, 16, 32]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -84,12 +85,12 @@ def write_json(path: Path, value: Any) -> None:
     write_atomically(path, f"{text}\n".encode())
 
 
-def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, eight_bit: bool = False) -> None:
-    """Write the folder. With `eight_bit`, matrices take a quarter of the space and load back slightly rounded."""
+def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) -> None:
+    """Write the folder. With fewer `bits`, matrices take less space and load back slightly rounded."""
     folder.mkdir(parents=True, exist_ok=True)
     decoder = checkpoint.decoder
     tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in decoder.state_dict().items()}
-    write_atomically(folder / WEIGHTS, safetensors.torch.save(_quantise(tensors) if eight_bit else tensors))
+    write_atomically(folder / WEIGHTS, safetensors.torch.save(_narrow(tensors, bits)))
     write_json(folder / VOCABULARY, checkpoint.vocabulary.words)
     write_json(folder / SCORES, checkpoint.scores)
     write_json(folder / HISTORY, checkpoint.history)
@@ -190,11 +191,13 @@ def _read_weights(folder: Path, decoder: Decoder) -> dict[str, Tensor]:
     return weights
 
 
-def _quantise(tensors: dict[str, Tensor]) -> dict[str, Tensor]:
-    """Store each matrix as int8 with one scale per row."""
+def _narrow(tensors: dict[str, Tensor], bits: Bits) -> dict[str, Tensor]:
+    """Store each matrix as float16, or as int8 with one scale per row."""
     stored = dict(tensors)
     for name, tensor in tensors.items():
-        if tensor.ndim == 2 and len(tensor) > 1:
+        if tensor.ndim == 2 and bits == 16:
+            stored[name] = tensor.half()
+        elif tensor.ndim == 2 and bits == 8 and len(tensor) > 1:
             scale = tensor.abs().amax(1, keepdim=True).clamp_min(1e-12) / 127
             stored[name], stored[name + _SCALE] = (tensor / scale).round().to(torch.int8), scale
     return stored

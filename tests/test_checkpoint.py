@@ -25,9 +25,10 @@ def test_save_then_load_changes_nothing(tiny_model, tmp_path):
         assert getattr(again.checkpoint, field) == getattr(tiny_model.checkpoint, field)
 
 
-def test_eight_bit_weights_are_small_and_close(tiny_model, tiny_run, tmp_path):
-    save_checkpoint(tiny_model.checkpoint, tmp_path, eight_bit=True)
-    assert (tmp_path / "model.safetensors").stat().st_size < 0.4 * (tiny_run / "model.safetensors").stat().st_size
+@pytest.mark.parametrize(("bits", "share"), [(8, 0.4), (16, 0.6)])
+def test_narrow_weights_are_small_and_close(tiny_model, tiny_run, tmp_path, bits, share):
+    save_checkpoint(tiny_model.checkpoint, tmp_path, bits=bits)
+    assert (tmp_path / "model.safetensors").stat().st_size < share * (tiny_run / "model.safetensors").stat().st_size
     exact, rounded = (model.score(PHOTO, "a red ring on white") for model in (tiny_model, captioner.load(tmp_path)))
     np.testing.assert_allclose(rounded.probabilities, exact.probabilities, atol=0.02)
 

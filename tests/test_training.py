@@ -6,8 +6,10 @@ import safetensors.torch
 import torch
 
 import captioner
+from captioner.checkpoint import Scores
+from captioner.search import SearchOptions
 from tests import made_up
-from training import eval_cli, loop, train_cli
+from training import eval_cli, export, loop, train_cli
 from training.recipes import RECIPES, make_recipe
 
 FEW = ("--limit", "24")
@@ -119,6 +121,14 @@ def test_a_bad_setting_is_named(shapes, tiny_encoder, tmp_path, capsys, setting,
     assert message in capsys.readouterr().err
 
 
+@pytest.mark.parametrize(("ciders", "dtype"), [([90, 89.6, 0], torch.int8), ([90, 89.4, 90, 0], torch.float16)])
+def test_export_takes_eight_bits_only_if_they_cost_little(tiny_run, shapes, tmp_path, monkeypatch, ciders, dtype):
+    scores = (Scores("shapes", 1, SearchOptions(), {"cider": cider}) for cider in ciders)
+    monkeypatch.setattr(export, "evaluate", lambda *arguments, **options: next(scores))
+    export.export(tiny_run, shapes, tmp_path)
+    assert weights(tmp_path)["lstm.weight_hh"].dtype == dtype
+
+
 def test_export_stores_the_scores_that_eval_measures(tiny_run, shapes, tmp_path, capsys):
     out = tmp_path / "shipped"
     assert train_cli.main(["export", str(tiny_run), "--data", str(shapes), "--out", str(out)]) == 0
@@ -128,6 +138,6 @@ def test_export_stores_the_scores_that_eval_measures(tiny_run, shapes, tmp_path,
     assert (printed["split"], printed["photos"], printed["beam_width"]) == ("test", 36, 3)
     assert {key: printed[key] for key in stored.metrics} == stored.metrics
     assert printed["bleu_4"] > 85 and printed["object_words"] > 30
-    assert weights(out)["lstm.weight_hh"].dtype == torch.int8
+    assert (out / "model.safetensors").stat().st_size < 0.6 * (tiny_run / "model.safetensors").stat().st_size
     assert f"BLEU-4 {printed['bleu_4']:.1f}" in (out / "README.md").read_text()
     assert not (out / "state.safetensors").exists()
