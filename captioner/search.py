@@ -20,7 +20,7 @@ MAX_LENGTH = 100
 class SearchOptions:
     beam_width: int = 3
     length_penalty: float = 0.0  # finished captions are ranked by log-probability / tokens ** length_penalty
-    block_repeats: bool = True  # no word twice in a row, and no pair of words twice in a caption
+    block_repeats: bool = True  # no pair of words twice, and no word twice within three, as in "white and white"
     max_length: int = 24  # in tokens, the end token included
 
     def __post_init__(self) -> None:
@@ -132,7 +132,7 @@ def _forbid(candidates: Tensor, history: Tensor, block_repeats: bool) -> None:
     elif block_repeats:
         last = history[..., -1:]
         followed_last = history[..., 1:].masked_fill(history[..., :-1] != last, PAD)
-        candidates.scatter_(-1, torch.cat([last, followed_last], -1), -math.inf)
+        candidates.scatter_(-1, torch.cat([history[..., -2:], followed_last], -1), -math.inf)
 
 
 def _trace_back(rounds: list[_Round], photo: int, beam: int) -> Hypothesis:

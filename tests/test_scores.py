@@ -37,7 +37,8 @@ def test_benchmark_tokens():
 
 
 @pytest.mark.parametrize(
-    ("text", "repeats"), [("a toilet and a toilet", True), ("a a dog", True), ("a man and a dog", False)]
+    ("text", "repeats"),
+    [("a toilet and a toilet", True), ("a a dog", True), ("white and white", True), ("a man and a dog", False)],
 )
 def test_repeats(text, repeats):
     assert repeats_a_phrase(text.split()) == repeats

@@ -39,9 +39,10 @@ def test_width_one_is_greedy(seed, penalty):
 
 @given(seeds, st.sampled_from([0.0, 0.7, 2.0]), st.booleans())
 def test_a_wide_beam_is_exhaustive(seed, penalty, guard):
-    # With the guard off, two words and three tokens make 14 paths. With it on, six tokens make fewer.
-    decoder, photo, longest = made_up.decoder(words=2, seed=seed), features(seed=seed), 6 if guard else 3
-    sentences = [[*words, END] for n in range(1, longest) for words in itertools.product((4, 5), repeat=n)]
+    # Both toys have at most 20 candidates at any step, so the beam drops none.
+    ids, longest = (4, 5, 6) if guard else (4, 5), 3
+    decoder, photo = made_up.decoder(words=len(ids), seed=seed), features(seed=seed)
+    sentences = [[*words, END] for n in range(1, longest) for words in itertools.product(ids, repeat=n)]
     allowed = [tokens for tokens in sentences if not (guard and repeats_a_phrase(tokens))]
     best = max(
         allowed, key=lambda tokens: follow_tokens(decoder, photo[0], tokens).log_probs.sum() / len(tokens) ** penalty

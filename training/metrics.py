@@ -38,8 +38,9 @@ def caption_metrics(captions: Sequence[str], references: Sequence[Sequence[str]]
 
 
 def repeats_a_phrase(words: Words) -> bool:
-    """Whether a pair of words comes twice, or a word twice in a row."""
-    return any(count > 1 or first == second for (first, second), count in _grams(words, 2).items())
+    """Whether a pair of words comes twice, or a word twice within three."""
+    stutters = any(word in words[max(at - 2, 0) : at] for at, word in enumerate(words))
+    return stutters or any(count > 1 for count in _grams(words, 2).values())
 
 
 def bleu_counts(words: Words, references: Sequence[Words]) -> NDArray[np.int64]:
