@@ -131,11 +131,14 @@ def test_export_takes_eight_bits_only_if_they_cost_little(tiny_run, shapes, tmp_
 
 def test_export_stores_the_scores_that_eval_measures(tiny_run, shapes, tmp_path, capsys):
     out = tmp_path / "shipped"
-    assert train_cli.main(["export", str(tiny_run), "--data", str(shapes), "--out", str(out)]) == 0
+    assert (
+        train_cli.main(["export", str(tiny_run), "--data", str(shapes), "--out", str(out), "--length-penalty", "0.5"])
+        == 0
+    )
     assert eval_cli.main([str(out), "--data", str(shapes), "--json"]) == 0
     printed = json.loads(capsys.readouterr().out)
     stored = captioner.load(out).checkpoint.scores["test"]
-    assert (printed["split"], printed["photos"], printed["beam_width"]) == ("test", 36, 3)
+    assert (printed["split"], printed["photos"], printed["length_penalty"]) == ("test", 36, 0.5)
     assert {key: printed[key] for key in stored.metrics} == stored.metrics
     assert printed["bleu_4"] > 85 and printed["object_words"] > 30
     assert (out / "model.safetensors").stat().st_size < 0.6 * (tiny_run / "model.safetensors").stat().st_size

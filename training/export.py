@@ -1,5 +1,6 @@
 """Turn a run into a checkpoint fit to ship: small, scored on test, and without the training state."""
 
+import dataclasses
 import logging
 import tempfile
 from pathlib import Path
@@ -17,12 +18,14 @@ log = logging.getLogger(__name__)
 _CIDER_ALLOWANCE = 0.5
 
 
-def export(run: Path, data: Path, out: Path, *, cache: Path | None = None) -> None:
+def export(run: Path, data: Path, out: Path, *, length_penalty: float | None = None, cache: Path | None = None) -> None:
     """Store the fewest bits that cost under 0.5 CIDEr on val. The scores are those of the weights as stored."""
     if out.exists() and (out.is_file() or any(out.iterdir())):
         raise CaptionerError(f"“{out}” already exists. Choose a new or empty folder.")
     validation, test = read_split(data, "val"), read_split(data, "test")
     exact = captioner.load(run)
+    search = exact.search_options(length_penalty=length_penalty)
+    exact.checkpoint.config = dataclasses.replace(exact.checkpoint.config, search=search)
     name = exact.checkpoint.config.data.name
     full = evaluate(exact, validation, name, cache=cache).metrics["cider"]
     for bits in get_args(Bits):  # At 32 nothing is lost, so the loop always finds one.

@@ -47,9 +47,9 @@ def _parser() -> argparse.ArgumentParser:
     for name, summary in _RECIPES.items():
         commands.add_parser(name, parents=[training], help=summary, description=summary)
     summary = "make a run's checkpoint fit to ship: 8-bit if that is harmless, and scored on test"
-    commands.add_parser("export", parents=[shared], help=summary, description=summary).add_argument(
-        "run", type=Path, help="the run's folder"
-    )
+    export = commands.add_parser("export", parents=[shared], help=summary, description=summary)
+    export.add_argument("run", type=Path, help="the run's folder")
+    export.add_argument("--length-penalty", type=float, metavar="X", help="the default to ship; choose it on val")
     return parser
 
 
@@ -79,4 +79,4 @@ def _train(options: argparse.Namespace) -> None:
 def _export(options: argparse.Namespace) -> None:
     from training.export import export
 
-    export(options.run, options.data, options.out, cache=options.cache)
+    export(options.run, options.data, options.out, length_penalty=options.length_penalty, cache=options.cache)
