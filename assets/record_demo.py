@@ -26,7 +26,8 @@ def film(page: Page, example: str) -> list[Image.Image]:
     frames: list[Image.Image] = []
     for _ in range((words + 1) * 850 // _FRAME_MS):
         page.clock.run_for(_FRAME_MS)
-        frames.append(Image.open(io.BytesIO(page.screenshot(animations="disabled"))))
+        frame = Image.open(io.BytesIO(page.screenshot(animations="disabled")))
+        frames.append(frame.resize((900, 600), Image.Resampling.LANCZOS))
     return frames
 
 
@@ -41,7 +42,7 @@ def main() -> None:
         page.wait_for_selector("#right-panel .player-word")
         page.clock.pause_at(600)
         first, *rest = [frame for example in _SHOWN for frame in film(page, example)]
-    first.save(Path(__file__).with_name("demo.webp"), save_all=True, append_images=rest, duration=_FRAME_MS, quality=70)
+    first.save(Path(__file__).with_name("demo.webp"), save_all=True, append_images=rest, duration=_FRAME_MS, quality=65)
     app.close()
 
 
