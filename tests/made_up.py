@@ -4,6 +4,7 @@ import io
 import json
 import random
 
+import numpy as np
 import safetensors.torch
 import timm
 import torch
@@ -39,6 +40,18 @@ def encoded(image, kind, **options):
     buffer = io.BytesIO()
     image.save(buffer, kind, **options)
     return buffer.getvalue()
+
+
+def stored_sideways(image, orientation):
+    """The pixels that a camera would store under this EXIF orientation, and the tag."""
+    pixels = np.asarray(image)
+    if orientation in (2, 3, 6, 7):
+        pixels = pixels[:, ::-1]
+    if orientation in (3, 4, 7, 8):
+        pixels = pixels[::-1]
+    exif = Image.Exif()
+    exif[0x0112] = orientation
+    return Image.fromarray(pixels.swapaxes(0, 1) if orientation > 4 else pixels), exif
 
 
 def shape_photo(colour, shape, left=20, top=20, side=90):

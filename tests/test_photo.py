@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from PIL import Image, ImageCms, ImageOps
 
 from captioner import PhotoError, load_photo
-from tests.made_up import CAT, encoded
+from tests.made_up import CAT, encoded, stored_sideways
 
 CLEAN = Image.open(CAT).convert("RGB").resize((150, 100))
 GREY = CLEAN.convert("L")
@@ -20,18 +20,6 @@ def distance(photo, expected):
     loaded = load_photo(photo)
     assert (loaded.mode, loaded.size) == ("RGB", expected.size)
     return np.abs(np.asarray(loaded, float) - np.asarray(expected.convert("RGB"), float)).mean()
-
-
-def stored_sideways(image, orientation):
-    """The pixels that a camera would store under this EXIF orientation, and the tag."""
-    pixels = np.asarray(image)
-    if orientation in (2, 3, 6, 7):
-        pixels = pixels[:, ::-1]
-    if orientation in (3, 4, 7, 8):
-        pixels = pixels[::-1]
-    exif = Image.Exif()
-    exif[0x0112] = orientation
-    return Image.fromarray(pixels.swapaxes(0, 1) if orientation > 4 else pixels), exif
 
 
 def swapped_profile():

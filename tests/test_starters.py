@@ -5,8 +5,7 @@ from PIL import Image
 
 import captioner
 from captioner.starters import STARTERS, starter_names
-from tests.made_up import CAT, encoded
-from tests.test_photo import stored_sideways
+from tests.made_up import CAT, encoded, stored_sideways
 from training.recipes import RECIPES, flatten, make_recipe
 
 
