@@ -85,14 +85,14 @@ class FeatureCache:
         failed = {}
         # On a CPU, batches are slower than single photos, whose activations stay in the processor's cache.
         size = 1 if self.encoder.device.type == "cpu" else _SYNC_EVERY
-        todo = list(missing.items())
+        queue = list(missing.items())
         with (
             self._features.open("ab") as features,
             self._index.open("ab") as index,
-            tqdm(total=len(todo), desc="Encoding photos", unit="photo", disable=None if todo else True) as progress,
+            tqdm(total=len(queue), desc="Encoding photos", unit="photo", disable=None if queue else True) as progress,
         ):
-            for start in range(0, len(todo), _SYNC_EVERY):
-                chunk, images = todo[start : start + _SYNC_EVERY], {}
+            for start in range(0, len(queue), _SYNC_EVERY):
+                chunk, images = queue[start : start + _SYNC_EVERY], {}
                 for photo, digest in chunk:
                     try:
                         if digest not in known:
