@@ -44,7 +44,7 @@ class Encoder:
         self.backbone = backbone.eval().requires_grad_(False)
         _fold_batch_norms(self.backbone)
         self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._channels_last = getattr(backbone, "output_fmt", None) == "NHWC"  # as in Swin
+        self._gives_nhwc = getattr(backbone, "output_fmt", None) == "NHWC"  # as in Swin
         self.shape = tuple(self([Image.new("RGB", (1, 1))]).shape[1:])  # rows, columns, D
 
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
@@ -58,7 +58,7 @@ class Encoder:
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
         """Features of loaded photos. [B, rows, columns, D]"""
         features = self.backbone(self.pixels(images).to(self.device))[-1]
-        return (features if self._channels_last else features.permute(0, 2, 3, 1)).contiguous()
+        return (features if self._gives_nhwc else features.permute(0, 2, 3, 1)).contiguous()
 
 
 _loaded: weakref.WeakValueDictionary[tuple[EncoderConfig, str], Encoder] = weakref.WeakValueDictionary()

@@ -1,11 +1,10 @@
 """The app's public route."""
 
-import html
 from typing import Any
 
 import gradio as gr
 
-from captioner import CaptionerError
+from demo.errors import shown_to_visitor
 from demo.studio import Studio, uploaded_path
 
 
@@ -16,9 +15,7 @@ def add_api(studio: Studio) -> None:
         claim = image.get("path") if isinstance(image, dict) else None
         if isinstance(beam_width, float) and beam_width.is_integer():
             beam_width = int(beam_width)
-        try:
+        with shown_to_visitor():
             return studio.caption(uploaded_path(claim), model, beam_width).caption.to_dict()
-        except CaptionerError as error:
-            raise gr.Error(html.escape(str(error)), print_exception=False) from error
 
     gr.api(caption, api_name="caption", concurrency_id="models")

@@ -10,6 +10,7 @@ import gradio as gr
 from captioner import CaptionerError, load_photo
 from captioner.photo import MAX_BYTES
 from captioner.search import MAX_BEAM_WIDTH
+from demo.errors import shown_to_visitor
 from demo.examples import EXAMPLES
 from demo.panel import panel_value
 from demo.studio import Studio, data_url, uploaded_path
@@ -75,10 +76,8 @@ def build_compare_page(studio: Studio) -> None:
             return [gr.skip(), _status(error=str(error)), *(gr.skip() for _ in views)]
 
     def redo(path: Path, left: str, right: str, beam_width: int) -> list[dict[str, Any]]:
-        try:
+        with shown_to_visitor():
             return panels(path, left, right, beam_width)
-        except CaptionerError as error:
-            raise gr.Error(html.escape(str(error)), print_exception=False) from error
 
     # One queue for both, so that an answer for the old photo cannot arrive after one for the new.
     shared: dict[str, Any] = {

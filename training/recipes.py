@@ -2,7 +2,6 @@
 
 import dataclasses
 import difflib
-import json
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Annotated, Any, Literal
@@ -134,11 +133,11 @@ def make_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
 
 
 def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
-    """Nested settings under dotted names, with values as JSON would give them back."""
+    """Nested settings under dotted names."""
     flat = {}
     for key, value in settings.items():
         if isinstance(value, Mapping):
             flat.update({f"{key}.{name}": inner for name, inner in flatten(value).items()})
         else:
-            flat[key] = json.loads(json.dumps(value))
+            flat[key] = value
     return flat

@@ -1,0 +1,18 @@
+"""How the library's errors reach a visitor."""
+
+import contextlib
+import html
+from collections.abc import Iterator
+
+import gradio as gr
+
+from captioner import CaptionerError
+
+
+@contextlib.contextmanager
+def shown_to_visitor() -> Iterator[None]:
+    """Pass a `CaptionerError` on with its message. Gradio would hide it, and renders its own errors as HTML."""
+    try:
+        yield
+    except CaptionerError as error:
+        raise gr.Error(html.escape(str(error)), print_exception=False) from error
