@@ -26,6 +26,7 @@ from training.batches import caption_batch, epoch_batches
 from training.cache import FeatureCache
 from training.data import DataError, Example, read_split
 from training.evaluation import cached_examples, measure
+from training.free_running import free_running_predictions
 from training.losses import doubly_stochastic_loss, word_loss
 from training.recipes import Recipe
 from training.run import Progress, Run
@@ -130,7 +131,10 @@ class Trainer:
         torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(1)[0]))
         features = self.features.read([example.photo for example in examples]).flatten(1, 2).to(device)
         batch = caption_batch(examples, self.kept.vocabulary, recipe.search.max_length).to(device)
-        predictions = self.decoder(features, batch)
+        if recipe.teacher_forcing:
+            predictions = self.decoder(features, batch)
+        else:
+            predictions = free_running_predictions(self.decoder, features, batch)
         words = word_loss(predictions, recipe.label_smoothing)
         loss = words + recipe.doubly_stochastic * doubly_stochastic_loss(predictions, len(batch.tokens))
         if not math.isfinite(loss.item()):

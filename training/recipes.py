@@ -31,6 +31,7 @@ class Recipe:
     epochs: PositiveInt = 10
     seed: NonNegativeInt = 0
 
+    teacher_forcing: bool = True
     label_smoothing: Fraction = 0.0
     doubly_stochastic: NonNegativeFloat = 1.0
 
@@ -75,6 +76,19 @@ ENHANCED = Recipe(
     clip=5.0,
     patience=2,
 )
+FREE_RUNNING = Recipe(
+    name="free-running",
+    description="Deliberately weak: the report's own baseline, trained without teacher forcing",
+    encoder="timm/vgg19.tv_in1k",
+    published_encoder="timm/vgg19.tv_in1k",
+    stride=16,
+    decoder=SoftAttentionConfig(gate="vector", output="linear"),
+    search=SearchOptions(block_repeats=False),  # The guard would hide what this model is there to show.
+    teacher_forcing=False,
+    learning_rate=1e-4,
+    decay=0.1,
+    decay_every=5,
+)
 
 # The starters: a tenth of COCO and a CPU call for smaller decoders and faster schedules.
 _SMALL = SoftAttentionConfig(
@@ -102,6 +116,7 @@ _QUICK: dict[str, Any] = {
 RECIPES = {
     "baseline": BASELINE,
     "enhanced": ENHANCED,
+    "free-running": FREE_RUNNING,
     "baseline-starter": replace(BASELINE, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, **_QUICK),
     "enhanced-starter": replace(
         ENHANCED,
@@ -111,6 +126,7 @@ RECIPES = {
         doubly_stochastic=0.1,
         **_QUICK,
     ),
+    "free-running-starter": replace(FREE_RUNNING, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, **_QUICK),
 }
 
 

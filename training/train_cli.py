@@ -9,6 +9,8 @@ from captioner.commands import positive_int, run_command
 _RECIPES = {
     "baseline": "soft attention on VGG-19, with the 2015 paper's settings",
     "enhanced": "ResNet-101, with the report's settings",
+    "free-running": "the report's own baseline, without teacher forcing: deliberately weak",
+    "free-running-starter": "the shipped free-running model: baseline-starter without teacher forcing",
     "baseline-starter": "the shipped baseline: ResNet-18, sized for a CPU",
     "enhanced-starter": "the shipped enhanced model: ResNet-50, sized for a CPU",
 }
