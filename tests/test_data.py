@@ -52,5 +52,5 @@ def test_a_wrong_file_is_named(tmp_path, content, message):
 def test_a_missing_folder_or_split_is_named(tmp_path):
     with pytest.raises(DataError, match="does not exist"):
         read_split(tmp_path / "nowhere", "val")
-    with pytest.raises(DataError, match=r"no captions_val\.json"):
+    with pytest.raises(DataError, match="No captions were found"):
         read_split(tmp_path, "val")

@@ -1,0 +1,7 @@
+"""Captioned photos, from whatever layout they come in. docs/data.md lists the layouts."""
+
+from training.data.examples import Box, DataError, Example
+from training.data.sets import DataSet
+from training.data.sources import Source, mix, open_data, read_photos, read_split
+
+__all__ = ["Box", "DataError", "DataSet", "Example", "Source", "mix", "open_data", "read_photos", "read_split"]

@@ -1,0 +1,58 @@
+"""What the readers find in a file, and what training and scoring get from them."""
+
+import dataclasses
+from collections.abc import Callable
+from pathlib import Path
+
+from captioner.errors import CaptionerError
+
+
+class DataError(CaptionerError):
+    """A data set is missing or cannot be understood."""
+
+
+@dataclasses.dataclass(frozen=True)
+class Box:
+    """An object, in fractions of the photo's width and height."""
+
+    category: str
+    left: float
+    top: float
+    right: float
+    bottom: float
+
+    def holds(self, x: float, y: float) -> bool:
+        return self.left <= x <= self.right and self.top <= y <= self.bottom
+
+
+@dataclasses.dataclass(frozen=True)
+class Example:
+    id: int | str
+    photo: Path
+    captions: tuple[str, ...]
+    boxes: tuple[Box, ...] = ()
+
+
+@dataclasses.dataclass(frozen=True, slots=True)
+class Entry:
+    """One statement of a captions file. Several may name the same photo."""
+
+    name: str  # of the photo, as the file spells it
+    captions: tuple[str, ...]
+    place: str  # for messages, as in "“captions.csv”, line 7"
+    split: str | None = None
+    id: int | str | None = None
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Listing:
+    """A recognised source of captions. It is read only when one of its splits is wanted."""
+
+    path: Path
+    read: Callable[[], list[Entry]]
+    split: str | None = None  # where its name or folder gives all its entries one
+    photo_folders: tuple[Path, ...] = ()  # where to look for its photos first
+
+
+def at_line(file: Path, line: int) -> str:
+    return f"“{file}”, line {line}"

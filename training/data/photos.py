@@ -1,0 +1,90 @@
+"""From a name in a captions file to the photo on disk."""
+
+import functools
+import os
+import unicodedata
+from collections import defaultdict
+from collections.abc import Sequence
+from pathlib import Path, PurePosixPath
+
+from training.data.examples import DataError, Entry, Listing
+
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"),
+    *(".tif", ".tiff", ".gif", ".bmp", ".jp2", ".ppm"),
+)
+
+
+def is_photo(name: str) -> bool:
+    return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def fold(name: str) -> str:
+    """The same for names that Windows or macOS would take for the same."""
+    return unicodedata.normalize("NFC", name).casefold()
+
+
+def name_path(name: str) -> PurePosixPath:
+    return PurePosixPath(name.replace("\\", "/"))
+
+
+def list_files(root: Path) -> list[Path]:
+    """Every file under the folder, in order, through links, and without what operating systems hide there."""
+    files, visited = [], set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            inner.clear()
+            continue
+        visited.add(real)
+        inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "__MACOSX")
+        files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+    return files
+
+
+class PhotoFinder:
+    """Takes a name as it stands if it can. Else it looks through the folder, in any case and at any depth."""
+
+    def __init__(self, root: Path) -> None:
+        self.root = root
+
+    def find_all(self, listing: Listing, entries: Sequence[Entry]) -> dict[str, Path]:
+        """The photo of each name. For one that is missing, the path where it was expected."""
+        named = {entry.name: entry for entry in entries if entry.name}
+        folders = listing.photo_folders or (listing.path.parent,)
+        home = next((folder for folder in folders if any(os.path.isfile(folder / name) for name in named)), None)
+        found = {}
+        for name, entry in named.items():
+            expected = (home or folders[0]) / name
+            # Once some photos lie in one folder, a namesake in another, such as another split's, is no match.
+            found[name] = expected if os.path.isfile(expected) else self._search(entry, home or self.root) or expected
+        return found
+
+    def _search(self, entry: Entry, within: Path) -> Path | None:
+        parts = name_path(fold(entry.name)).parts
+        if not parts:
+            return None
+        matches = [photo for photo in self._by_name.get(parts[-1], ()) if photo.is_relative_to(within)]
+        if len(parts) > 1 and parts[-2] in self._folder_names:  # Else it is a folder on another computer.
+            matches = [photo for photo in matches if fold(photo.parent.name) == parts[-2]]
+        if len(matches) > 1:
+            matches = [photo for photo in matches if fold(photo.as_posix()).endswith("/".join(parts))] or matches
+        # Archives often unpack to the same photos twice, one folder inside the other.
+        if len(matches) > 1 and len({photo.stat().st_size for photo in matches}) > 1:
+            raise DataError(
+                f"{entry.place}: “{entry.name}” could be “{matches[0]}” or “{matches[-1]}”. "
+                "Give its folder and its ending."
+            )
+        return min(matches, key=lambda photo: len(photo.parts), default=None)
+
+    @functools.cached_property
+    def _by_name(self) -> dict[str, list[Path]]:
+        index = defaultdict(list)
+        for file in list_files(self.root):
+            if is_photo(file.name) and file.is_file():
+                index[fold(file.name)].append(file)
+                index[fold(file.stem)].append(file)
+        return index
+
+    @functools.cached_property
+    def _folder_names(self) -> set[str]:
+        return {fold(photo.parent.name) for photos in self._by_name.values() for photo in photos}

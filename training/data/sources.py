@@ -1,0 +1,60 @@
+"""From what a user gives as --data to captioned photos."""
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from training.data.examples import DataError, Example
+from training.data.photos import is_photo, list_files
+from training.data.recognise import recognise
+from training.data.remote import REMOTE
+from training.data.sets import DataSet
+from training.data.splits import sample
+from training.disk import default_cache_folder
+
+Source = str | os.PathLike[str]
+
+
+class _NoCaptions(DataError):
+    pass
+
+
+def open_data(source: Source, cache: Path | None = None) -> DataSet:
+    """A folder, a captions file, or the name of a data set that downloads into `cache`. A folder of that name wins."""
+    path = Path(source).expanduser()
+    if not path.exists():
+        if str(source) in REMOTE:
+            return REMOTE[str(source)](cache or default_cache_folder())
+        raise DataError(f"The data “{source}” does not exist. Give a folder, a captions file, {' or '.join(REMOTE)}.")
+    layout = recognise(path)
+    if not layout.listings:
+        raise _NoCaptions(
+            f"No captions were found in “{source}”. They can be COCO's or Karpathy's JSON, Flickr's token file, "
+            "a CSV, TSV or JSON Lines file with “file_name” and “caption”, or a .txt beside each photo."
+        )
+    return DataSet(layout, (path if path.is_dir() else layout.root).resolve().name)
+
+
+def read_split(folder: Source, split: str, limit: int | None = None) -> list[Example]:
+    """One split of one data set. `limit` takes a fixed random sample, and a smaller one is part of every larger."""
+    return open_data(folder).split(split, limit)
+
+
+def mix(data: Sequence[DataSet], split: str, limit: int | None, *, boxes: bool) -> list[Example]:
+    """That split of each data set, one after another. They share `limit` equally."""
+    examples = []
+    for index, one in enumerate(data):
+        share = None if limit is None else max((limit + index) // len(data), 1)
+        examples += one.split(split, share, boxes=boxes)
+    return examples
+
+
+def read_photos(source: Source, limit: int | None, cache: Path | None = None) -> list[Path]:
+    """A data set's training photos, which keeps its test photos unseen. Or all photos of a folder without captions."""
+    try:
+        return [example.photo for example in open_data(source, cache).split("train", limit, boxes=False)]
+    except _NoCaptions:
+        photos = [file for file in list_files(Path(source).expanduser()) if is_photo(file.name)]
+    if not photos:
+        raise DataError(f"There are no photos in “{source}”.")
+    return sample(photos, limit)

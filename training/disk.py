@@ -1,0 +1,33 @@
+"""Where caches go, and whether there is room."""
+
+import os
+import shutil
+from pathlib import Path
+
+from tqdm import tqdm
+
+from captioner.errors import CaptionerError
+
+
+def default_cache_folder() -> Path:
+    """CAPTIONER_CACHE, or a folder in the user's cache."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CAPTIONER_CACHE") or base / "captioner")
+
+
+def check_room(
+    folder: Path,
+    needed: int,
+    task: str,
+    advice: str = "Choose another place with --cache, or fewer photos with --limit.",
+) -> None:
+    """Refuse a task that would fill the disk. The folder need not exist yet."""
+    free = shutil.disk_usage(next(place for place in (folder, *folder.resolve().parents) if place.exists())).free
+    if needed > free:
+        wanted, left = (tqdm.format_sizeof(size, "B") for size in (needed, free))
+        raise CaptionerError(f"{task} needs {wanted} in “{folder}”, which has {left} free. {advice}")
+
+
+def check_unused(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise CaptionerError(f"“{folder}” already exists. Choose a new or empty folder.")
