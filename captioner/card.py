@@ -2,13 +2,15 @@
 
 from pathlib import Path
 
-from captioner.checkpoint import CARD, Checkpoint, write_atomically
-from captioner.labels import data_label, score_label, stand_in_label
+from captioner.checkpoint import CARD, Checkpoint
+from captioner.files import write_atomically
+from captioner.labels import adapter_label, data_label, score_label, stand_in_label
 
 
 def write_card(checkpoint: Checkpoint, folder: Path) -> None:
     config = checkpoint.config
     parameters = sum(parameter.numel() for parameter in checkpoint.decoder.parameters())
+    notes = " ".join(filter(None, [stand_in_label(checkpoint), adapter_label(checkpoint)]))
     text = f"""\
 ---
 pipeline_tag: image-to-text
@@ -22,7 +24,7 @@ tags: [image-captioning]
 
 | | |
 |---|---|
-| Encoder | `{config.encoder.name}`, frozen. {stand_in_label(checkpoint) or ""} |
+| Encoder | `{config.encoder.name}`, {"fine-tuned" if config.encoder.tuned else "frozen"}. {notes} |
 | Decoder | {checkpoint.decoder.architecture}, {parameters:,} parameters, {len(checkpoint.vocabulary.words):,} words |
 | Trained on | {data_label(checkpoint)}, with {config.data.captions:,} captions. {config.data.terms} |
 | Scores ×100 | {score_label(checkpoint)} |

@@ -2,27 +2,33 @@
 
 import dataclasses
 import json
-import os
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
+import numpy as np
 import pydantic
 import safetensors
 import safetensors.torch
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
+from captioner.adapter import Adapter, AdapterConfig
 from captioner.decoders import ARCHITECTURES, Decoder
-from captioner.encoders import EncoderConfig
+from captioner.encoders import EncoderConfig, tuned_digest
 from captioner.errors import ModelError
+from captioner.files import json_bytes, write_together
+from captioner.files import write_atomically as write_atomically
+from captioner.files import write_json as write_json
 from captioner.search import SearchOptions
+from captioner.seen import SeenCaptions
 from captioner.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
-SCORES, HISTORY, CARD = "scores.json", "history.json", "README.md"
-FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, CARD)
-_SCALE = ".scale"
+SCORES, HISTORY, SEEN, CARD = "scores.json", "history.json", "seen.u32", "README.md"
+FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, SEEN, CARD)
+_SCALE, _ADAPTER, _ENCODER = ".scale", "adapter.", "encoder."
 
 T = TypeVar("T")
 Bits = Literal[8, 16, 32]
@@ -46,6 +52,7 @@ class ModelConfig:
     data: TrainingData
     recipe: dict[str, Any]  # a record of every training setting; inference does not read it
     stands_in_for: str | None = None  # the published encoder, where the model was trained on another
+    started_from: str | None = None  # the model whose weights the training began with, and what that had learned from
 
 
 @dataclasses.dataclass(frozen=True)
@@ -56,6 +63,7 @@ class Scores:
     photos: int
     search: SearchOptions
     metrics: dict[str, float]
+    intervals: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)  # 95%, over the photos
 
 
 @dataclasses.dataclass
@@ -65,37 +73,29 @@ class Checkpoint:
     vocabulary: Vocabulary
     scores: dict[str, Scores] = dataclasses.field(default_factory=dict)  # by split
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # by epoch
-
-
-def write_atomically(path: Path, content: bytes) -> None:
-    """Replace the file in one step, so that a crash or a full disk leaves the old one whole."""
-    partial = path.with_name(f".{path.name}.partial")
-    try:
-        with partial.open("wb") as file:
-            file.write(content)
-            file.flush()
-            os.fsync(file.fileno())
-        partial.replace(path)
-    finally:
-        partial.unlink(missing_ok=True)
-
-
-def write_json(path: Path, value: Any) -> None:
-    text = json.dumps(value, indent=1, ensure_ascii=False, default=dataclasses.asdict)
-    write_atomically(path, f"{text}\n".encode())
+    adapter: Adapter | None = None
+    tuned_encoder: dict[str, Tensor] = dataclasses.field(default_factory=dict)  # those weights that were fine-tuned
+    seen: SeenCaptions | None = None
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) -> None:
     """Write the folder. With fewer `bits`, matrices take less space and load back slightly rounded."""
     folder.mkdir(parents=True, exist_ok=True)
-    decoder = checkpoint.decoder
-    tensors = {name: tensor.detach().cpu().contiguous() for name, tensor in decoder.state_dict().items()}
-    write_atomically(folder / WEIGHTS, safetensors.torch.save(_narrow(tensors, bits)))
-    write_json(folder / VOCABULARY, checkpoint.vocabulary.words)
-    write_json(folder / SCORES, checkpoint.scores)
-    write_json(folder / HISTORY, checkpoint.history)
+    decoder, adapter = checkpoint.decoder, checkpoint.adapter
+    tensors = _narrow(_stored(decoder.state_dict()), bits) | _stored(checkpoint.tuned_encoder, _ENCODER)
     head = {"format_version": FORMAT_VERSION, "architecture": decoder.architecture, "decoder": decoder.config}
-    write_json(folder / CONFIG, head | dataclasses.asdict(checkpoint.config))  # Last: it makes the folder a checkpoint.
+    if adapter is not None:
+        tensors |= _narrow(_stored(adapter.state_dict(), _ADAPTER), bits)
+        head["adapter"] = adapter.config
+    contents = {
+        WEIGHTS: safetensors.torch.save(tensors),
+        VOCABULARY: json_bytes(checkpoint.vocabulary.words),
+        SCORES: json_bytes(checkpoint.scores),
+        HISTORY: json_bytes(checkpoint.history),
+        **({} if checkpoint.seen is None else {SEEN: checkpoint.seen.hashes.astype("<u4").tobytes()}),
+        CONFIG: json_bytes(head | dataclasses.asdict(checkpoint.config)),  # Last: it makes the folder a checkpoint.
+    }
+    write_together({folder / name: content for name, content in contents.items()})
 
 
 def load_checkpoint(folder: Path, name: str | None = None) -> Checkpoint:
@@ -118,17 +118,30 @@ def _read(folder: Path) -> Checkpoint:
     if decoder_type is None:
         raise ModelError(f"its architecture “{architecture}” is unknown. A newer captioner may have it.")
 
+    adapter_config = _parse(AdapterConfig, raw.pop("adapter"), CONFIG) if "adapter" in raw else None
     config = _parse(ModelConfig, raw, CONFIG)
     vocabulary = Vocabulary(_parse(list[str], _read_json(folder, VOCABULARY), VOCABULARY))
     decoder_config: Any = _parse(decoder_type.config_type, decoder_settings, CONFIG)
     with torch.device("meta"):  # No memory is taken for sizes that the weights do not bear out.
         try:
             decoder = decoder_type(decoder_config, config.feature_size, len(vocabulary))
+            adapter = None if adapter_config is None else Adapter(adapter_config, config.feature_size)
         except (RuntimeError, ValueError, TypeError) as error:
             raise ModelError(f"{CONFIG} describes no possible decoder ({error}).") from error
-    decoder.load_state_dict(_read_weights(folder, decoder), assign=True)
 
-    checkpoint = Checkpoint(config, decoder.eval(), vocabulary)
+    stored = _read_tensors(folder)
+    _take_weights(stored, decoder)
+    if adapter is not None:
+        _take_weights(stored, adapter, _ADAPTER)
+    tuned = {name.removeprefix(_ENCODER): stored.pop(name) for name in list(stored) if name.startswith(_ENCODER)}
+    if tuned_digest(tuned) != config.encoder.tuned:
+        raise ModelError(f"the encoder's fine-tuned weights in {WEIGHTS} are not those that {CONFIG} names.")
+    if stored:
+        raise ModelError(f"{min(stored)} in {WEIGHTS} is no part of the decoder. It may need a newer captioner.")
+
+    checkpoint = Checkpoint(config, decoder.eval(), vocabulary, adapter=adapter, tuned_encoder=tuned)
+    if (folder / SEEN).exists():
+        checkpoint.seen = _read_seen(folder)
     if (folder / SCORES).exists():
         checkpoint.scores = _parse(dict[str, Scores], _read_json(folder, SCORES), SCORES)
     if (folder / HISTORY).exists():
@@ -162,16 +175,28 @@ def describe_invalid(error: pydantic.ValidationError) -> str:
     return f"at {place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
 
 
-def _read_weights(folder: Path, decoder: Decoder) -> dict[str, Tensor]:
+def _read_seen(folder: Path) -> SeenCaptions:
+    try:
+        return SeenCaptions(np.frombuffer((folder / SEEN).read_bytes(), "<u4"))
+    except (OSError, ValueError) as error:
+        raise ModelError(f"{SEEN} is cut off or damaged ({error}).") from error
+
+
+def _read_tensors(folder: Path) -> dict[str, Tensor]:
     try:
         # From bytes: a mapped file could not be replaced on Windows while the model lives.
-        stored = safetensors.torch.load((folder / WEIGHTS).read_bytes())
+        return safetensors.torch.load((folder / WEIGHTS).read_bytes())
     except FileNotFoundError as error:
         raise ModelError(f"it has no {WEIGHTS}.") from error
     except (OSError, safetensors.SafetensorError) as error:
         raise ModelError(f"{WEIGHTS} is cut off or damaged ({error}).") from error
+
+
+def _take_weights(stored: dict[str, Tensor], module: nn.Module, prefix: str = "") -> None:
+    """Move the module's tensors out of `stored` and into it."""
     weights = {}
-    for name, expected in decoder.state_dict().items():
+    for key, expected in module.state_dict().items():
+        name = prefix + key
         tensor = stored.pop(name, None)
         if tensor is None or tensor.shape != expected.shape:
             found = "missing" if tensor is None else list(tensor.shape)
@@ -183,12 +208,14 @@ def _read_weights(folder: Path, decoder: Decoder) -> dict[str, Tensor]:
             if scale is None or scale.shape != (len(tensor), 1):
                 raise ModelError(f"{name} in {WEIGHTS} is 8-bit but has no scale for each row.")
             tensor = tensor * scale
-        weights[name] = tensor.to(expected.dtype)
-        if not weights[name].isfinite().all():
+        weights[key] = tensor.to(expected.dtype)
+        if not weights[key].isfinite().all():
             raise ModelError(f"{name} in {WEIGHTS} holds values that are not finite.")
-    if stored:
-        raise ModelError(f"{min(stored)} in {WEIGHTS} is no part of the decoder. It may need a newer captioner.")
-    return weights
+    module.load_state_dict(weights, assign=True)
+
+
+def _stored(tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, Tensor]:
+    return {prefix + name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
 
 
 def _narrow(tensors: dict[str, Tensor], bits: Bits) -> dict[str, Tensor]:

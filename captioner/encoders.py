@@ -1,11 +1,13 @@
-"""Frozen image encoders: any timm backbone, turned into a grid of feature vectors."""
+"""Image encoders: any timm backbone, turned into a grid of feature vectors."""
 
+import contextlib
 import dataclasses
 import hashlib
 import json
+import math
 import threading
 import weakref
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 import numpy as np
@@ -33,6 +35,7 @@ class EncoderConfig:
     size: int = 224  # the whole photo is squashed to size × size
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    tuned: str | None = None  # the `tuned_digest` of fine-tuned weights, which the checkpoint carries
 
 
 class Encoder:
@@ -44,7 +47,6 @@ class Encoder:
         self.backbone = backbone.eval().requires_grad_(False)
         _fold_batch_norms(self.backbone)
         self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self._gives_nhwc = getattr(backbone, "output_fmt", None) == "NHWC"  # as in Swin
         self.shape = tuple(self([Image.new("RGB", (1, 1))]).shape[1:])  # rows, columns, D
 
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
@@ -57,8 +59,14 @@ class Encoder:
     @torch.no_grad()
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
         """Features of loaded photos. [B, rows, columns, D]"""
-        features = self.backbone(self.pixels(images).to(self.device))[-1]
-        return (features if self._gives_nhwc else features.permute(0, 2, 3, 1)).contiguous()
+        return run_backbone(self.backbone, self.pixels(images).to(self.device))
+
+
+def run_backbone(backbone: nn.Module, pixels: Tensor) -> Tensor:
+    """[B, 3, S, S] → [B, rows, columns, D]"""
+    features = backbone(pixels)[-1]
+    channels_last = getattr(backbone, "output_fmt", None) == "NHWC"  # as in Swin
+    return (features if channels_last else features.permute(0, 2, 3, 1)).contiguous()
 
 
 _loaded: weakref.WeakValueDictionary[tuple[EncoderConfig, str], Encoder] = weakref.WeakValueDictionary()
@@ -85,21 +93,58 @@ def describe_encoder(name: str, stride: int) -> EncoderConfig:
     )
 
 
-def load_encoder(config: EncoderConfig, device: torch.device | str = "cpu") -> Encoder:
+def load_encoder(
+    config: EncoderConfig, device: torch.device | str = "cpu", tuned: Mapping[str, Tensor] | None = None
+) -> Encoder:
     """Build the encoder with its trained weights. Models with the same encoder share one copy."""
     with _loading:
         encoder = _loaded.get((config, str(device)))
         if encoder is None:
-            folder = _folder(config)
-            architecture = _read_config(folder, config.name)["architecture"]
-            if not hub.parse_repo_id(config.name) and config.revision not in (None, _revision(config, folder)):
-                raise ModelError(f"The weights in “{config.name}” have changed since the model was trained on them.")
-            try:
-                encoder = Encoder(config, build_backbone(architecture, config.stride, folder / _WEIGHTS).to(device))
-            except Exception as error:
-                raise ModelError(f"Cannot build the encoder “{config.name}”: {error}") from error
-            _loaded[config, str(device)] = encoder
+            backbone = load_backbone(config, tuned or {})
+            with _building(config):
+                encoder = _loaded[config, str(device)] = Encoder(config, backbone.to(device))
         return encoder
+
+
+def load_backbone(config: EncoderConfig, tuned: Mapping[str, Tensor]) -> nn.Module:
+    """A fresh copy of the network as timm lays it out, with the fine-tuned weights over the published ones."""
+    folder = _folder(config)
+    architecture = _read_config(folder, config.name)["architecture"]
+    if not hub.parse_repo_id(config.name) and config.revision not in (None, _revision(config, folder)):
+        raise ModelError(f"The weights in “{config.name}” have changed since the model was trained on them.")
+    with _building(config):
+        if tuned_digest(tuned) != config.tuned:
+            raise ModelError("it needs the fine-tuned weights from its checkpoint.")
+        backbone = build_backbone(architecture, config.stride, folder / _WEIGHTS)
+        if unknown := backbone.load_state_dict(tuned, strict=False).unexpected_keys:
+            raise ModelError(f"it has no place for the fine-tuned {unknown[0]}.")
+        return backbone
+
+
+def tuned_digest(tensors: Mapping[str, Tensor]) -> str | None:
+    digest = hashlib.sha256()
+    for name in sorted(tensors):
+        digest.update(name.encode() + tensors[name].detach().float().cpu().numpy().tobytes())
+    return digest.hexdigest() if tensors else None
+
+
+def nearest_stride(config: EncoderConfig) -> int:
+    """Of the strides that the network offers, the one nearest to the configuration's."""
+    with torch.device("meta"), _building(config):
+        plain = timm.create_model(_read_config(_folder(config), config.name)["architecture"])
+        return min(_strides(plain), key=lambda stride: abs(math.log(stride / config.stride)))
+
+
+@contextlib.contextmanager
+def _building(config: EncoderConfig) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:
+        raise ModelError(f"Cannot build the encoder “{config.name}”: {error}") from error
+
+
+def _strides(network: nn.Module) -> list[int]:
+    return [level["reduction"] for level in network.feature_info]  # type: ignore[union-attr]
 
 
 def build_backbone(architecture: str, stride: int, weights: Path | None = None) -> nn.Module:
@@ -114,7 +159,7 @@ def build_backbone(architecture: str, stride: int, weights: Path | None = None) 
     if isinstance(plain, timm.models.ResNet):
         options.update(output_stride=stride, out_indices=[-1])
     else:
-        strides = [level["reduction"] for level in plain.feature_info]  # type: ignore[union-attr]
+        strides = _strides(plain)
         if stride not in strides:
             raise ModelError(f"{architecture} has no layer of stride {stride}, only {sorted(set(strides))}.")
         options.update(out_indices=[max(level for level, found in enumerate(strides) if found == stride)])

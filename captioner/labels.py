@@ -16,7 +16,24 @@ def encoder_title(name: str) -> str:
 
 def data_label(checkpoint: Checkpoint) -> str:
     data = checkpoint.config.data
-    return f"{data.photos:,} photos of {data.name}"
+    start = checkpoint.config.started_from
+    return f"{data.photos:,} photos of {data.name}" + (f", starting from {start}" if start else "")
+
+
+def encoder_label(checkpoint: Checkpoint) -> str:
+    encoder = checkpoint.config.encoder
+    marks = [mark for mark, holds in (("adapted", checkpoint.adapter), ("fine-tuned", encoder.tuned)) if holds]
+    return encoder_title(encoder.name) + (f" ({', '.join(marks)})" if marks else "")
+
+
+def adapter_label(checkpoint: Checkpoint) -> str | None:
+    if checkpoint.adapter is None:
+        return None
+    config = checkpoint.adapter.config
+    return (
+        f"Adapted: the decoder learned on {encoder_title(config.source)}, and a linear map fitted on "
+        f"{config.photos:,} photos translates this encoder's features for it."
+    )
 
 
 def score_label(checkpoint: Checkpoint) -> str:

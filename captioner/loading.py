@@ -1,6 +1,8 @@
 """From a model's name, folder or Hub repo id to a `Model`."""
 
+import contextlib
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 import torch
@@ -23,11 +25,24 @@ def load(model: str | os.PathLike[str] = "enhanced", *, device: str | torch.devi
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise OptionError(f"The device “{device}” is not available: {str(error).splitlines()[0]}") from error
+    with _configured(model) as source:
+        checkpoint = _find(source)
+        return Model(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
+
+
+def load_checkpoint_of(model: str | os.PathLike[str]) -> Checkpoint:
+    """What `load` would find, without building its encoder."""
+    with _configured(model) as source:
+        return _find(source)
+
+
+@contextlib.contextmanager
+def _configured(model: str | os.PathLike[str]) -> Iterator[str | os.PathLike[str]]:
+    """The model, or what its variable points to. An error in the block then names the variable."""
     variable = VARIABLES.get(model, "") if isinstance(model, str) else ""
     configured = os.environ.get(variable, "").strip()
     try:
-        checkpoint = _find(configured or model)
-        return Model(checkpoint, load_encoder(checkpoint.config.encoder, device))
+        yield configured or model
     except ModelError as error:
         if configured:
             raise ModelError(f"{variable} is set to “{configured}”, which failed to load. {error}") from error

@@ -5,7 +5,7 @@ import itertools
 from collections.abc import Iterable
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 from captioner.caption import Caption
 from captioner.checkpoint import Checkpoint
@@ -30,14 +30,16 @@ class Model:
     """Get one from `captioner.load`. It keeps no state between calls, so threads can share it."""
 
     def __init__(self, checkpoint: Checkpoint, encoder: Encoder) -> None:
-        if encoder.shape[-1] != checkpoint.config.feature_size:
+        width = checkpoint.config.feature_size if checkpoint.adapter is None else checkpoint.adapter.config.input_size
+        if encoder.shape[-1] != width:
             raise ModelError(
-                f"The decoder takes features of width {checkpoint.config.feature_size}, "
+                f"The decoder takes features of width {width}, "
                 f"but its encoder “{encoder.config.name}” gives {encoder.shape[-1]}."
             )
         self.checkpoint = checkpoint
         self.encoder = encoder
         self.decoder = checkpoint.decoder.to(encoder.device).eval()
+        self.adapter = nn.Identity() if checkpoint.adapter is None else checkpoint.adapter.to(encoder.device)
         self.vocabulary = checkpoint.vocabulary
 
     def __repr__(self) -> str:
@@ -85,7 +87,7 @@ class Model:
         )
         grids, captions = (self.encode(photo).grid for photo in photos), []
         while batch := list(itertools.islice(grids, _PHOTOS_PER_SEARCH)):
-            features = torch.stack(batch).to(self.encoder.device)
+            features = self.adapter(torch.stack(batch).to(self.encoder.device))
             for found in beam_search(self.decoder, features.flatten(1, 2), options):
                 words = self.vocabulary.decode(token for token in found.tokens if token != END)
                 captions.append(Caption.from_hypothesis(found, words, features.shape[1:3]))
@@ -96,7 +98,7 @@ class Model:
         words = tokenize(sentence) if isinstance(sentence, str) else []
         if not 0 < len(words) < MAX_LENGTH:
             raise OptionError(f"The sentence must be text of 1 to {MAX_LENGTH - 1} words; it has {len(words)}.")
-        grid = self.encode(photo).grid.to(self.encoder.device)
+        grid = self.adapter(self.encode(photo).grid[None].to(self.encoder.device))[0]
         found = follow_tokens(self.decoder, grid.flatten(0, 1), [*self.vocabulary.encode(words), END])
         return Caption.from_hypothesis(found, words, grid.shape[:2])
 

@@ -62,7 +62,7 @@ def build_compare_page(studio: Studio) -> None:
         for (side, name), value in zip(_SIDES.items(), first_panels, strict=True):
             with gr.Column(elem_id=f"{side}-panel", elem_classes="panel-card", min_width=320):
                 label = f"{side.capitalize()} model"
-                choices.append(widget("choice", name, choices=list(studio.models), spoken_name=label))
+                choices.append(widget("choice", name, choices=studio.names, spoken_name=label))
                 views.append(widget("player", value, uses=("overlay",)))
     gr.HTML(f'<p class="guide">{_GUIDE}</p>{_credits()}', apply_default_css=False, js_on_load=None)
 

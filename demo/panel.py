@@ -4,17 +4,17 @@ import uuid
 from typing import Any
 
 from captioner import Model
-from captioner.labels import data_label, encoder_title, score_label, stand_in_label
-from captioner.starters import starter_names
+from captioner.labels import adapter_label, data_label, encoder_label, score_label, stand_in_label
 from demo.studio import Timed
 
 
 def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[str, Any]:
     checkpoint, attention = model.checkpoint, result.caption.attention
-    encoder = encoder_title(checkpoint.config.encoder.name)
+    encoder = encoder_label(checkpoint)
     if attention is not None:
         encoder += f", {attention.shape[1]}×{attention.shape[2]} grid"
-    recipe = checkpoint.config.name
+    stand_in = stand_in_label(checkpoint)
+    in_pair = stand_in and checkpoint.config.name in ("baseline", "enhanced")
     encoding = f"encoder {1000 * result.encoder_seconds:.0f} ms{' (reused)' if result.reused else ''}"
     return result.caption.to_dict() | {
         "id": uuid.uuid4().hex,  # Gradio does not announce a value that equals the last.
@@ -28,6 +28,6 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
             ["Score", score_label(checkpoint)],
             ["Time", f"{encoding}, search {1000 * result.search_seconds:.0f} ms"],
         ],
-        "stand_in": stand_in_label(checkpoint),
-        "real_command": f"captioner-train {recipe} --data COCO --out DIR" if recipe in starter_names() else None,
+        "note": " ".join(filter(None, [adapter_label(checkpoint), stand_in])),
+        "real_command": "make real-pair" if in_pair else None,
     }

@@ -14,6 +14,7 @@ from PIL import Image
 import captioner
 from captioner import Caption, Features, Model, OptionError, PhotoError, load_photo
 from captioner.encoders import EncoderConfig
+from captioner.starters import starter_names
 
 _RECENT_PHOTOS = 48
 _PREVIEW_SIDE = 960
@@ -52,7 +53,9 @@ class Studio:
     """Captions photos by path, and keeps the features of the latest so that new settings need no encoder."""
 
     def __init__(self, models: dict[str, Model]) -> None:
+        """The starters that are not among `models` are offered too, and load when they are first picked."""
         self.models = models
+        self.names = list(dict.fromkeys([*models, *starter_names()]))
         # Gradio names an upload's folder after its content, so a path always means the same photo.
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(self._open)
         self._image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
@@ -61,8 +64,10 @@ class Studio:
         return self._photo(path).preview
 
     def caption(self, path: Path, name: str, beam_width: int | None) -> Timed:
-        if not isinstance(name, str) or name not in self.models:
-            raise OptionError(f"This app has no model “{name}”. Choose from {', '.join(self.models)}.")
+        if not isinstance(name, str) or name not in self.names:
+            raise OptionError(f"This app has no model “{name}”. Choose from {', '.join(self.names)}.")
+        if name not in self.models:
+            self.models[name] = captioner.load(name)
         model, photo = self.models[name], self._photo(path)
         model.search_options(beam_width=beam_width)  # Refuse a bad width before the encoder runs.
         reused = model.encoder.config in photo.features

@@ -3,6 +3,7 @@
 import io
 import json
 import random
+import types
 
 import numpy as np
 import safetensors.torch
@@ -14,9 +15,10 @@ from torchvision.transforms.functional import normalize, to_tensor
 from captioner.decoders.soft_attention import SoftAttentionConfig, SoftAttentionDecoder
 from captioner.encoders import EncoderConfig
 from demo.examples import EXAMPLES
-from training import train_cli
+from training import train_cli, trainer
 
 CAT = EXAMPLES["cat"].path
+FEW = ("--limit", "24")
 COLOURS = ("red", "green", "blue")
 SHAPES = ("square", "ring")
 TINY_SETTINGS = {
@@ -87,7 +89,7 @@ def shapes_data(folder, **sizes):
     return folder
 
 
-def encoder_folder(folder, architecture="test_resnet"):
+def encoder_folder(folder, architecture="test_resnet", photos=18):
     """A timm network with random weights, laid out as on the Hub."""
     torch.manual_seed(0)
     network = timm.create_model(architecture)
@@ -95,9 +97,11 @@ def encoder_folder(folder, architecture="test_resnet"):
         if isinstance(module, torch.nn.BatchNorm2d):  # timm starts some at zero, which would hide whole branches
             module.weight.data.uniform_(0.5, 1.5)
             module.momentum = 1
-    photos = [shape_photo(colour, shape, at, at) for colour in COLOURS for shape in SHAPES for at in (10, 70, 120)]
-    pixels = torch.stack([normalize(to_tensor(photo), EncoderConfig.mean, EncoderConfig.std) for photo in photos])
-    network.train()(pixels)  # This sets the batch norms' statistics, without which all features are alike.
+    images = [shape_photo(colour, shape, at, at) for colour in COLOURS for shape in SHAPES for at in (10, 70, 120)]
+    pixels = torch.stack([normalize(to_tensor(image), EncoderConfig.mean, EncoderConfig.std) for image in images])
+    if photos:
+        with torch.no_grad():  # This sets the batch norms' statistics, without which all features are alike.
+            network.train()(pixels[:photos])
     folder.mkdir(exist_ok=True)
     safetensors.torch.save_file(network.state_dict(), folder / "model.safetensors")
     (folder / "config.json").write_text(json.dumps({"architecture": architecture}))
@@ -114,6 +118,46 @@ def decoder(words=5, feature_size=6, seed=0, **changes):
     return made
 
 
-def train(data, out, encoder, *more, recipe="enhanced-starter"):
+def train_arguments(data, out, encoder, *more, recipe="enhanced-starter"):
     settings = [part for name, value in TINY_SETTINGS.items() for part in ("--set", f"{name}={value}")]
-    return train_cli.main([recipe, "--data", str(data), "--out", str(out), "--encoder", str(encoder), *settings, *more])
+    return [recipe, "--data", str(data), "--out", str(out), "--encoder", str(encoder), *settings, *map(str, more)]
+
+
+def train(*arguments, **options):
+    return train_cli.main(train_arguments(*arguments, **options))
+
+
+def script_scores(monkeypatch, ciders):
+    """Make the epochs' CIDEr these, or raise those that are errors. Return a list that gets each epoch's weights."""
+    ciders, seen, original = iter(ciders), [], trainer.caption_examples
+
+    def caption_examples(model, *rest):
+        seen.append({name: tensor.clone() for name, tensor in model.decoder.state_dict().items()})
+        return original(model, *rest)
+
+    def tally(*arguments):
+        if isinstance(cider := next(ciders), BaseException):
+            raise cider
+        return types.SimpleNamespace(scores=lambda: {"bleu_4": 0, "cider": cider})
+
+    monkeypatch.setattr(trainer, "caption_examples", caption_examples)
+    monkeypatch.setattr(trainer, "Tally", types.SimpleNamespace(of=tally))
+    return seen
+
+
+def weights(folder, file="model.safetensors"):
+    return safetensors.torch.load((folder / file).read_bytes())
+
+
+def history(folder):
+    return json.loads((folder / "history.json").read_text())
+
+
+def contents(folder):
+    return {file.name: file.read_bytes() for file in folder.iterdir() if file.is_file()}
+
+
+def shapes_named_right(model, shapes):
+    """Of the 36 test photos."""
+    results = model.caption_many(shapes / f"images/test-{number}.png" for number in range(36))
+    return sum(result.words[:3] == ["a", COLOURS[at % 3], SHAPES[at // 3 % 2]] for at, result in enumerate(results))

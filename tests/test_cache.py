@@ -1,7 +1,11 @@
+import dataclasses
+import shutil
+import types
+
 import pytest
 import torch
 
-from captioner import load_photo
+from captioner import CaptionerError, load_photo
 from captioner.encoders import Encoder, describe_encoder, load_encoder
 from tests.made_up import COLOURS, shape_photo
 from training.cache import FeatureCache
@@ -59,3 +63,25 @@ def test_unreadable_photos_are_returned_with_the_reason(encoder, photos, tmp_pat
     failed = FeatureCache(encoder, tmp_path / "cache").fill(photos)
     assert list(failed) == photos[:2]
     assert "is empty" in failed[photos[0]] and "does not exist" in failed[photos[1]]
+
+
+@pytest.mark.parametrize("change", [{"size": 192}, {"mean": (0.1, 0.2, 0.3)}, {"stride": 16}, {"revision": None}])
+def test_another_encoder_or_preprocessing_shares_no_rows(encoder, change):
+    other = load_encoder(dataclasses.replace(encoder.config, **change))
+    assert FeatureCache(other).folder != FeatureCache(encoder).folder
+
+
+def test_two_open_caches_keep_each_others_rows(encoder, photos, tmp_path):
+    first, second = FeatureCache(encoder, tmp_path), FeatureCache(encoder, tmp_path)
+    for cache, some in ((first, photos[:1]), (second, photos[1:]), (first, photos), (second, photos)):
+        cache.fill(some)
+    assert len((first.folder / "photos.txt").read_text().split()) == 3
+    torch.testing.assert_close(first.read(photos), second.read(photos), rtol=0, atol=0)
+
+
+def test_the_room_is_checked_before_any_photo_is_encoded(encoder, photos, tmp_path, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=10))
+    cache = FeatureCache(encoder, tmp_path)
+    with pytest.raises(CaptionerError, match=r"3 photos needs .* 10\.0B free"):
+        cache.fill(photos)
+    assert (cache.folder / "features.f16").stat().st_size == 0

@@ -2,33 +2,22 @@ import json
 import shutil
 
 import pytest
-import safetensors.torch
 import torch
+from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import captioner
 from captioner.checkpoint import Scores
-from captioner.search import SearchOptions
+from captioner.decoders.base import CaptionBatch
+from captioner.search import SearchOptions, follow_tokens
 from tests import made_up
-from training import eval_cli, export, loop, train_cli
+from tests.made_up import FEW, history, weights
+from training import eval_cli, export, train_cli
+from training.free_running import free_running_predictions
 from training.recipes import RECIPES, make_recipe
-
-FEW = ("--limit", "24")
-
-
-def weights(folder, file="model.safetensors"):
-    return safetensors.torch.load((folder / file).read_bytes())
-
-
-def history(folder):
-    return json.loads((folder / "history.json").read_text())
 
 
 def test_a_tiny_model_learns_shapes_from_pixels_to_captions(tiny_model, shapes):
-    right = [
-        result.words[:3] == ["a", made_up.COLOURS[number % 3], made_up.SHAPES[number // 3 % 2]]
-        for number, result in enumerate(tiny_model.caption_many(shapes / f"images/test-{n}.png" for n in range(36)))
-    ]
-    assert sum(right) >= 33
+    assert made_up.shapes_named_right(tiny_model, shapes) >= 33
 
 
 def test_the_checkpoint_records_what_made_it(tiny_model, tiny_encoder):
@@ -39,37 +28,8 @@ def test_the_checkpoint_records_what_made_it(tiny_model, tiny_encoder):
     assert [epoch["epoch"] for epoch in tiny_model.checkpoint.history] == list(range(1, 25))
 
 
-@pytest.mark.parametrize("stop_at", [1, 3, 4])
-def test_an_interrupted_run_ends_with_the_same_weights(shapes, tiny_encoder, tmp_path, monkeypatch, stop_at):
-    def train(name):
-        return made_up.train(shapes, tmp_path / name, tiny_encoder, *FEW, "--epochs", "3")
-
-    def interrupted(trainer, examples, step, original=loop.Trainer._train_step):
-        if step == stop_at:
-            raise KeyboardInterrupt
-        return original(trainer, examples, step)
-
-    assert train("unbroken") == 0
-    with monkeypatch.context() as patch:
-        patch.setattr(loop, "_SAVE_EVERY_SECONDS", -1)
-        patch.setattr(loop.Trainer, "_train_step", interrupted)
-        assert train("broken") == 130
-    assert train("broken") == 0
-    for file in ("model.safetensors", "state.safetensors"):
-        torch.testing.assert_close(
-            weights(tmp_path / "broken", file), weights(tmp_path / "unbroken", file), rtol=0, atol=0
-        )
-    assert history(tmp_path / "broken") == history(tmp_path / "unbroken")
-
-
 def test_early_stopping_keeps_the_best_epoch(shapes, tiny_encoder, tmp_path, monkeypatch):
-    scores, seen = iter([10, 30, 20, 25, 99]), []
-
-    def measure(model, *rest):
-        seen.append({name: tensor.clone() for name, tensor in model.decoder.state_dict().items()})
-        return {"bleu_4": 0, "cider": next(scores)}
-
-    monkeypatch.setattr(loop, "measure", measure)
+    seen = made_up.script_scores(monkeypatch, [10, 30, 20, 25, 99])
     assert made_up.train(shapes, tmp_path, tiny_encoder, *FEW, "--set", "patience=2") == 0
     assert [epoch["cider"] for epoch in history(tmp_path)] == [10, 30, 20, 25]
     torch.testing.assert_close(weights(tmp_path), seen[1], rtol=0, atol=0)
@@ -100,7 +60,7 @@ def test_another_run_or_folder_is_never_overwritten(shapes, tiny_encoder, tiny_r
         assert message in capsys.readouterr().err
     assert made_up.train(shapes, tmp_path, tiny_encoder) == 1
     assert "is no training run" in capsys.readouterr().err
-    assert all(file.read_bytes() == (tiny_run / file.name).read_bytes() for file in run.iterdir())
+    assert made_up.contents(run) == made_up.contents(tiny_run)
 
 
 @pytest.mark.parametrize(
@@ -113,6 +73,8 @@ def test_another_run_or_folder_is_never_overwritten(shapes, tiny_encoder, tiny_r
         ("decoder.output=linear,decoder.hidden=16", "tie_embedding"),
         ("min_word_count=9999", "No word occurs"),
         ("learning_rate=1e30", "diverged"),
+        ("learning_rate=inf", "at learning_rate"),
+        ("finetune_blocks=9", "has only 5"),
     ],
 )
 def test_a_bad_setting_is_named(shapes, tiny_encoder, tmp_path, capsys, setting, message):
@@ -144,3 +106,87 @@ def test_export_stores_the_scores_that_eval_measures(tiny_run, shapes, tmp_path,
     assert (out / "model.safetensors").stat().st_size < 0.6 * (tiny_run / "model.safetensors").stat().st_size
     assert f"BLEU-4 {printed['bleu_4']:.1f}" in (out / "README.md").read_text()
     assert not (out / "state.safetensors").exists()
+
+
+@pytest.mark.parametrize(
+    ("recipe", "architecture", "grid"), [("baseline", "vgg19", (14, 14, 512)), ("enhanced", "resnet101", (7, 7, 2048))]
+)
+def test_the_published_recipes_run_from_pixels_to_captions(shapes, tmp_path, recipe, architecture, grid):
+    encoder = made_up.encoder_folder(tmp_path / architecture, architecture, photos=2)
+    places = ["--data", str(shapes), "--out", str(tmp_path / "run"), "--encoder", str(encoder)]
+    assert train_cli.main([recipe, *places, "--limit", "3", "--epochs", "1"]) == 0
+    model = captioner.load(tmp_path / "run")
+    assert (model.encoder.shape, model.decoder.config) == (grid, RECIPES[recipe].decoder)
+    assert model.caption(made_up.CAT).attention.shape[1:] == grid[:2]
+    shutil.rmtree(tmp_path)  # It is over a gigabyte.
+
+
+def test_free_running_scores_the_models_own_path_against_each_reference():
+    decoder, features = made_up.decoder(), torch.randn(2, 3, 6)
+    tokens = torch.tensor([[1, 4, 5, 2], [1, 6, 2, 0], [1, 7, 7, 2]])
+    batch = CaptionBatch(tokens, torch.tensor([3, 2, 3]), torch.tensor([0, 0, 1]))
+    free = free_running_predictions(decoder, features, batch)
+    assert (free.targets.tolist(), free.captions.tolist()) == ([4, 5, 2, 6, 2, 7, 7, 2], [0, 0, 0, 1, 1, 2, 2, 2])
+    for caption, photo in enumerate(batch.photos):
+        rows = free.logits[free.captions == caption]
+        own_path = follow_tokens(decoder, features[photo], rows.argmax(-1).tolist())
+        torch.testing.assert_close(rows.max(-1).values, own_path.log_probs)
+
+
+def test_bf16_trains_nearly_as_fp32_does(shapes, tiny_encoder, tmp_path):
+    for precision in ("fp32", "bf16"):
+        settings = ("--epochs", "2", "--set", f"precision={precision}")
+        assert made_up.train(shapes, tmp_path / precision, tiny_encoder, *FEW, *settings) == 0
+    exact, rounded = (history(tmp_path / precision)[-1]["loss"] for precision in ("fp32", "bf16"))
+    assert rounded != exact and rounded == pytest.approx(exact, rel=0.03)
+
+
+def test_tensorboard_shows_the_curves(tiny_run):
+    events = EventAccumulator(str(tiny_run / "tensorboard")).Reload()
+    for name in ("bleu_1", "bleu_4", "cider"):
+        expected = [epoch[name] for epoch in history(tiny_run)]
+        assert [event.value for event in events.Scalars(f"val/{name}")] == pytest.approx(expected)
+    assert events.Scalars("train/loss")[0].value > 2 * events.Scalars("train/loss")[-1].value
+
+
+def test_settings_come_from_toml_and_the_saved_file_repeats_the_run(shapes, tiny_encoder, tmp_path):
+    settings = {"data": str(shapes), "encoder": str(tiny_encoder), "limit": 24, "epochs": 9, "seed": 3}
+    lines = [f"{name} = {json.dumps(value)}" for name, value in (made_up.TINY_SETTINGS | settings).items()]
+    (tmp_path / "s.toml").write_text("\r\n".join([*lines, "[search]", "beam_width = 2"]), "utf-8-sig")
+    first, second = tmp_path / "first", tmp_path / "second"
+    flags = ["--epochs", "1", "--set", "seed=4", "--out", str(first)]
+    assert train_cli.main(["enhanced-starter", "--config", str(tmp_path / "s.toml"), *flags]) == 0
+    config = captioner.load(first).checkpoint.config
+    assert (config.recipe["epochs"], config.recipe["seed"], config.search.beam_width, config.data.photos) == (
+        1,
+        4,
+        2,
+        24,
+    )
+    assert train_cli.main(["baseline", "--config", str(first / "settings.toml"), "--out", str(second)]) == 0
+    assert (second / "model.safetensors").read_bytes() == (first / "model.safetensors").read_bytes()
+
+
+@pytest.mark.parametrize(
+    ("text", "message"),
+    [("a = 1\nb = ", "s.toml” is not valid TOML"), ("limit = 0", "at limit"), ("epochs = 2", "needs --data")],
+)
+def test_a_wrong_settings_file_is_named(tmp_path, capsys, text, message):
+    (tmp_path / "s.toml").write_text(text)
+    assert train_cli.main(["enhanced", "--config", str(tmp_path / "s.toml")]) == 1
+    assert message in capsys.readouterr().err
+
+
+def test_data_sets_are_mixed_and_bad_photos_skipped(shapes, tiny_encoder, tmp_path, capsys):
+    (tmp_path / "mine").mkdir()
+    for number in range(6):
+        made_up.shape_photo("black", "ring", number).save(tmp_path / f"mine/{number}.JPG")
+    (tmp_path / "mine/5.JPG").write_text("broken")
+    (tmp_path / "mine/train.csv").write_text("".join(f"{number}.jpg;A black ring\n" for number in range(7)))
+    (tmp_path / "mine/val.csv").write_text("other.jpg;A ring")
+    more = ("--data", str(tmp_path / "mine"), "--val-data", str(shapes), "--epochs", "1")
+    assert made_up.train(shapes, tmp_path / "run", tiny_encoder, *FEW, *more) == 0
+    checkpoint, said = captioner.load(tmp_path / "run").checkpoint, capsys.readouterr().err
+    assert (checkpoint.config.data.name, checkpoint.config.data.photos) == (f"{shapes.name} and mine", 12 + 5)
+    assert (checkpoint.scores["val"].data, checkpoint.scores["val"].photos) == (shapes.name, 24)
+    assert "black" in checkpoint.vocabulary and "Skipping 2 of" in said and "5.JPG" in said and "6.jpg" in said

@@ -1,64 +1,79 @@
 """The `captioner-eval` command."""
 
 import argparse
-import dataclasses
 import json
 from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.commands import positive_int, run_command
-
-_TITLES = {
-    **{f"bleu_{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)},
-    "rouge_l": "ROUGE-L",
-    "cider": "CIDEr-D",
-    "repeats": "Captions that repeat a phrase",
-    "attention_in_box": "Attention peak in the named object's box",
-    "mean_map_in_box": "  against the caption's mean map",
-    "centre_in_box": "  against the photo's centre",
-}
+from captioner.errors import CaptionerError, OptionError
+from training.train_cli import CACHE_HELP, DATA_HELP
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = argparse.ArgumentParser(prog="captioner-eval", description="Score a model's freely decoded captions.")
-    parser.add_argument("model", help="a name such as enhanced, a checkpoint folder, or owner/repo[@revision]")
-    parser.add_argument("--data", type=Path, required=True, help="a folder in the COCO format")
-    parser.add_argument("--split", default="test", help="default: test")
+    parser = argparse.ArgumentParser(
+        prog="captioner-eval", description="Score a model's freely decoded captions, or anyone's from a file."
+    )
+    source = parser.add_mutually_exclusive_group(required=True)
+    source.add_argument("model", nargs="?", help="a name such as enhanced, a folder, or owner/repo[@revision]")
+    source.add_argument("--results", type=Path, metavar="FILE", help="captions in the COCO results format")
+    parser.add_argument("--data", required=True, help=DATA_HELP)
+    parser.add_argument("--split", help="train, val, test or all (default: test, or the one that --results is for)")
+    parser.add_argument("--against", metavar="OTHER", help="a second model or results file, for a paired test")
     parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
     parser.add_argument("--length-penalty", type=float, metavar="X", help="default: the checkpoint's")
     parser.add_argument(
         "--allow-repeats", action="store_true", help="turn the guard against repeats off, to compare with papers"
     )
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="score at most so many")
-    parser.add_argument("--cache", type=Path, metavar="DIR", help="for features (default: ~/.cache/captioner)")
+    parser.add_argument("--meteor", action="store_true", help="add METEOR 1.5, which needs the java-scores extra")
+    parser.add_argument("--spice", action="store_true", help="add SPICE, which needs it too")
+    parser.add_argument(
+        "--save-results", type=Path, metavar="FILE", help="write the captions in the COCO results format"
+    )
+    parser.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
     return run_command(lambda: _evaluate(options))
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    from accelerate import PartialState
+    from training.data import open_data
+    from training.processes import start_accelerator
+    from training.report import Entrant, build_report, report_text, shared_examples, split_of_results
+    from training.results import read_results, write_results
 
-    import captioner
-    from training.data import read_split
-    from training.evaluation import evaluate
-
-    examples = read_split(options.data, options.split, options.limit)
-    model = captioner.load(options.model, device=PartialState().device)
-    search = model.search_options(
-        beam_width=options.beam_width,
-        length_penalty=options.length_penalty,
-        block_repeats=False if options.allow_repeats else None,
-    )
-    scores = evaluate(model, examples, options.data.resolve().name, search, options.cache)
-    if options.json:
-        about = {"model": options.model, "split": options.split, "photos": scores.photos, "scale": 100}
-        print(json.dumps(about | dataclasses.asdict(search) | scores.metrics))
+    if options.save_results and options.save_results.exists():
+        try:
+            read_results(options.save_results)
+        except CaptionerError as error:
+            raise OptionError(
+                f"“{options.save_results}” exists and is no results file. Choose another name."
+            ) from error
+    speaks = start_accelerator().is_main_process
+    data = open_data(options.data, options.cache)
+    split = options.split or (split_of_results(options.results, data) if options.results else "test")
+    other = Path(options.against) if options.against and options.against.lower().endswith(".json") else options.against
+    sources = [source for source in (options.results, options.model, other) if source is not None]
+    examples = data.split(split, options.limit, photos=any(isinstance(source, str) for source in sources))
+    changes = {
+        "beam_width": options.beam_width,
+        "length_penalty": options.length_penalty,
+        "block_repeats": False if options.allow_repeats else None,
+    }
+    entrants = [
+        Entrant.from_results(source, data, split)
+        if isinstance(source, Path)
+        else Entrant.from_model(source, examples, changes, options.cache)
+        for source in sources
+    ]
+    if not speaks:
         return
-    print(
-        f"{options.model} on {scores.photos:,} {options.split} photos, beam {search.beam_width}, "
-        f"repeats {'blocked' if search.block_repeats else 'allowed'}, all ×100"
+    examples = shared_examples(examples, entrants)
+    if options.save_results:
+        options.save_results.parent.mkdir(parents=True, exist_ok=True)
+        write_results(options.save_results, examples, entrants[0].of(examples))
+    report = build_report(
+        entrants, examples, data.name, split, [name for name in ("meteor", "spice") if vars(options)[name]]
     )
-    for key, title in _TITLES.items():
-        if key in scores.metrics:
-            print(f"  {title:<42}{scores.metrics[key]:6.1f}")
+    print(json.dumps(report) if options.json else report_text(report))

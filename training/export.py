@@ -9,24 +9,32 @@ from typing import get_args
 import captioner
 from captioner.card import write_card
 from captioner.checkpoint import Bits, load_checkpoint, save_checkpoint
-from captioner.errors import CaptionerError
 from captioner.model import Model
-from training.data import read_split
+from training.data import Source, open_data
+from training.disk import check_unused
 from training.evaluation import evaluate
+from training.processes import start_accelerator
 
 log = logging.getLogger(__name__)
 _CIDER_ALLOWANCE = 0.5
 
 
-def export(run: Path, data: Path, out: Path, *, length_penalty: float | None = None, cache: Path | None = None) -> None:
+def export(
+    run: Path,
+    data: Source,
+    out: Path,
+    *,
+    length_penalty: float | None = None,
+    cache: Path | None = None,
+    data_name: str | None = None,
+) -> None:
     """Store the fewest bits that cost under 0.5 CIDEr on val. The scores are those of the weights as stored."""
-    if out.exists() and (out.is_file() or any(out.iterdir())):
-        raise CaptionerError(f"“{out}” already exists. Choose a new or empty folder.")
-    validation, test = read_split(data, "val"), read_split(data, "test")
-    exact = captioner.load(run)
+    check_unused(out)
+    exact, source = captioner.load(run, device=start_accelerator().device), open_data(data, cache)
+    validation, test = source.split("val"), source.split("test")
     search = exact.search_options(length_penalty=length_penalty)
     exact.checkpoint.config = dataclasses.replace(exact.checkpoint.config, search=search)
-    name = exact.checkpoint.config.data.name
+    name = exact.checkpoint.config.data.name if data_name is None else data_name
     full = evaluate(exact, validation, name, cache=cache).metrics["cider"]
     for bits in get_args(Bits):  # At 32 nothing is lost, so the loop always finds one.
         with tempfile.TemporaryDirectory() as scratch:

@@ -7,76 +7,35 @@ from numpy.typing import NDArray
 
 from captioner.caption import Caption
 from training.data import Box
+from training.metrics import Counts
+from training.objects import named_categories
 
-# Other words for COCO's categories. This list is model-labelled. A category's own name and regular plurals
-# count without being listed.
-_SYNONYMS = {
-    "airplane": "plane, jet, airliner, jetliner, aircraft",
-    "baseball bat": "bat",
-    "baseball glove": "glove, mitt",
-    "bicycle": "bike",
-    "bird": "duck, goose, geese, parrot, pigeon, seagull",
-    "boat": "ship, sailboat",
-    "cat": "kitten",
-    "cell phone": "phone, cellphone, smartphone",
-    "couch": "sofa",
-    "cow": "cattle, bull, calf",
-    "cup": "mug",
-    "dining table": "table",
-    "dog": "puppy",
-    "donut": "doughnut",
-    "fire hydrant": "hydrant",
-    "horse": "pony",
-    "hot dog": "hotdog",
-    "knife": "knives",
-    "motorcycle": "motorbike, scooter",
-    "oven": "stove",
-    "parking meter": "meter",
-    "person": "people, man, men, woman, women, boy, girl, child, children, kid, lady, ladies, guy, player, skier, "
-    "surfer, skateboarder, snowboarder",
-    "potted plant": "plant",
-    "refrigerator": "fridge",
-    "sheep": "lamb",
-    "skis": "ski",
-    "sports ball": "ball",
-    "suitcase": "luggage",
-    "tennis racket": "racket, racquet",
-    "traffic light": "stoplight",
-    "tv": "television",
-}
-# These end in another category's name, and do not name that one.
-_COMPOUNDS = ("hot dog", "teddy bear")
+_POINTS = ("attention_in_box", "mean_map_in_box", "centre_in_box")
 
 
 def named_objects(words: Sequence[str], boxes: Sequence[Box]) -> Iterator[tuple[int, list[Box]]]:
-    """Each word that names an object in `boxes`, as its position and that object's boxes.
-
-    A name of two words counts once, at its last word.
-    """
-    names = {box.category: _names(box.category) for box in boxes}
-    for position, word in enumerate(words):
-        pair = " ".join(words[max(position - 1, 0) : position + 1])
-        said = {pair} if pair.removesuffix("s") in _COMPOUNDS else {word, pair}
-        if named := [box for box in boxes if said & names[box.category]]:
-            yield position, named
+    """Each word that names an object in `boxes`, as its position and that object's boxes."""
+    for position, categories in named_categories(words, {box.category for box in boxes}):
+        yield position, [box for box in boxes if box.category in categories]
 
 
 def grounding_metrics(captions: Sequence[Caption], boxes: Sequence[Sequence[Box]]) -> dict[str, float]:
-    """The share ×100 of such words whose attention peaks in a box. Empty if no word names a boxed object.
+    """The share ×100 of such words whose attention peaks in a box. Empty if no word names a boxed object."""
+    sums = {name: rows.sum(0).tolist() for name, rows in grounding_counts(captions, boxes).items()}
+    words = sums[_POINTS[0]][1]
+    return {name: 100 * (hits / words) for name, (hits, _) in sums.items()} | {"object_words": words} if words else {}
 
-    Two controls ignore the word: the peak of the caption's mean map, and the photo's centre.
-    """
-    hits = []
-    for caption, photo_boxes in zip(captions, boxes, strict=True):
+
+def grounding_counts(captions: Sequence[Caption], boxes: Sequence[Sequence[Box]]) -> Counts:
+    """Hits and words for each photo. Two controls ignore the word: the peak of the mean map, and the centre."""
+    counts = np.zeros((len(_POINTS), len(captions), 2), int)
+    for photo, (caption, photo_boxes) in enumerate(zip(captions, boxes, strict=True)):
         if caption.attention is None:
             continue
         for position, named in named_objects(caption.words, photo_boxes):
             points = _peak(caption.attention[position]), _peak(caption.attention.mean(0)), (0.5, 0.5)
-            hits.append([any(box.holds(*point) for box in named) for point in points])
-    if not hits:
-        return {}
-    peak, mean, centre = (100 * np.mean(hits, axis=0)).tolist()
-    return {"attention_in_box": peak, "mean_map_in_box": mean, "centre_in_box": centre, "object_words": len(hits)}
+            counts[:, photo] += [(any(box.holds(*point) for box in named), 1) for point in points]
+    return dict(zip(_POINTS, counts, strict=True))
 
 
 def _peak(attention: NDArray[np.float32]) -> tuple[float, float]:
@@ -84,8 +43,3 @@ def _peak(attention: NDArray[np.float32]) -> tuple[float, float]:
     rows, columns = attention.shape
     row, column = divmod(int(attention.argmax()), columns)
     return (column + 0.5) / columns, (row + 0.5) / rows
-
-
-def _names(category: str) -> set[str]:
-    singular = [category, *filter(None, _SYNONYMS.get(category, "").split(", "))]
-    return {name + ending for name in singular for ending in ("", "s", "es")}

@@ -8,7 +8,7 @@ from captioner.decoders.base import Predictions
 
 def word_loss(predictions: Predictions, smoothing: float) -> Tensor:
     """(1 − ε) · NLL + ε · mean over the vocabulary of −log p, averaged over the real tokens."""
-    return F.cross_entropy(predictions.logits, predictions.targets, label_smoothing=smoothing)
+    return F.cross_entropy(predictions.logits.float(), predictions.targets, label_smoothing=smoothing)
 
 
 def doubly_stochastic_loss(predictions: Predictions, captions: int) -> Tensor:

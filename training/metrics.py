@@ -11,6 +11,8 @@ from numpy.typing import NDArray
 
 Words = Sequence[str]
 Grams = Counter[tuple[str, ...]]
+# By name, a row per photo: the ten `bleu_counts` under "bleu", and elsewhere a numerator and a denominator.
+Counts = dict[str, NDArray]
 _ORDERS = (1, 2, 3, 4)
 
 _CLITIC = re.compile(r"(?<=\w)(n't|'(?:s|re|ve|ll|d|m))\b")
@@ -25,16 +27,31 @@ def benchmark_tokens(sentence: str) -> list[str]:
 
 def caption_metrics(captions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
     """Corpus scores ×100 of one caption per photo against that photo's references."""
+    sums = {name: rows.sum(0) for name, rows in photo_counts(captions, references).items()}
+    return {name: float(score) for name, score in scores_from_counts(sums).items()}
+
+
+def photo_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) -> Counts:
     said = [benchmark_tokens(caption) for caption in captions]
     truths = [[benchmark_tokens(reference) for reference in group] for group in references]
-    pairs = list(zip(said, truths, strict=True))
-    bleu = bleu_scores(np.sum([bleu_counts(*pair) for pair in pairs], axis=0))
-    cider = Cider(truths)
-    scores = {f"bleu_{order}": score for order, score in zip(_ORDERS, bleu, strict=True)}
-    scores["rouge_l"] = float(np.mean([rouge_l(*pair) for pair in pairs]))
-    scores["cider"] = float(np.mean([cider(*pair) for pair in pairs]))
-    scores["repeats"] = float(np.mean([repeats_a_phrase(words) for words in said]))
-    return {name: 100 * score for name, score in scores.items()}
+    pairs, cider = list(zip(said, truths, strict=True)), Cider(truths)
+    return {
+        "bleu": np.array([bleu_counts(*pair) for pair in pairs]),
+        "rouge_l": np.array([(rouge_l(*pair), 1) for pair in pairs]),
+        "cider": np.array([(cider(*pair), 1) for pair in pairs]),
+        "repeats": np.array([(repeats_a_phrase(words), 1) for words in said]),
+    }
+
+
+def scores_from_counts(sums: Counts) -> dict[str, NDArray[np.float64]]:
+    """Scores ×100 from counts summed over the photos. Axes before the last, such as resamples, are kept."""
+    scores = {}
+    for name, counts in sums.items():
+        if name == "bleu":
+            scores.update({f"bleu_{order}": 100 * _bleu(counts)[..., order - 1] for order in _ORDERS})
+        else:
+            scores[name] = 100 * (counts[..., 0] / np.maximum(counts[..., 1], 1))
+    return scores
 
 
 def repeats_a_phrase(words: Words) -> bool:
@@ -58,9 +75,13 @@ def bleu_counts(words: Words, references: Sequence[Words]) -> NDArray[np.int64]:
 
 def bleu_scores(counts: NDArray[np.int64]) -> list[float]:
     """BLEU-1 to 4 with the brevity penalty, from summed `bleu_counts`."""
-    precisions = counts[:4] / np.maximum(counts[4:8], 1)
-    brevity = math.exp(min(0, 1 - counts[9] / max(counts[8], 1)))
-    return [brevity * float(precisions[:order].prod()) ** (1 / order) for order in _ORDERS]
+    return _bleu(counts).tolist()
+
+
+def _bleu(counts: NDArray) -> NDArray[np.float64]:
+    precisions = counts[..., :4] / np.maximum(counts[..., 4:8], 1)
+    brevity = np.exp(np.minimum(0, 1 - counts[..., 9:] / np.maximum(counts[..., 8:9], 1)))
+    return brevity * precisions.cumprod(-1) ** (1 / np.array(_ORDERS))
 
 
 def rouge_l(words: Words, references: Sequence[Words]) -> float:

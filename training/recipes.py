@@ -9,7 +9,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from captioner.checkpoint import describe_invalid
+from captioner.checkpoint import Checkpoint, describe_invalid
 from captioner.decoders.base import Fraction
 from captioner.decoders.soft_attention import SoftAttentionConfig
 from captioner.errors import OptionError
@@ -18,6 +18,8 @@ from captioner.search import SearchOptions
 
 @dataclasses.dataclass(frozen=True)
 class Recipe:
+    __pydantic_config__ = pydantic.ConfigDict(allow_inf_nan=False)
+
     name: str
     description: str
     encoder: str
@@ -31,7 +33,6 @@ class Recipe:
     epochs: PositiveInt = 10
     seed: NonNegativeInt = 0
 
-    teacher_forcing: bool = True
     label_smoothing: Fraction = 0.0
     doubly_stochastic: NonNegativeFloat = 1.0
 
@@ -45,6 +46,13 @@ class Recipe:
 
     select: Literal["bleu_4", "cider"] = "bleu_4"  # the free-decoded validation score that picks the best epoch
     patience: PositiveInt = 10  # stop after so many epochs without a better one
+
+    teacher_forcing: bool = True
+    finetune_blocks: NonNegativeInt = 0  # so many of the encoder's last blocks learn too; 0 keeps it frozen
+    encoder_learning_rate: PositiveFloat = 1e-4  # it warms up and decays as the decoder's does
+
+    precision: Literal["auto", "fp32", "bf16"] = "auto"  # bf16 on a CUDA device that has it, and else fp32
+    save_every: NonNegativeFloat = 120.0  # seconds
 
     def rate(self, epoch: int, step: int) -> float:
         """The learning rate, with epoch and step counted from 0 at the start of the run."""
@@ -130,11 +138,17 @@ RECIPES = {
 }
 
 
-def make_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
-    """A named recipe with some settings changed, such as {"epochs": 3, "decoder.hidden": "256"}."""
+def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None = None) -> Recipe:
+    """A named recipe with some settings changed, such as {"epochs": 3, "decoder.hidden": "256"}.
+
+    For training on from `init`, the encoder and the decoder's settings are that checkpoint's.
+    """
     if name not in RECIPES:
         raise OptionError(f"There is no recipe “{name}”. Choose from {', '.join(RECIPES)}.")
     settings = dataclasses.asdict(RECIPES[name])
+    if init is not None:
+        encoder = init.config.encoder
+        settings.update(encoder=encoder.name, stride=encoder.stride, decoder=dataclasses.asdict(init.decoder.config))
     known = flatten(settings)
     for key, value in changes.items():
         if key not in known:

@@ -1,22 +1,30 @@
 """A run's folder: the best checkpoint so far, and beside it the state from which the run goes on."""
 
+import contextlib
 import dataclasses
 import json
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import safetensors
 import safetensors.torch
 import torch
+from filelock import FileLock, Timeout
 from torch import nn
 
-from captioner.checkpoint import WEIGHTS, write_atomically, write_json
+from captioner.checkpoint import WEIGHTS
 from captioner.errors import CaptionerError
+from captioner.files import write_atomically, write_json
 from training.recipes import Recipe, flatten
 
 RUN_VERSION = 1
 SETTINGS, STATE = "run.json", "state.safetensors"
-_MAY_CHANGE = ("recipe.epochs", "recipe.patience")  # They only say when to stop.
+TOML, BOARD = "settings.toml", "tensorboard"
+# They say when to stop or save, or suit the machine at hand.
+_MAY_CHANGE = ("recipe.epochs", "recipe.patience", "recipe.save_every", "recipe.precision")
+# A run that does not record one of these was made with this value.
+_IMPLIED = {"init": None, "recipe.teacher_forcing": True, "recipe.finetune_blocks": 0}
 
 
 @dataclasses.dataclass
@@ -36,9 +44,23 @@ class Run:
             raise CaptionerError(f"“{folder}” exists and is no training run. Choose a new or empty folder.")
         self._check_same()
 
-    def claim(self, encoder_revision: str | None, data: str) -> None:
+    @contextlib.contextmanager
+    def locked(self) -> Iterator[None]:
+        """Keep a second command from training into the same folder."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.folder / ".lock")
+        try:
+            lock.acquire(blocking=False)
+        except Timeout as error:
+            raise CaptionerError(f"Another command is training into “{self.folder}” right now.") from error
+        try:
+            yield
+        finally:
+            lock.release()
+
+    def claim(self, encoder_revision: str | None, data: str, init: str | None = None) -> None:
         """Record what the run trains on, unless the folder holds progress on something else."""
-        self._settings |= {"encoder_revision": encoder_revision, "data": data}
+        self._settings |= {"encoder_revision": encoder_revision, "data": data, "init": init}
         self._check_same()
         self.folder.mkdir(parents=True, exist_ok=True)
         write_json(self.folder / SETTINGS, self._settings)
@@ -47,6 +69,9 @@ class Run:
         tensors = {f"modules/{name}": tensor for name, tensor in modules.state_dict().items()}
         for index, moments in optimizer.state_dict()["state"].items():
             tensors.update({f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()})
+        if not all(tensor.isfinite().all() for tensor in tensors.values()):
+            raise self.diverged("a weight is no longer finite")
+        tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         metadata = {"progress": json.dumps(dataclasses.asdict(progress))}
         write_atomically(self.folder / STATE, safetensors.torch.save(tensors, metadata))
 
@@ -69,12 +94,18 @@ class Run:
         optimizer.load_state_dict(moments)
         return progress
 
+    def diverged(self, sign: str) -> CaptionerError:
+        return CaptionerError(
+            f"Training diverged: {sign}. What “{self.folder}” holds is untouched. Try a lower learning_rate in a "
+            "new folder; --init can start from this one's best epoch."
+        )
+
     def _check_same(self) -> None:
         if not any((self.folder / file).exists() for file in (STATE, WEIGHTS)):
             return  # There is nothing to lose.
         wanted = flatten(self._settings)
         try:
-            stored = flatten(json.loads((self.folder / SETTINGS).read_bytes()))
+            stored = _IMPLIED | flatten(json.loads((self.folder / SETTINGS).read_bytes()))
         except (ValueError, AttributeError) as error:
             raise CaptionerError(f"“{self.folder / SETTINGS}” is damaged ({error}).") from error
         if stored.get("run_version") != RUN_VERSION:

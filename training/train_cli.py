@@ -5,54 +5,96 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.commands import positive_int, run_command
+from captioner.errors import OptionError
 
 _RECIPES = {
     "baseline": "soft attention on VGG-19, with the 2015 paper's settings",
     "enhanced": "ResNet-101, with the report's settings",
     "free-running": "the report's own baseline, without teacher forcing: deliberately weak",
-    "free-running-starter": "the shipped free-running model: baseline-starter without teacher forcing",
     "baseline-starter": "the shipped baseline: ResNet-18, sized for a CPU",
     "enhanced-starter": "the shipped enhanced model: ResNet-50, sized for a CPU",
+    "free-running-starter": "the shipped free-running model: baseline-starter without teacher forcing",
 }
+DATA_HELP = "a folder or a file of captions, or coco2014 or coco-starter, which download themselves"
+CACHE_HELP = "for features and downloads (default: ~/.cache/captioner)"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    return run_command(lambda: _export(options) if options.command == "export" else _train(options))
+    return run_command(lambda: options.action(options))
 
 
 def _parser() -> argparse.ArgumentParser:
-    shared = argparse.ArgumentParser(add_help=False)
-    shared.add_argument("--data", type=Path, required=True, help="a folder in the COCO format")
-    shared.add_argument("--out", type=Path, required=True, metavar="DIR", help="where the checkpoint goes")
-    shared.add_argument("--cache", type=Path, metavar="DIR", help="for features (default: ~/.cache/captioner)")
+    parser = argparse.ArgumentParser(
+        prog="captioner-train", description="Train a captioning model. The same command again resumes the run."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="RECIPE")
 
-    training = argparse.ArgumentParser(add_help=False, parents=[shared])
-    training.add_argument("--encoder", metavar="NAME", help="a timm model, in place of the recipe's")
-    training.add_argument("--epochs", type=positive_int, metavar="N", help="train for at most so many")
-    training.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="use at most so many of each split")
-    training.add_argument(
+    def command(name: str, summary: str, data: str | None) -> argparse.ArgumentParser:
+        added = commands.add_parser(name, help=summary, description=summary)
+        if data is None:  # A recipe, for which --config may give these two.
+            added.add_argument("--data", action="append", help=f"{DATA_HELP}; repeat it to mix several")
+        else:
+            added.add_argument("--data", required=True, help=data)
+        added.add_argument("--out", type=Path, required=data is not None, metavar="DIR", help="where the result goes")
+        added.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
+        return added
+
+    for name, summary in _RECIPES.items():
+        _add_training(command(name, summary, None))
+
+    adapt = command(
+        "adapt", "move a trained decoder to another encoder, in minutes", f"any folder of photos, {DATA_HELP}"
+    )
+    adapt.add_argument("--init", required=True, metavar="MODEL", help="the model whose decoder moves")
+    adapt.add_argument("--encoder", required=True, metavar="NAME", help="a timm model")
+    adapt.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="fit on so many (default: 1000)")
+    adapt.add_argument("--stride", type=positive_int, metavar="N", help="default: the nearest to the old encoder's")
+    adapt.add_argument("--penalty", type=float, metavar="X", help="of the regression (default: 500)")
+    adapt.set_defaults(action=_adapt)
+
+    export = command(
+        "export", "make a checkpoint fit to ship: 8-bit if that is harmless, and scored on test", DATA_HELP
+    )
+    export.add_argument("run", type=Path, help="the run's folder")
+    export.add_argument("--length-penalty", type=float, metavar="X", help="the default to ship; choose it on val")
+    export.add_argument("--data-name", metavar="TEXT", help="for the scores (default: the training data's)")
+    export.set_defaults(action=_export)
+
+    experiment = command(
+        "experiment", "train and score an experiment's models, and write its table and plot", DATA_HELP
+    )
+    experiment.add_argument("name", choices=["ablation", "flickr8k"])
+    experiment.add_argument(
+        "--seeds", type=positive_int, metavar="N", help="runs of each model (default: as documented)"
+    )
+    _add_changes(experiment)
+    experiment.set_defaults(action=_experiment)
+    return parser
+
+
+def _add_training(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--init", metavar="MODEL", help="start from this model, with its encoder and sizes")
+    _add_changes(parser)
+    parser.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; the command line wins over it")
+    parser.add_argument("--val-data", metavar="DATA", help="validate on this data set alone")
+    parser.add_argument("--data-name", metavar="TEXT", help="for labels (default: the folder's name)")
+    parser.add_argument("--data-terms", metavar="TEXT", help="credit and licence, for the model card")
+    parser.set_defaults(action=_train)
+
+
+def _add_changes(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--encoder", metavar="NAME", help="a timm model, in place of the recipe's")
+    parser.add_argument("--epochs", type=positive_int, metavar="N", help="train for at most so many")
+    parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="use at most so many of each split")
+    parser.add_argument(
         "--set",
         type=_setting,
         action="append",
         default=[],
         metavar="NAME=VALUE",
-        help="change a setting, as in decoder.hidden=256; may be repeated",
+        help="change a setting, as in decoder.hidden=256 or finetune_blocks=1; may be repeated",
     )
-    training.add_argument("--data-name", metavar="TEXT", help="for labels (default: the folder's name)")
-    training.add_argument("--data-terms", default="", metavar="TEXT", help="credit and licence, for the model card")
-
-    parser = argparse.ArgumentParser(
-        prog="captioner-train", description="Train a captioning model. The same command again resumes the run."
-    )
-    commands = parser.add_subparsers(dest="command", required=True, metavar="RECIPE")
-    for name, summary in _RECIPES.items():
-        commands.add_parser(name, parents=[training], help=summary, description=summary)
-    summary = "make a run's checkpoint fit to ship: 8-bit if that is harmless, and scored on test"
-    export = commands.add_parser("export", parents=[shared], help=summary, description=summary)
-    export.add_argument("run", type=Path, help="the run's folder")
-    export.add_argument("--length-penalty", type=float, metavar="X", help="the default to ship; choose it on val")
-    return parser
 
 
 def _setting(text: str) -> tuple[str, str]:
@@ -62,23 +104,42 @@ def _setting(text: str) -> tuple[str, str]:
     return name.strip(), value.strip()
 
 
+def _given(options: argparse.Namespace, names: Sequence[str]) -> dict:
+    return {name: getattr(options, name) for name in names if getattr(options, name) is not None}
+
+
+def _changes(options: argparse.Namespace) -> dict:
+    return dict(options.set) | _given(options, ("encoder", "epochs"))
+
+
 def _train(options: argparse.Namespace) -> None:
+    from captioner.loading import load_checkpoint_of
     from training.loop import train
     from training.recipes import make_recipe
+    from training.settings import Inputs, read_settings
 
-    flags = {name: getattr(options, name) for name in ("encoder", "epochs") if getattr(options, name) is not None}
-    train(
-        make_recipe(options.command, dict(options.set) | flags),
-        options.data,
-        options.out,
-        limit=options.limit,
-        cache=options.cache,
-        data_name=options.data_name,
-        data_terms=options.data_terms,
-    )
+    inputs, changes = read_settings(options.config) if options.config else (Inputs(), {})
+    inputs = inputs.model_copy(update=_given(options, list(Inputs.model_fields)))
+    if not inputs.data or inputs.out is None:
+        raise OptionError("Training needs --data and --out, on the command line or in the --config file.")
+    init = None if inputs.init is None else load_checkpoint_of(inputs.init)
+    train(make_recipe(options.command, changes | _changes(options), init), **dict(inputs))
+
+
+def _adapt(options: argparse.Namespace) -> None:
+    from training.adapt import adapt
+
+    adapt(**_given(options, ("init", "encoder", "data", "out", "limit", "stride", "penalty", "cache")))
 
 
 def _export(options: argparse.Namespace) -> None:
     from training.export import export
 
-    export(options.run, options.data, options.out, length_penalty=options.length_penalty, cache=options.cache)
+    export(**_given(options, ("run", "data", "out", "length_penalty", "cache", "data_name")))
+
+
+def _experiment(options: argparse.Namespace) -> None:
+    from training.experiments import EXPERIMENTS
+
+    given = _given(options, ("data", "out", "cache", "limit", "seeds"))
+    print(EXPERIMENTS[options.name](changes=_changes(options), **given))

@@ -87,9 +87,9 @@ async function load() {
   part("announce").textContent = `${value.model}: ${value.caption}`;
   part("description").textContent = value.description;
   part("facts").replaceChildren(...value.facts.flatMap(([name, text]) => [make("dt", name), make("dd", text)]));
-  part("note").textContent = value.stand_in;
-  if (value.real_command) part("note").append(" For the real one: ", make("code", value.real_command));
-  part("note").hidden = !value.stand_in;
+  part("note").textContent = value.note;
+  if (value.real_command) part("note").append(" For the real one, in minutes: ", make("code", value.real_command));
+  part("note").hidden = !value.note;
   part("scrub").max = value.words.length;
 
   if (newPhoto) playing = !calm.matches; // On the same photo, a pause holds.

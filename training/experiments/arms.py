@@ -1,0 +1,86 @@
+"""One arm of an experiment: a recipe trained with several seeds, and scored over both seeds and photos."""
+
+import dataclasses
+from collections.abc import Iterator, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+import captioner
+from captioner.files import json_bytes, write_together
+from captioner.model import Model
+from captioner.search import SearchOptions
+from training.data import Example, Source
+from training.evaluation import caption_usable
+from training.loop import train
+from training.processes import start_accelerator
+from training.recipes import make_recipe
+from training.scoring import RESAMPLES, Draws, Tally, central_interval
+
+SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "cider")
+
+
+@dataclasses.dataclass(frozen=True)
+class Estimate:
+    value: float
+    interval: tuple[float, float]  # 95%
+
+    def text(self, sign: str = "") -> str:
+        low, high = self.interval
+        return f"{self.value:{sign}.1f} ({low:{sign}.1f} to {high:{sign}.1f})".replace("-", "−")
+
+
+class Arm:
+    """The mean over seeds. A resample draws seeds as well as photos, the same ones in every arm."""
+
+    def __init__(self, tallies: Sequence[Tally]) -> None:
+        self.by_seed = {name: [tally.scores()[name] for tally in tallies] for name in SCORES}
+        resamples = [tally.resample() for tally in tallies]
+        seeds = np.random.default_rng(2).integers(len(tallies), size=(len(tallies), RESAMPLES))
+        self._draws: Draws = {
+            name: np.take_along_axis(np.stack([draws[name] for draws in resamples]), seeds, 0).mean(0)
+            for name in SCORES
+        }
+
+    def scores(self) -> dict[str, Estimate]:
+        return {
+            name: Estimate(float(np.mean(self.by_seed[name])), central_interval(self._draws[name])) for name in SCORES
+        }
+
+    def minus(self, other: "Arm") -> dict[str, Estimate]:
+        mine, theirs = self.scores(), other.scores()
+        return {
+            name: Estimate(
+                mine[name].value - theirs[name].value, central_interval(self._draws[name] - other._draws[name])
+            )
+            for name in SCORES
+        }
+
+
+def train_seeds(
+    changes: Mapping[str, Any], seeds: int, data: Source, out: Path, limit: int | None, cache: Path | None
+) -> Iterator[Model]:
+    """`enhanced-starter` with these changes, in the folders seed-0, seed-1 and so on."""
+    for seed in range(seeds):
+        folder = out / f"seed-{seed}"
+        train(make_recipe("enhanced-starter", {**changes, "seed": seed}), data, folder, limit=limit, cache=cache)
+        accelerator = start_accelerator()
+        accelerator.wait_for_everyone()
+        yield captioner.load(folder, device=accelerator.device)
+
+
+def tally_of(model: Model, examples: Sequence[Example], search: SearchOptions, cache: Path | None) -> Tally:
+    usable, captions = caption_usable(model, examples, search, cache)
+    return Tally.of(captions, usable)
+
+
+def write_report(out: Path, name: str, results: Any, rows: Sequence[Sequence[str]], plot: bytes) -> str:
+    """Return the table, whose first row is its heading, in Markdown."""
+    lines = [f"| {' | '.join(row)} |" for row in rows]
+    table = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    if not start_accelerator().is_main_process:
+        return ""
+    contents = {"json": json_bytes(results), "md": f"{table}\n".encode(), "svg": plot}
+    write_together({out / f"{name}.{suffix}": content for suffix, content in contents.items()})
+    return table

@@ -1,0 +1,78 @@
+"""From photo files to features, with nothing stored. `FeatureCache` builds on this."""
+
+import hashlib
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import torch
+from PIL import Image
+from torch import Tensor
+
+from captioner.encoders import Encoder
+from captioner.errors import PhotoError
+from captioner.photo import load_photo
+from training.processes import progress_bar
+
+CHUNK = 64  # photos in memory at a time
+
+
+class PhotoFeatures:
+    """Runs the encoder at each `read`, which is what an encoder that still learns needs."""
+
+    def __init__(self, encoder: Encoder) -> None:
+        self.encoder = encoder
+        self.digests: dict[Path, str] = {}  # of every photo given to `fill`
+
+    def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
+        """Return the photos that cannot be read, each with the reason."""
+        self.digests.update({photo: file_digest(photo) for photo in photos})
+        failed: dict[Path, str] = {}
+        with progress_bar("Checking photos", len(photos), "photo") as progress:
+            for first in range(0, len(photos), CHUNK):
+                failed |= load_photos(photos[first : first + CHUNK])[1]
+                progress.update(len(photos[first : first + CHUNK]))
+        return failed
+
+    def read(self, photos: Sequence[Path]) -> Tensor:
+        """[B, rows, columns, D]"""
+        return encode(self.encoder, _images(photos))
+
+    def pixels(self, photos: Sequence[Path]) -> Tensor:
+        return self.encoder.pixels(_images(photos))
+
+
+def load_photos(photos: Sequence[Path]) -> tuple[dict[Path, Image.Image], dict[Path, str]]:
+    """The photos that can be read, and for the others the reason. Threads decode them, or a GPU would wait."""
+
+    def attempt(photo: Path) -> Image.Image | str:
+        try:
+            return load_photo(photo)
+        except PhotoError as error:
+            return str(error).replace(f"“{photo.name}”", f"“{photo}”")
+
+    with ThreadPoolExecutor(8) as pool:
+        results = dict(zip(photos, pool.map(attempt, photos), strict=True))
+    images = {photo: result for photo, result in results.items() if not isinstance(result, str)}
+    return images, {photo: result for photo, result in results.items() if isinstance(result, str)}
+
+
+def encode(encoder: Encoder, images: Sequence[Image.Image]) -> Tensor:
+    # On a CPU, batches are slower than single photos, whose activations stay in the processor's cache.
+    size = 1 if encoder.device.type == "cpu" else CHUNK
+    return torch.cat([encoder(images[first : first + size]).cpu() for first in range(0, len(images), size)])
+
+
+def file_digest(photo: Path) -> str:
+    try:
+        with photo.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return ""  # No cached row has this digest, so the loader gets to say what is wrong.
+
+
+def _images(photos: Sequence[Path]) -> list[Image.Image]:
+    images, failed = load_photos(photos)
+    if failed:
+        raise PhotoError(f"A photo changed during the run. {next(iter(failed.values()))}")
+    return [images[photo] for photo in photos]

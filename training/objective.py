@@ -1,0 +1,62 @@
+"""One batch's loss. It is a module, so that Accelerate can average its gradients over the processes."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from captioner.decoders.base import CaptionBatch, Decoder
+from captioner.vocabulary import Vocabulary
+from training.batches import caption_batch
+from training.data import Example
+from training.free_running import free_running_predictions
+from training.losses import doubly_stochastic_loss, word_loss
+from training.recipes import Recipe
+
+
+@dataclasses.dataclass(frozen=True)
+class Share:
+    """One process's part of a batch. Its weights make the mean of the parts' losses the whole batch's loss."""
+
+    examples: Sequence[Example]
+    captions: CaptionBatch
+    word_weight: float
+    caption_weight: float
+
+    @classmethod
+    def of(cls, batch: Sequence[Example], vocabulary: Vocabulary, max_length: int, index: int, count: int) -> "Share":
+        whole = caption_batch(batch, vocabulary, max_length)
+        if count == 1:
+            return cls(batch, whole, 1.0, 1.0)
+        if not (mine := batch[index::count]):  # Every process must take part in every backward pass.
+            return cls(batch[:1], caption_batch(batch[:1], vocabulary, max_length), 0.0, 0.0)
+        part = caption_batch(mine, vocabulary, max_length)
+        words = count * int(part.lengths.sum()) / int(whole.lengths.sum())
+        return cls(mine, part, words, count * len(part.lengths) / len(whole.lengths))
+
+
+class Objective(nn.Module):
+    def __init__(self, recipe: Recipe, front: nn.Module, decoder: Decoder) -> None:
+        """`front` makes the decoder's grid from what the loop reads: cached features, or pixels."""
+        super().__init__()
+        self.recipe, self.front, self.decoder = recipe, front, decoder
+
+    def forward(self, inputs: Tensor, share: Share) -> tuple[Tensor, Tensor]:
+        """The loss to descend, and its word part to report."""
+        recipe, batch = self.recipe, share.captions.to(inputs.device)
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=uses_bf16(recipe, inputs.device)):
+            features = self.front(inputs).flatten(1, 2)
+            if recipe.teacher_forcing:
+                predictions = self.decoder(features, batch)
+            else:
+                predictions = free_running_predictions(self.decoder, features, batch)
+        words = share.word_weight * word_loss(predictions, recipe.label_smoothing)
+        coverage = share.caption_weight * doubly_stochastic_loss(predictions, len(batch.tokens))
+        return words + recipe.doubly_stochastic * coverage, words.detach()
+
+
+def uses_bf16(recipe: Recipe, device: torch.device) -> bool:
+    if recipe.precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return recipe.precision == "bf16"

@@ -1,0 +1,106 @@
+"""Which objects a caption names, and how many of those are not in the photo."""
+
+import functools
+from collections.abc import Iterable, Iterator, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from captioner.vocabulary import tokenize
+from training.data import Example
+
+_COCO_CATEGORIES = (
+    "airplane, apple, backpack, banana, baseball bat, baseball glove, bear, bed, bench, bicycle, bird, boat, book, "
+    "bottle, bowl, broccoli, bus, cake, car, carrot, cat, cell phone, chair, clock, couch, cow, cup, dining table, "
+    "dog, donut, elephant, fire hydrant, fork, frisbee, giraffe, hair drier, handbag, horse, hot dog, keyboard, kite, "
+    "knife, laptop, microwave, motorcycle, mouse, orange, oven, parking meter, person, pizza, potted plant, "
+    "refrigerator, remote, sandwich, scissors, sheep, sink, skateboard, skis, snowboard, spoon, sports ball, "
+    "stop sign, suitcase, surfboard, teddy bear, tennis racket, tie, toaster, toilet, toothbrush, traffic light, "
+    "train, truck, tv, umbrella, vase, wine glass, zebra"
+)
+# Other words for COCO's categories. This list is model-labelled. A category's own name and regular plurals
+# count without being listed.
+_SYNONYMS = {
+    "airplane": "plane, jet, airliner, jetliner, aircraft",
+    "baseball bat": "bat",
+    "baseball glove": "glove, mitt",
+    "bicycle": "bike",
+    "bird": "duck, goose, geese, parrot, pigeon, seagull",
+    "boat": "ship, sailboat",
+    "cat": "kitten",
+    "cell phone": "phone, cellphone, smartphone",
+    "couch": "sofa",
+    "cow": "cattle, bull, calf",
+    "cup": "mug",
+    "dining table": "table",
+    "dog": "puppy",
+    "donut": "doughnut",
+    "fire hydrant": "hydrant",
+    "horse": "pony",
+    "hot dog": "hotdog",
+    "knife": "knives",
+    "motorcycle": "motorbike, scooter",
+    "oven": "stove",
+    "parking meter": "meter",
+    "person": "people, man, men, woman, women, boy, girl, child, children, kid, lady, ladies, guy, player, skier, "
+    "surfer, skateboarder, snowboarder",
+    "potted plant": "plant",
+    "refrigerator": "fridge",
+    "sheep": "lamb",
+    "skis": "ski",
+    "sports ball": "ball",
+    "suitcase": "luggage",
+    "tennis racket": "racket, racquet",
+    "traffic light": "stoplight",
+    "tv": "television",
+}
+# These end in another category's name, and do not name that one.
+_COMPOUNDS = ("hot dog", "teddy bear")
+# Words after which a category's name describes something else, as in "train station".
+_NOT_THE_OBJECT = {"station", "stop", "track", "tracks", "platform", "rack", "lift", "slope", "poles", "paper"}
+# "orange" is taken for the colour, unless it ends the caption or one of these follows.
+_AFTER_THE_FRUIT = {"on", "in", "with", "sitting", "is", "are", "next", "slices"}
+
+
+def named_categories(words: Sequence[str], categories: Iterable[str]) -> Iterator[tuple[int, set[str]]]:
+    """Each word that names any of the categories, by position. A name of two words counts once, at its last."""
+    for position, word in enumerate(words):
+        pair = " ".join(words[max(position - 1, 0) : position + 1])
+        said = {pair} if pair.removesuffix("s") in _COMPOUNDS else {word, pair}
+        if named := {category for category in categories if said & _names(category)}:
+            yield position, named
+
+
+def hallucination_counts(captions: Sequence[str], examples: Sequence[Example]) -> NDArray[np.int64]:
+    """For each photo with boxes: the objects named that no box and no reference has, and all objects named.
+
+    This follows the per-instance CHAIR of Rohrbach et al. (2018). It knows COCO's categories, or the data's own.
+    """
+    categories = {box.category for example in examples for box in example.boxes}
+    if categories <= (coco := set(_COCO_CATEGORIES.split(", "))):
+        categories = coco
+    counts = np.zeros((len(examples), 2), np.int64)
+    for photo, (caption, example) in enumerate(zip(captions, examples, strict=True)):
+        if example.boxes:
+            named = _objects(caption, categories)
+            absent = named - {box.category for box in example.boxes}
+            for reference in example.captions:
+                absent -= _objects(reference, absent)
+            counts[photo] = len(absent), len(named)
+    return counts
+
+
+def _objects(sentence: str, categories: set[str]) -> set[str]:
+    words, found = tokenize(sentence), set()
+    for position, named in named_categories(words, categories):
+        following = words[position + 1] if position + 1 < len(words) else None
+        colour = words[position] == "orange" and following not in {None, *_AFTER_THE_FRUIT}
+        if following not in _NOT_THE_OBJECT and not colour:
+            found |= named
+    return found
+
+
+@functools.cache
+def _names(category: str) -> set[str]:
+    singular = [category, *filter(None, _SYNONYMS.get(category, "").split(", "))]
+    return {name + ending for name in singular for ending in ("", "s", "es")}

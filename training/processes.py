@@ -1,0 +1,35 @@
+"""What changes when a launcher starts several processes: they share the work, and only the first one speaks."""
+
+import datetime
+import logging
+from collections.abc import Callable, Sequence
+from typing import TypeVar
+
+from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
+from accelerate.utils import gather_object
+from tqdm import tqdm
+
+T = TypeVar("T")
+R = TypeVar("R")
+_PATIENCE = datetime.timedelta(hours=6)  # One machine may download and encode for hours while the others wait.
+
+
+def start_accelerator() -> Accelerator:
+    """CUDA, MPS or the CPU. The recipe decides the precision, and not the launcher."""
+    accelerator = Accelerator(mixed_precision="no", kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)])
+    if not accelerator.is_main_process:
+        logging.getLogger("training").setLevel(logging.ERROR)
+    return accelerator
+
+
+def share_out(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:
+    """Each item's result, in order, in every process. Unlike a padded sampler, this works on no item twice."""
+    count, index = PartialState().num_processes, PartialState().process_index
+    shares = gather_object([work(items[index::count])])
+    return [shares[at % count][at // count] for at in range(len(items))]
+
+
+def progress_bar(title: str, total: int, unit: str, done: int = 0) -> tqdm:
+    """Shown on a terminal, by the first process, if there is anything to do."""
+    hidden = not total or not PartialState().is_main_process
+    return tqdm(desc=title, total=total, unit=unit, initial=done, leave=False, disable=hidden or None)

@@ -1,0 +1,101 @@
+"""The checkpoint that a run begins with: random weights, or those of an existing model."""
+
+import copy
+import dataclasses
+import hashlib
+import logging
+from collections.abc import Sequence
+
+import torch
+
+from captioner.checkpoint import Checkpoint, ModelConfig, TrainingData
+from captioner.decoders import Decoder, SoftAttentionDecoder
+from captioner.encoders import Encoder, describe_encoder, load_encoder, tuned_digest
+from captioner.errors import OptionError
+from captioner.labels import data_label
+from captioner.seen import SeenCaptions
+from captioner.vocabulary import Vocabulary
+from training.data import DataError
+from training.recipes import Recipe
+
+log = logging.getLogger(__name__)
+
+
+def starting_encoder(recipe: Recipe, init: Checkpoint | None, device: torch.device) -> Encoder:
+    if init is None:
+        return load_encoder(describe_encoder(recipe.encoder, recipe.stride), device)
+    own = init.config.encoder
+    if recipe.stride != own.stride or (
+        recipe.encoder != own.name and describe_encoder(recipe.encoder, own.stride).name != own.name
+    ):
+        raise OptionError(
+            f"The model to start from reads {own.name} at stride {own.stride}, not {recipe.encoder} at stride "
+            f"{recipe.stride}. Move it there first, with `captioner-train adapt`."
+        )
+    return load_encoder(own, device, init.tuned_encoder)
+
+
+def starting_checkpoint(
+    recipe: Recipe, encoder: Encoder, data: TrainingData, captions: Sequence[str], init: Checkpoint | None
+) -> Checkpoint:
+    vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count), SeenCaptions.of(captions)
+    if not vocabulary.words and init is None:
+        raise DataError(f"No word occurs {recipe.min_word_count} times. Add captions, or use --set min_word_count=1.")
+    config = ModelConfig(
+        name=recipe.name,
+        description=recipe.description,
+        encoder=encoder.config,
+        feature_size=encoder.shape[-1] if init is None else init.config.feature_size,
+        search=recipe.search,
+        data=data,
+        recipe=dataclasses.asdict(recipe),
+        stands_in_for=None if encoder.config.name == recipe.published_encoder else recipe.published_encoder,
+    )
+    torch.manual_seed(recipe.seed)
+    if init is None:
+        decoder = SoftAttentionDecoder(recipe.decoder, config.feature_size, len(vocabulary))
+        return Checkpoint(config, decoder, vocabulary, seen=seen)
+
+    new_words = [word for word in vocabulary.words if word not in init.vocabulary]
+    log.info(
+        "Starting from %s, and adding %d words to its %d.", init.config.name, len(new_words), len(init.vocabulary.words)
+    )
+    vocabulary = Vocabulary([*init.vocabulary.words, *new_words])
+    terms = " ".join(dict.fromkeys(filter(None, [data.terms, init.config.data.terms])))
+    config = dataclasses.replace(
+        config, data=dataclasses.replace(data, terms=terms), started_from=f"{init.config.name} ({data_label(init)})"
+    )
+    return Checkpoint(
+        config,
+        _inherit(recipe, init, len(vocabulary)),
+        vocabulary,
+        adapter=copy.deepcopy(init.adapter),
+        tuned_encoder=init.tuned_encoder,
+        seen=None if init.seen is None else init.seen | seen,
+    )
+
+
+def init_digest(init: Checkpoint | None) -> str | None:
+    """Tells one starting model from another, wherever its folder lies."""
+    if init is None:
+        return None
+    modules = filter(None, [init.decoder, init.adapter])
+    parts = [init.config.encoder.tuned, *(tuned_digest(module.state_dict()) for module in modules)]
+    return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _inherit(recipe: Recipe, init: Checkpoint, vocabulary_size: int) -> Decoder:
+    """The old weights in a decoder of the recipe's settings, with fresh rows for the new words."""
+    decoder = SoftAttentionDecoder(recipe.decoder, init.config.feature_size, vocabulary_size)
+    with torch.device("meta"):
+        expected = SoftAttentionDecoder(recipe.decoder, init.config.feature_size, len(init.vocabulary)).state_dict()
+    old = init.decoder.state_dict()
+    if {name: tensor.shape for name, tensor in old.items()} != {
+        name: tensor.shape for name, tensor in expected.items()
+    }:
+        before, after = dataclasses.asdict(init.decoder.config), dataclasses.asdict(recipe.decoder)
+        changed = ", ".join(f"decoder.{key}={value}" for key, value in after.items() if before.get(key) != value)
+        raise OptionError(f"The weights of the model to start from do not fit {changed}. Leave its sizes as they are.")
+    for name, tensor in decoder.state_dict().items():
+        tensor[tuple(map(slice, old[name].shape))] = old[name]
+    return decoder
