@@ -22,6 +22,7 @@ from captioner.files import write_atomically as write_atomically
 from captioner.files import write_json as write_json
 from captioner.search import SearchOptions
 from captioner.seen import SeenCaptions
+from captioner.validation import describe_invalid as describe_invalid
 from captioner.vocabulary import Vocabulary
 
 FORMAT_VERSION = 1
@@ -164,15 +165,6 @@ def _parse(kind: type[T], value: Any, file: str) -> T:
         return pydantic.TypeAdapter(kind).validate_python(value, extra="forbid")
     except pydantic.ValidationError as error:
         raise ModelError(f"{file} is wrong {describe_invalid(error)}") from error
-
-
-def describe_invalid(error: pydantic.ValidationError) -> str:
-    """The first fault, as "at decoder.hidden: …"."""
-    fault = error.errors()[0]
-    place = ".".join(map(str, fault["loc"])) or "its top level"
-    if fault["type"] == "unexpected_keyword_argument":
-        return f"at {place}: no such setting is known. It is misspelt, or needs a newer captioner."
-    return f"at {place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."
 
 
 def _read_seen(folder: Path) -> SeenCaptions:

@@ -186,8 +186,11 @@ def test_a_bad_number_in_the_beam_box_does_not_block_an_upload(visit, studio, ty
 def test_each_panel_has_a_picker_and_a_true_label(visit, studio):
     page = visit()
     left, cider = page.locator("#left-panel"), studio.models["baseline"].checkpoint.scores["test"].metrics["cider"]
-    for fact in ("ResNet-18 stands in for VGG-19", "10,646 photos", f"CIDEr {cider:.1f}", "captioner-train"):
+    for fact in ("ResNet-18 stands in for VGG-19", "10,646 photos", f"CIDEr {cider:.1f}", "make real-pair"):
         expect(left).to_contain_text(fact)
+    page.get_by_label("Left model").select_option("free-running")
+    expect(left).to_contain_text("Deliberately weak")
+    expect(caption(page, "left")).to_contain_text("a a a")
     page.get_by_label("Left model").select_option("shapes-model")
     expect(left).to_contain_text("240 photos")
     upload(page, "ring.png", encoded(shape_photo("red", "ring"), "PNG"))

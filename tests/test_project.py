@@ -1,9 +1,15 @@
+import shlex
 import subprocess
 import sys
 import tomllib
 from pathlib import Path
 
 import pytest
+
+from captioner.checkpoint import load_checkpoint
+from captioner.starters import STARTERS, starter_names
+from training import train_cli
+from training.recipes import RECIPES
 
 ROOT = Path(__file__).parents[1]
 
@@ -25,3 +31,39 @@ def test_what_an_import_pulls_in(modules, unwanted):
     code = f"import sys, {modules}; print(*sys.modules)"
     loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True)
     assert unwanted.isdisjoint(loaded.stdout.split())
+
+
+def make(*arguments):
+    """The commands that a target would run."""
+    command = ["make", "--dry-run", "--no-print-directory", "--old-file=.venv/installed", "RUNS=nowhere", *arguments]
+    lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+    return [shlex.split(line) for line in lines]
+
+
+def trainings(commands):
+    return [train_cli._parser().parse_args(rest) for program, *rest in commands if program.endswith("captioner-train")]
+
+
+def test_make_paper_models_trains_both_and_tells_how_to_open_them():
+    commands = make("paper-models")
+    assert [(run.command, run.data) for run in trainings(commands)] == [
+        ("baseline", ["coco2014"]),
+        ("enhanced", ["coco2014"]),
+    ]
+    assert "captioner-demo --baseline nowhere/baseline --enhanced nowhere/enhanced" in commands[-1][1]
+
+
+def test_make_real_pair_adapts_to_the_published_encoders_and_opens_them():
+    commands = make("real-pair", "PHOTOS=my photos")
+    baseline, enhanced = trainings(commands)
+    assert [(run.encoder, run.data) for run in (baseline, enhanced)] == [
+        (RECIPES[name].encoder, "my photos") for name in ("baseline", "enhanced")
+    ]
+    assert commands[-1][1:] == ["--baseline", str(baseline.out), "--enhanced", str(enhanced.out), "--open"]
+
+
+@pytest.mark.parametrize("name", starter_names())
+def test_make_starter_repeats_what_was_shipped(name):
+    training, export = trainings(make("starter", f"MODEL={name}"))
+    assert (training.command, training.data, export.run) == (f"{name}-starter", ["coco-starter"], training.out)
+    assert export.length_penalty == load_checkpoint(STARTERS / name).config.search.length_penalty

@@ -4,6 +4,7 @@ import pytest
 from PIL import Image
 
 import captioner
+from captioner.checkpoint import load_checkpoint
 from captioner.starters import STARTERS, starter_names
 from tests.made_up import CAT, encoded, stored_sideways
 from training.recipes import RECIPES, flatten, make_recipe
@@ -26,9 +27,15 @@ def test_a_sideways_copy_gets_the_same_caption(model):
     assert model.caption(encoded(image, "PNG", exif=exif)).to_dict() == model.caption(CAT).to_dict()
 
 
-def test_its_recipe_is_the_one_that_the_package_offers(model):
-    name = f"{model.checkpoint.config.name}-starter"
-    assert make_recipe(name, flatten(model.checkpoint.config.recipe)) == RECIPES[name]
+@pytest.mark.parametrize("name", starter_names())
+def test_its_recipe_is_the_one_that_the_package_offers(name):
+    stored = load_checkpoint(STARTERS / name).config.recipe
+    assert make_recipe(f"{name}-starter", flatten(stored)) == RECIPES[f"{name}-starter"]
+
+
+def test_free_running_shows_its_fault_and_says_so():
+    model = captioner.load("free-running")
+    assert "a a a" in model.caption(CAT).text and "Deliberately weak" in model.checkpoint.config.description
 
 
 def test_the_starters_stay_small():

@@ -9,11 +9,12 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
-from captioner.checkpoint import Checkpoint, describe_invalid
+from captioner.checkpoint import Checkpoint
 from captioner.decoders.base import Fraction
 from captioner.decoders.soft_attention import SoftAttentionConfig
 from captioner.errors import OptionError
 from captioner.search import SearchOptions
+from captioner.validation import describe_invalid
 
 
 @dataclasses.dataclass(frozen=True)

@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pydantic
 
-from captioner.checkpoint import describe_invalid
 from captioner.files import write_json
+from captioner.validation import describe_invalid
 from training.data import DataError, Example
 from training.data.text import read_json
 

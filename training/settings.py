@@ -8,8 +8,8 @@ from typing import Any
 import pydantic
 import tomlkit
 
-from captioner.checkpoint import describe_invalid
 from captioner.errors import OptionError
+from captioner.validation import describe_invalid
 from training.data.text import read_text
 from training.recipes import flatten
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pydantic
 
-from captioner.checkpoint import describe_invalid
+from captioner.validation import describe_invalid
 from training.data.examples import DataError, Entry
 from training.data.splits import stated_split
 from training.data.text import read_json
