@@ -35,6 +35,7 @@ class Adapter(nn.Module):
 
     def inputs(self, grids: Tensor) -> Tensor:
         """Each cell on the decoder's grid, then the log of its norm, then the mean cell of its photo."""
+        grids = grids.float()  # Not every device resizes in bf16.
         roots = grids.sign() * grids.abs().clamp_min(1e-12).sqrt()  # They tame the few loud channels.
         loudness = grids.norm(dim=-1, keepdim=True).clamp_min(1e-3).log()
         cells = torch.cat([F.layer_norm(roots, grids.shape[-1:]), loudness], -1)

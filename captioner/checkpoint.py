@@ -30,6 +30,7 @@ WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.js
 SCORES, HISTORY, SEEN, CARD = "scores.json", "history.json", "seen.u32", "README.md"
 FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, SEEN, CARD)
 _SCALE, _ADAPTER, _ENCODER = ".scale", "adapter.", "encoder."
+_DIGEST = "encoder_sha256"
 
 T = TypeVar("T")
 Bits = Literal[8, 16, 32]
@@ -85,6 +86,8 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) ->
     decoder, adapter = checkpoint.decoder, checkpoint.adapter
     tensors = _narrow(_stored(decoder.state_dict()), bits) | _stored(checkpoint.tuned_encoder, _ENCODER)
     head = {"format_version": FORMAT_VERSION, "architecture": decoder.architecture, "decoder": decoder.config}
+    if digest := tuned_digest(checkpoint.tuned_encoder):
+        tensors[_DIGEST] = torch.tensor(list(bytes.fromhex(digest)), dtype=torch.uint8)
     if adapter is not None:
         tensors |= _narrow(_stored(adapter.state_dict(), _ADAPTER), bits)
         head["adapter"] = adapter.config
@@ -135,8 +138,12 @@ def _read(folder: Path) -> Checkpoint:
     if adapter is not None:
         _take_weights(stored, adapter, _ADAPTER)
     tuned = {name.removeprefix(_ENCODER): stored.pop(name) for name in list(stored) if name.startswith(_ENCODER)}
-    if tuned_digest(tuned) != config.encoder.tuned:
-        raise ModelError(f"the encoder's fine-tuned weights in {WEIGHTS} are not those that {CONFIG} names.")
+    if tuned or config.encoder.tuned:
+        # The weights vouch for themselves, since a kill can leave them one epoch ahead of the config.
+        digest = bytes(stored.pop(_DIGEST, torch.empty(0)).byte().flatten().tolist()).hex()
+        if digest != tuned_digest(tuned):
+            raise ModelError(f"the encoder's fine-tuned weights in {WEIGHTS} are incomplete or damaged.")
+        config = dataclasses.replace(config, encoder=dataclasses.replace(config.encoder, tuned=digest))
     if stored:
         raise ModelError(f"{min(stored)} in {WEIGHTS} is no part of the decoder. It may need a newer captioner.")
 

@@ -17,7 +17,8 @@ def run_command(action: Callable[[], None]) -> int:
     try:
         action()
     except (CaptionerError, OSError) as error:
-        print(f"Error: {error}", file=sys.stderr)
+        named = isinstance(error, OSError) and error.filename and f"{error.strerror}: “{error.filename}”."
+        print(f"Error: {named or error}", file=sys.stderr)
         return 1
     except KeyboardInterrupt:
         print("Interrupted.", file=sys.stderr)

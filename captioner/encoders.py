@@ -132,7 +132,10 @@ def nearest_stride(config: EncoderConfig) -> int:
     """Of the strides that the network offers, the one nearest to the configuration's."""
     with torch.device("meta"), _building(config):
         plain = timm.create_model(_read_config(_folder(config), config.name)["architecture"])
-        return min(_strides(plain), key=lambda stride: abs(math.log(stride / config.stride)))
+        return min(
+            (8, 16, 32) if isinstance(plain, timm.models.ResNet) else _strides(plain),
+            key=lambda stride: abs(math.log(stride / config.stride)),
+        )
 
 
 @contextlib.contextmanager
@@ -157,6 +160,8 @@ def build_backbone(architecture: str, stride: int, weights: Path | None = None) 
         plain = timm.create_model(architecture)
     options: dict[str, object] = {}
     if isinstance(plain, timm.models.ResNet):
+        if stride not in (8, 16, 32):
+            raise ModelError(f"a ResNet's stride is 8, 16 or 32, not {stride}.")
         options.update(output_stride=stride, out_indices=[-1])
     else:
         strides = _strides(plain)

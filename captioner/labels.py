@@ -4,6 +4,7 @@ import re
 from pathlib import PurePath
 
 from captioner.checkpoint import Checkpoint
+from captioner.search import SearchOptions
 
 
 def encoder_title(name: str) -> str:
@@ -54,3 +55,8 @@ def stand_in_label(checkpoint: Checkpoint) -> str | None:
     if config.stands_in_for is None:
         return None
     return f"{encoder_title(config.encoder.name)} stands in for {encoder_title(config.stands_in_for)}."
+
+
+def search_label(search: SearchOptions) -> str:
+    repeats = "blocked" if search.block_repeats else "allowed"
+    return f"beam {search.beam_width}, length penalty {search.length_penalty:g}, repeats {repeats}"

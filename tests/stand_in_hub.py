@@ -23,7 +23,7 @@ def serve(repos):
                 return self.answer(403 if gated else 404, error="GatedRepo" if gated else "RepoNotFound")
             if revision not in (None, "main", "v1", COMMIT):
                 return self.answer(404, error="RevisionNotFound")
-            files = {path.name: path.read_bytes() for path in repos[repo].iterdir()}
+            files = {path.name: path.read_bytes() for path in repos[repo].iterdir() if path.is_file()}
             if route == "resolve":
                 return self.answer(200, files[file])
             listing = [

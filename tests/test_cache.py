@@ -8,6 +8,7 @@ import torch
 from captioner import CaptionerError, load_photo
 from captioner.encoders import Encoder, describe_encoder, load_encoder
 from tests.made_up import COLOURS, shape_photo
+from training import cache as cache_module
 from training.cache import FeatureCache
 
 
@@ -85,3 +86,17 @@ def test_the_room_is_checked_before_any_photo_is_encoded(encoder, photos, tmp_pa
     with pytest.raises(CaptionerError, match=r"3 photos needs .* 10\.0B free"):
         cache.fill(photos)
     assert (cache.folder / "features.f16").stat().st_size == 0
+
+
+def test_a_photo_that_arrives_or_changes_during_the_fill_spoils_nothing(fill, encoder, photos, tmp_path, monkeypatch):
+    def load_late(some, original=cache_module.load_photos):
+        for photo in photos[:2]:
+            shape_photo("black", "square").save(photo)
+        return original(some)
+
+    photos[0].unlink()
+    with monkeypatch.context() as patch:
+        patch.setattr(cache_module, "load_photos", load_late)
+        assert list(FeatureCache(encoder, tmp_path / "cache").fill(photos)) == photos[:2]
+    shape_photo(COLOURS[1], "ring").save(photos[1])
+    assert fill(photos) == 2

@@ -53,7 +53,7 @@ def test_a_missing_or_cut_off_file_is_named(folder, file):
         ({"decoder": {"hidden": -1}}, "config.json"),
         ({"feature_size": 10**12}, "call for"),
         ({"search": {"beam_width": 99}}, "beam width"),
-        ({"adapter": {}}, "at adapter: no such setting"),
+        ({"gadget": {}}, "at gadget: no such setting"),
         ({"decoder": {"hiden": 32}}, "at hiden: no such setting"),
         ({"encoder": None}, "at encoder"),
     ],

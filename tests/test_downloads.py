@@ -15,7 +15,7 @@ ANNOTATIONS = "annotations/annotations_trainval2014.zip"
 
 @pytest.fixture(scope="module")
 def files():
-    return stand_in_coco.release(2014, train=range(24), val=range(30, 42)) | stand_in_coco.release(
+    return stand_in_coco.release(2014, train=range(24), val=range(50, 63)) | stand_in_coco.release(
         2017, train=range(6), val=range(6, 12)
     )
 
@@ -51,7 +51,7 @@ def test_a_limit_fetches_only_the_photos_needed(server):
 
 def test_val_and_test_are_apart_and_have_boxes(server):
     val, test = (open_data("coco2014").split(split, photos=False) for split in ("val", "test"))
-    assert sorted(example.id for example in val + test) == list(range(30, 42))
+    assert sorted(example.id for example in val + test) == [*range(50, 61), 62]  # The starters learned from photo 61.
     assert all(example.boxes[0].category == "ring" for example in val + test)
     assert paths(server) == [ANNOTATIONS]
 
@@ -131,3 +131,10 @@ def test_training_on_it_credits_it_and_skips_a_photo_that_is_gone(server, tiny_e
     data = captioner.load(tmp_path / "run").checkpoint.config.data
     assert (data.name, data.photos, data.terms) == ("MS-COCO", 11, remote.COCO_TERMS)
     assert gone in capsys.readouterr().err
+
+
+def test_photos_that_are_gone_stay_a_matter_of_skipping(server):
+    for key in range(50, 62):
+        del server.files[f"val2014/{key:012}.jpg"]
+    for _ in range(2):
+        assert sum(example.photo.exists() for example in open_data("coco2014").split("val2014")) == 1

@@ -18,7 +18,7 @@ from captioner.seen import SeenCaptions
 from tests import made_up
 from training import eval_cli, java_scores, train_cli
 from training.data import Box, Example
-from training.experiments.arms import Arm
+from training.experiments.arms import Arm, estimate
 from training.metrics import caption_metrics
 from training.objects import hallucination_counts
 from training.scoring import Tally
@@ -104,6 +104,7 @@ def test_new_captions_are_counted():
         ("a woman with a hot dog", [1, 2]),
         ("an orange cat at a train station", [1, 1]),
         ("an orange on a table", [2, 2]),
+        ("a toilet bowl under blue skies", [1, 1]),
     ],
 )
 def test_objects_that_are_not_in_the_photo(caption, counts):
@@ -172,6 +173,7 @@ def test_the_ablation_undoes_one_thing_in_each_arm(shapes, tiny_encoder, tmp_pat
 def test_the_benchmark_reports_what_eval_measures_on_test(shapes, tiny_encoder, tmp_path, capsys):
     results = experiment("flickr8k", shapes, tmp_path, tiny_encoder)
     assert "| Xu et al., hard | 67.0 | 45.7 | 31.4 | 21.3 |" in capsys.readouterr().out
+    assert results["model"].endswith("on another split")
     [search] = results["search"]
     flags = ["--beam-width", search["beam_width"], "--length-penalty", search["length_penalty"], "--limit", 6]
     flags += [] if search["block_repeats"] else ["--allow-repeats"]
@@ -179,3 +181,16 @@ def test_the_benchmark_reports_what_eval_measures_on_test(shapes, tiny_encoder, 
         results["scores"]["bleu_1"]["value"]
         == evaluate(capsys, tmp_path / "seed-0", "--data", shapes, *flags)["bleu_1"]
     )
+
+
+def test_results_find_their_split_where_ids_start_again_in_each(shapes, tmp_path, capsys):
+    (tmp_path / "r.json").write_text(json.dumps([{"image_id": key, "caption": "a ring"} for key in range(72)]))
+    assert evaluate(capsys, "--results", tmp_path / "r.json", "--data", shapes)["split"] == "val"
+    assert eval_cli.main(["--results", str(tmp_path / "r.json"), "--data", str(shapes), "--split", "all"]) == 1
+    assert "has twice" in capsys.readouterr().err
+
+
+def test_seed_noise_alone_rarely_passes_for_an_effect():
+    trials = np.random.default_rng(0).normal(size=(400, 3))
+    intervals = np.array([estimate(seeds, np.full(200, seeds.mean())).interval for seeds in trials])
+    assert 0.02 < np.mean((intervals[:, 0] > 0) | (intervals[:, 1] < 0)) < 0.08

@@ -2,6 +2,7 @@
 
 import csv
 import io
+import itertools
 import json
 import logging
 import unicodedata
@@ -105,6 +106,7 @@ WITH_SPLITS = {
     "a table for each split": photos("pictures")
     | {f"{split}.csv": table(row for row in ROWS if row[0] == name) for name, split in SPLITS.items()},
     "text files": IN_SPLIT_FOLDERS
+    | {"cover.png": ""}
     | {f"{split}/{name[0]}.txt": "\n".join(TRUTH[name]) for name, split in SPLITS.items()},
 }
 WITHOUT_SPLITS = {
@@ -113,6 +115,7 @@ WITHOUT_SPLITS = {
     "tsv": photos() | {"c.tsv": table([("image", "caption"), *ROWS], "\t")},
     "json lines": photos() | {"c.jsonl": "\n" + json_lines({"Image": name, "Caption": text} for name, text in ROWS)},
     "semicolons": photos() | {"c.csv": table([("Bild", "Beschreibung"), *ROWS], ";")},
+    "a token file from a spreadsheet": photos() | {"t.csv": table(((f"{n}#0", text) for n, text in ROWS), ";")},
     "no heading": photos() | {"c.csv": table(ROWS)},
     "columns swapped": photos() | {"c.csv": table([("caption", "path"), *(row[::-1] for row in ROWS)])},
     "byte-order mark and CRLF": photos() | {"c.csv": CSV.replace("\n", "\r\n").encode("utf-8-sig")},
@@ -124,6 +127,8 @@ WITHOUT_SPLITS = {
     "a column for each caption": photos()
     | {"c.csv": table([("photo", "caption_1", "caption_2", "caption_3"), *((k, *v) for k, v in TRUTH.items())])},
     "lists in cells": photos() | {"c.csv": table([("filename", "raw"), *((k, list(v)) for k, v in TRUTH.items())])},
+    "numpy's lists": photos()
+    | {"c.csv": table([("file", "caption"), *((k, f"[{' '.join(map(repr, v))}]") for k, v in TRUTH.items())])},
     "more columns": photos()
     | {"c.csv": table([("", "file_name", "caption", "description"), *((1, *row, "a remark") for row in ROWS)])},
     "upper-case files": {name.upper(): name for name in TRUTH} | {"c.csv": CSV},
@@ -134,7 +139,13 @@ WITHOUT_SPLITS = {
     "text files with endings": photos()
     | {f"{name}.TXT": "\r\n\r\n".join(captions).encode("utf-8-sig") for name, captions in TRUTH.items()},
     "clutter": photos()
-    | {"c.csv": CSV, "notes.txt": "Taken in May", "._c.csv": CSV + "x", "results.json": '[{"caption": "x"}]'},
+    | {
+        "c.csv": CSV,
+        "notes.txt": "Taken in May",
+        "more.txt": "メモです".encode("shift_jis"),
+        "._c.csv": CSV + "x",
+        "results.json": '[{"caption": "x"}]',
+    },
 }
 
 
@@ -172,6 +183,17 @@ def test_one_file_can_be_named(tmp_path):
         ({"c.jsonl": '{"image": "a.jpg", "prompt": "A dog"}\n'}, "line 1: expected the names"),
         ({"c.token": TOKENS + "oops\n"}, "line 7: expected"),
         ({"c.token": TOKENS, "train.txt": "a.jpg", "val.txt": "b.jpg\na.jpg"}, r"val\.txt”, line 2: .* train split"),
+        ({"train.csv": CSV, "test.csv": table(ROWS[2:3])}, r"train\.csv”, line 4: .* in test at .*test\.csv”, line 1"),
+        ({"train/x.jpg": "", "train/x.txt": "A cat", "a.txt": "A dog"}, r"a\.txt”: no split is given"),
+        (
+            {"c.csv": "photo,caption,pupil\na.jpg,A dog,Ada\nb.jpg,A big, fat cat\n"},
+            "line 3: the caption seems to go on",
+        ),
+        ({"c.csv": "Photo,What is it,Comment\na.jpg,A big fat cat,blurry\n"}, "line 1: both “What is it” and"),
+        ({"c.csv": "C:/mon/a.jpg,A dog\nC:/tue/a.jpg,A cat\n"}, "line 2: .* can only mean"),
+        ({"c.csv": "image,caption\na.jpg,Собака\n".encode("cp1251")}, "line 2: this is not plain text"),
+        ({"c.csv": "a.jpg,Café\n".encode() + "b.jpg,Thé".encode("cp1252")}, "line 1: this is not plain text"),
+        ({"c.xlsx": b"PK"}, r"c\.xlsx” cannot be read as it is"),
         ({"one.csv": CSV, "two.csv": table(ROWS[:1])}, r"Both .*one\.csv.* and .*two\.csv"),
         ({"c.csv": CSV, "a.txt": "A dog"}, r"Both .*c\.csv.* and text files"),
         ({"a.txt": "A dog", "a.png": ""}, r"a\.txt”, line 1: this could describe"),
@@ -184,7 +206,7 @@ def test_what_is_ambiguous_is_named_by_file_and_line(tmp_path, files, message):
 
 
 def test_empty_captions_are_counted_and_listed(tmp_path, caplog):
-    write(tmp_path, photos() | {"c.csv": "image,caption\na.jpg,A dog\na.jpg,...\nb.jpg,\n,A cat\n"})
+    write(tmp_path, photos() | {"c.csv": "image,caption\na.jpg,A dog\na.jpg,#N/A\nb.jpg,\n,A cat\n"})
     assert read(tmp_path) == {"a.jpg": ("A dog",)}
     empty, nameless = (record.getMessage() for record in caplog.records if record.levelno == logging.WARNING)
     assert "(2)" in empty and "line 3" in empty and "line 4" in empty
@@ -210,26 +232,31 @@ def names(folder, split):
 def test_the_seeded_split_goes_by_photo_and_not_by_row_or_place(tmp_path):
     one, other = numbered(tmp_path / "one", range(100)), numbered(tmp_path / "other", range(99, -1, -1))
     train, val, test = (names(one, split) for split in ("train", "val", "test"))
-    assert (len(train), len(val), len(test), len(train | val | test)) == (80, 10, 10, 100)
+    assert len(train) + len(val) + len(test) == len(train | val | test) == 100
+    assert 4 <= len(val) <= 16 and 4 <= len(test) <= 16
     assert (names(other, "val"), names(other, "test")) == (val, test)
-    assert len(names(numbered(tmp_path / "grown", range(110)), "test") & train) <= 1
+
+
+def test_adding_photos_never_holds_out_one_that_was_trained_on(tmp_path):
+    trained = [names(numbered(tmp_path, range(count)), "train") for count in range(3, 60, 4)]
+    assert all(fewer and fewer <= more for fewer, more in itertools.pairwise(trained))
 
 
 def test_val_is_taken_from_train_and_no_test_split_is_invented(tmp_path):
     numbered(tmp_path, range(20), "train.csv")
-    assert (len(names(tmp_path, "train")), len(names(tmp_path, "val"))) == (18, 2)
-    with pytest.raises(DataError, match=r"no test split\. It has train, val"):
+    assert len(names(tmp_path, "train") ^ names(tmp_path, "val")) == 20
+    with pytest.raises(DataError, match=r"no test split\. It has train, val.* from the name “train.csv”"):
         read_split(tmp_path, "test")
 
 
 def test_mixed_data_sets_share_the_limit(tmp_path):
     data = [open_data(numbered(tmp_path / name, range(50))) for name in "pq"]
-    assert len(mix(data, "train", None, boxes=False)) == 80
+    assert len(mix(data, "train", None, boxes=False)) == 2 * len(data[0].split("train"))
     assert [example.photo.parent.name for example in mix(data, "train", 5, boxes=False)] == list("ppqqq")
 
 
 def test_photos_for_adapting_need_no_captions_and_spare_the_test_split(tmp_path):
-    assert len(read_photos(write(tmp_path / "bare", photos("deep/down") | {"notes.txt": "May"}), None)) == 3
+    assert len(read_photos(write(tmp_path / "bare", photos("deep/down") | {"notes.txt": b"\x81\x8d\x90"}), None)) == 3
     assert [photo.name for photo in read_photos(write(tmp_path / "set", WITH_SPLITS["coco"]), None)] == ["a.jpg"]
 
 
@@ -248,3 +275,29 @@ def test_any_file_gives_captions_or_a_message(tmp_path_factory, name, parts):
         assert all(example.captions for example in read_split(folder, "all"))
     except DataError as error:
         assert folder.name in str(error)
+
+
+def test_a_stray_note_does_not_shrink_the_photos_for_adapting(tmp_path):
+    assert (
+        len(read_photos(write(tmp_path, photos("", [f"{n}.jpg" for n in range(9)]) | {"3.txt": "Blurred"}), None)) == 9
+    )
+
+
+def test_cocos_plain_names_win_over_longer_ones(tmp_path):
+    others = {"captions_val_small.json": coco(["a.jpg"]), "captions_val2014_mine_results.json": "[]"}
+    write(tmp_path, WITH_SPLITS["coco"] | others)
+    assert [list(read(tmp_path, split)) for split in ("train", "val", "val_small")] == [["a.jpg"], ["b.jpg"], ["a.jpg"]]
+
+
+def test_a_lone_coco_training_file_is_read_whole_and_split_for_training(tmp_path):
+    write(tmp_path, photos() | {"captions_train.json": coco(TRUTH)})
+    assert read(tmp_path, "train") == TRUTH
+    assert [len(mix([open_data(tmp_path)], split, None, boxes=False)) for split in ("train", "val")] == [2, 1]
+
+
+def test_a_missing_folder_is_not_replaced_by_another(tmp_path):
+    write(tmp_path, {"mon/a.jpg": "", "c.csv": "mon/a.jpg,A dog\ntue/a.jpg,A cat\n"})
+    assert {example.photo.parent.name: example.captions for example in read_split(tmp_path, "all")} == {
+        "mon": ("A dog",),
+        "tue": ("A cat",),
+    }

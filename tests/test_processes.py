@@ -1,4 +1,5 @@
 import json
+import os
 import socket
 import subprocess
 import sys
@@ -33,7 +34,11 @@ def runs(request, tmp_path_factory, tiny_encoder, tiny_run):
         port = free.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
     command = [*torchrun, "-m", "tests.two_processes", *arguments(two)]
-    done = subprocess.run(command, cwd=Path(__file__).parents[1], capture_output=True, text=True, timeout=600)
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    del environment["ACCELERATE_USE_CPU"]
+    done = subprocess.run(
+        command, cwd=Path(__file__).parents[1], env=environment, capture_output=True, text=True, timeout=600
+    )
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("in 2 processes") == 1
     return one, two

@@ -60,8 +60,8 @@ def test_init_keeps_what_was_learned_and_adds_new_words(tiny_run, tiny_model, sh
     assert model.vocabulary.words == (*tiny_model.vocabulary.words, "black")
     assert model.encoder is tiny_model.encoder and model.decoder.config.dropout == 0.1
     assert made_up.shapes_named_right(model, shapes) >= 30
-    assert (
-        labels.data_label(model.checkpoint) == f"8 photos of mine, starting from enhanced (240 photos of {shapes.name})"
+    assert labels.data_label(model.checkpoint).endswith(
+        f"of mine, starting from enhanced (240 photos of {shapes.name})"
     )
     assert "a black ring" in model.checkpoint.seen and "A red ring on white." in model.checkpoint.seen
 
@@ -94,7 +94,10 @@ def test_a_tuned_checkpoint_uses_its_own_encoder(tuned, tiny_model):
 
 def test_fine_tuning_resumes_exactly(tuned, shapes, tiny_encoder, tmp_path):
     assert made_up.train(shapes, tmp_path, tiny_encoder, *TUNING, "--epochs", "1") == 0
+    first_config = (tmp_path / "config.json").read_bytes()
     assert made_up.train(shapes, tmp_path, tiny_encoder, *TUNING) == 0
+    (tmp_path / "config.json").write_bytes(first_config)  # as after a kill between two renames
+    assert captioner.load(tmp_path).encoder.config == captioner.load(tuned).encoder.config
     torch.testing.assert_close(*(weights(run, "state.safetensors") for run in (tmp_path, tuned)), rtol=0, atol=0)
 
 

@@ -44,7 +44,8 @@ def adapt(
     check_unused(out)
     if not 0 < penalty < float("inf"):
         raise OptionError(f"The penalty must be a number above 0, not {penalty}.")
-    device = start_accelerator().device
+    accelerator = start_accelerator()
+    device = accelerator.device
     model = captioner.load(init, device=device)
     checkpoint = model.checkpoint
     if checkpoint.adapter is not None:
@@ -77,8 +78,10 @@ def adapt(
         scores={},
         history=[],
     )
-    save_checkpoint(adapted, out)
-    write_card(adapted, out)
+    accelerator.wait_for_everyone()
+    if accelerator.is_main_process:
+        save_checkpoint(adapted, out)
+        write_card(adapted, out)
     log.info(
         "Adapted %s to %s on %d photos, in %s.", checkpoint.config.name, encoder_title(config.name), len(photos), out
     )

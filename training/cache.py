@@ -47,7 +47,7 @@ class FeatureCache(PhotoFeatures):
     def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
         """Encode the photos that are not cached yet. Return those that cannot be read, each with the reason."""
         self.folder.mkdir(parents=True, exist_ok=True)
-        self.digests.update({photo: file_digest(photo) for photo in photos})
+        self._hash(photos)
         self._catch_up()
         missing = self._missing(photos)
         failed: dict[Path, str] = {}
@@ -60,6 +60,10 @@ class FeatureCache(PhotoFeatures):
                 self._catch_up()
                 images, faults = load_photos(self._missing(queue[first : first + CHUNK]))
                 failed |= faults
+                for photo in list(images):  # Its features must never be filed under another content's digest.
+                    if not self.digests[photo] or file_digest(photo) != self.digests[photo]:
+                        failed[photo] = f"“{photo}” changed while it was being read."
+                        del images[photo]
                 if distinct := {self.digests[photo]: image for photo, image in images.items()}:
                     self._append(dict(zip(distinct, encode(self.encoder, list(distinct.values())), strict=True)))
                 progress.update(len(queue[first : first + CHUNK]))

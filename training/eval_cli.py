@@ -44,6 +44,12 @@ def _evaluate(options: argparse.Namespace) -> None:
     from training.results import read_results, write_results
 
     if options.save_results and options.save_results.exists():
+        if any(
+            options.save_results.resolve() == Path(read).resolve()
+            for read in (options.results, options.against)
+            if read
+        ):
+            raise OptionError(f"“{options.save_results}” is being scored. Save the results under another name.")
         try:
             read_results(options.save_results)
         except CaptionerError as error:
@@ -55,7 +61,9 @@ def _evaluate(options: argparse.Namespace) -> None:
     split = options.split or (split_of_results(options.results, data) if options.results else "test")
     other = Path(options.against) if options.against and options.against.lower().endswith(".json") else options.against
     sources = [source for source in (options.results, options.model, other) if source is not None]
-    examples = data.split(split, options.limit, photos=any(isinstance(source, str) for source in sources))
+    examples = data.split(
+        split, options.limit, photos=any(isinstance(source, str) for source in sources), whole_file=True
+    )
     changes = {
         "beam_width": options.beam_width,
         "length_penalty": options.length_penalty,

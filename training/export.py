@@ -9,6 +9,7 @@ from typing import get_args
 import captioner
 from captioner.card import write_card
 from captioner.checkpoint import Bits, load_checkpoint, save_checkpoint
+from captioner.labels import score_label
 from captioner.model import Model
 from training.data import Source, open_data
 from training.disk import check_unused
@@ -30,11 +31,12 @@ def export(
 ) -> None:
     """Store the fewest bits that cost under 0.5 CIDEr on val. The scores are those of the weights as stored."""
     check_unused(out)
-    exact, source = captioner.load(run, device=start_accelerator().device), open_data(data, cache)
+    accelerator = start_accelerator()
+    exact, source = captioner.load(run, device=accelerator.device), open_data(data, cache)
     validation, test = source.split("val"), source.split("test")
     search = exact.search_options(length_penalty=length_penalty)
     exact.checkpoint.config = dataclasses.replace(exact.checkpoint.config, search=search)
-    name = exact.checkpoint.config.data.name if data_name is None else data_name
+    name = data_name or source.name
     full = evaluate(exact, validation, name, cache=cache).metrics["cider"]
     for bits in get_args(Bits):  # At 32 nothing is lost, so the loop always finds one.
         with tempfile.TemporaryDirectory() as scratch:
@@ -45,5 +47,7 @@ def export(
         if full - scores.metrics["cider"] < _CIDER_ALLOWANCE:
             break
     exact.checkpoint.scores = {"val": scores, "test": evaluate(stored, test, name, cache=cache)}
-    save_checkpoint(exact.checkpoint, out, bits=bits)
-    write_card(exact.checkpoint, out)
+    if accelerator.is_main_process:
+        save_checkpoint(exact.checkpoint, out, bits=bits)
+        write_card(exact.checkpoint, out)
+        log.info("Exported to %s. %s", out, score_label(exact.checkpoint))

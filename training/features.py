@@ -26,7 +26,7 @@ class PhotoFeatures:
 
     def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
         """Return the photos that cannot be read, each with the reason."""
-        self.digests.update({photo: file_digest(photo) for photo in photos})
+        self._hash(photos)
         failed: dict[Path, str] = {}
         with progress_bar("Checking photos", len(photos), "photo") as progress:
             for first in range(0, len(photos), CHUNK):
@@ -40,6 +40,12 @@ class PhotoFeatures:
 
     def pixels(self, photos: Sequence[Path]) -> Tensor:
         return self.encoder.pixels(_images(photos))
+
+    def _hash(self, photos: Sequence[Path]) -> None:
+        with progress_bar("Reading photos", len(photos), "photo") as progress:
+            for photo in photos:
+                self.digests[photo] = file_digest(photo)
+                progress.update()
 
 
 def load_photos(photos: Sequence[Path]) -> tuple[dict[Path, Image.Image], dict[Path, str]]:

@@ -58,6 +58,7 @@ _SYNONYMS = {
 _COMPOUNDS = ("hot dog", "teddy bear")
 # Words after which a category's name describes something else, as in "train station".
 _NOT_THE_OBJECT = {"station", "stop", "track", "tracks", "platform", "rack", "lift", "slope", "poles", "paper"}
+_PARTS = ("toilet bowl", "microwave oven", "toaster oven")  # The first word has named the object already.
 # "orange" is taken for the colour, unless it ends the caption or one of these follows.
 _AFTER_THE_FRUIT = {"on", "in", "with", "sitting", "is", "are", "next", "slices"}
 
@@ -74,7 +75,8 @@ def named_categories(words: Sequence[str], categories: Iterable[str]) -> Iterato
 def hallucination_counts(captions: Sequence[str], examples: Sequence[Example]) -> NDArray[np.int64]:
     """For each photo with boxes: the objects named that no box and no reference has, and all objects named.
 
-    This follows the per-instance CHAIR of Rohrbach et al. (2018). It knows COCO's categories, or the data's own.
+    Like Rohrbach et al.'s CHAIR (2018), but a category counts once per caption.
+    It knows COCO's categories, or the data's own.
     """
     categories = {box.category for example in examples for box in example.boxes}
     if categories <= (coco := set(_COCO_CATEGORIES.split(", "))):
@@ -95,7 +97,8 @@ def _objects(sentence: str, categories: set[str]) -> set[str]:
     for position, named in named_categories(words, categories):
         following = words[position + 1] if position + 1 < len(words) else None
         colour = words[position] == "orange" and following not in {None, *_AFTER_THE_FRUIT}
-        if following not in _NOT_THE_OBJECT and not colour:
+        part = " ".join(words[max(position - 1, 0) : position + 1]) in _PARTS
+        if following not in _NOT_THE_OBJECT and not colour and not part:
             found |= named
     return found
 
@@ -103,4 +106,4 @@ def _objects(sentence: str, categories: set[str]) -> set[str]:
 @functools.cache
 def _names(category: str) -> set[str]:
     singular = [category, *filter(None, _SYNONYMS.get(category, "").split(", "))]
-    return {name + ending for name in singular for ending in ("", "s", "es")}
+    return {*singular, *(name + ("es" if name.endswith(("s", "ch", "sh", "x")) else "s") for name in singular)}

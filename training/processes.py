@@ -2,9 +2,11 @@
 
 import datetime
 import logging
+import os
 from collections.abc import Callable, Sequence
 from typing import TypeVar
 
+import torch
 from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
 from accelerate.utils import gather_object
 from tqdm import tqdm
@@ -16,7 +18,11 @@ _PATIENCE = datetime.timedelta(hours=6)  # One machine may download and encode f
 
 def start_accelerator() -> Accelerator:
     """CUDA, MPS or the CPU. The recipe decides the precision, and not the launcher."""
-    accelerator = Accelerator(mixed_precision="no", kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)])
+    # Without a GPU, Accelerate joins a launcher's processes only if it is told to use the CPU.
+    on_cpus = int(os.environ.get("WORLD_SIZE", 1)) > 1 and not (torch.cuda.is_available() or torch.xpu.is_available())
+    accelerator = Accelerator(
+        cpu=on_cpus, mixed_precision="no", kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)]
+    )
     if not accelerator.is_main_process:
         logging.getLogger("training").setLevel(logging.ERROR)
     return accelerator

@@ -142,7 +142,7 @@ RECIPES = {
 def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None = None) -> Recipe:
     """A named recipe with some settings changed, such as {"epochs": 3, "decoder.hidden": "256"}.
 
-    For training on from `init`, the encoder and the decoder's settings are that checkpoint's.
+    For training on from `init`, the encoder, the decoder's settings and the search are that checkpoint's.
     """
     if name not in RECIPES:
         raise OptionError(f"There is no recipe “{name}”. Choose from {', '.join(RECIPES)}.")
@@ -150,6 +150,9 @@ def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None =
     if init is not None:
         encoder = init.config.encoder
         settings.update(encoder=encoder.name, stride=encoder.stride, decoder=dataclasses.asdict(init.decoder.config))
+        settings["search"].update(
+            beam_width=init.config.search.beam_width, length_penalty=init.config.search.length_penalty
+        )
     known = flatten(settings)
     for key, value in changes.items():
         if key not in known:

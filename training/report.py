@@ -8,6 +8,7 @@ from typing import Any
 
 import captioner
 from captioner.caption import Caption
+from captioner.labels import search_label
 from captioner.search import SearchOptions
 from captioner.seen import SeenCaptions
 from training import java_scores
@@ -54,11 +55,16 @@ class Entrant:
 
     @classmethod
     def from_results(cls, file: Path, data: DataSet, split: str) -> "Entrant":
-        captions, unknown = match_results(read_results(file), data.split(split, boxes=False, photos=False))
+        captions, unknown = match_results(
+            read_results(file), data.split(split, boxes=False, photos=False, whole_file=True)
+        )
+        if unknown:  # The file may cover other splits as well.
+            elsewhere = match_results(dict.fromkeys(unknown, ""), data.split("all", boxes=False, photos=False))
+            unknown = elsewhere[1]
         if unknown:
             raise DataError(
-                f"“{file}” names {len(unknown):,} photos that the {split} split of “{data.name}” lacks, such as "
-                f"{unknown[0]}. Choose the right --data and --split; --split all takes every photo."
+                f"“{file}” names {len(unknown):,} photos that “{data.name}” lacks or has twice, such as {unknown[0]}. "
+                "Choose the right --data and --split."
             )
         training = data.split("train", boxes=False, photos=False) if split != "all" and data.has("train") else []
         seen = SeenCaptions.of(caption for example in training for caption in example.captions)
@@ -74,12 +80,19 @@ class Entrant:
 
 
 def split_of_results(file: Path, data: DataSet) -> str:
-    """The first split that has all the file's photos."""
-    captions = read_results(file)
+    """The split that has all the file's photos, and best one that has no others."""
+    captions, left_over = read_results(file), {}
     for split in ("test", "val", "train"):
-        if data.has(split) and not match_results(captions, data.split(split, boxes=False, photos=False))[1]:
-            return split
-    return "all"
+        if data.has(split):
+            examples = data.split(split, boxes=False, photos=False)
+            if not match_results(captions, examples)[1]:
+                left_over[split] = len(examples) - len(captions)
+    fitting = [split for split in left_over if not left_over[split]] or list(left_over)
+    if len(fitting) > 1:
+        log.warning(
+            "The ids in “%s” fit %s alike. Taking %s; --split chooses.", file, " and ".join(fitting), fitting[0]
+        )
+    return fitting[0] if fitting else "all"
 
 
 def shared_examples(examples: Sequence[Example], entrants: Sequence[Entrant]) -> list[Example]:
@@ -87,7 +100,7 @@ def shared_examples(examples: Sequence[Example], entrants: Sequence[Entrant]) ->
     if not shared:
         raise DataError(f"None of the photos has a caption from {' and '.join(each.name for each in entrants)}.")
     if len(shared) < len(examples):
-        log.warning("Only %d of the split's %d photos have captions to score.", len(shared), len(examples))
+        log.warning("Only %d of the split's %d photos can be scored.", len(shared), len(examples))
     if len(shared) < _FEW_PHOTOS:
         log.warning("CIDEr weighs words by the photos scored, and means little with only %d.", len(shared))
     return shared
@@ -111,7 +124,8 @@ def build_report(
 
 def report_text(report: Mapping[str, Any]) -> str:
     other, differences = report.get("against"), report.get("differences", {})
-    lines = [f"{_name(report)} on {report['photos']:,} {report['split']} photos, {_search(report)}, all ×100"]
+    split = "" if report["split"] == "all" else f"{report['split']} "
+    lines = [f"{_name(report)} on {report['photos']:,} {split}photos, {_search(report)}, all ×100"]
     heading = f"{'':44}{'score':>6}  {'95% interval':<16}"
     if other:
         lines.append(f"against {_name(other)}, {_search(other)}")
@@ -151,8 +165,7 @@ def _name(entry: Mapping[str, Any]) -> str:
 def _search(entry: Mapping[str, Any]) -> str:
     if entry["beam_width"] is None:
         return "beam not known"
-    repeats = "blocked" if entry["block_repeats"] else "allowed"
-    return f"beam {entry['beam_width']}, length penalty {entry['length_penalty']:g}, repeats {repeats}"
+    return search_label(SearchOptions(**{field.name: entry[field.name] for field in dataclasses.fields(SearchOptions)}))
 
 
 def _interval(bounds: Sequence[float] | None, sign: str = "") -> str:

@@ -1,6 +1,6 @@
 """The COCO results format: a JSON list of {"image_id": …, "caption": …}."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 
 import pydantic
@@ -39,11 +39,8 @@ def read_results(file: Path) -> dict[str, str]:
 
 def match_results(captions: Mapping[str, str], examples: Sequence[Example]) -> tuple[dict[Path, str], list[str]]:
     """The captions by photo, and the ids that name no photo. A file name, with or without its ending, is an id too."""
-    photos: dict[str, Path | None] = {}
-    for example in examples:
-        for name in (example.photo.name, example.photo.stem):
-            photos[name] = None if photos.get(name, example.photo) != example.photo else example.photo
-    photos |= {str(example.id): example.photo for example in examples}
+    photos = _unique((name, example.photo) for example in examples for name in (example.photo.name, example.photo.stem))
+    photos |= _unique((str(example.id), example.photo) for example in examples)
     found = {photo: caption for key, caption in captions.items() if (photo := photos.get(key))}
     return found, [key for key in captions if not photos.get(key)]
 
@@ -51,3 +48,11 @@ def match_results(captions: Mapping[str, str], examples: Sequence[Example]) -> t
 def write_results(file: Path, examples: Sequence[Example], captions: Sequence[object]) -> None:
     pairs = zip(examples, captions, strict=True)
     write_json(file, [{"image_id": example.id, "caption": str(caption)} for example, caption in pairs])
+
+
+def _unique(pairs: Iterable[tuple[str, Path]]) -> dict[str, Path | None]:
+    """A key that two photos share names neither."""
+    photos: dict[str, Path | None] = {}
+    for key, photo in pairs:
+        photos[key] = photo if photos.get(key, photo) == photo else None
+    return photos

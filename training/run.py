@@ -23,6 +23,7 @@ SETTINGS, STATE = "run.json", "state.safetensors"
 TOML, BOARD = "settings.toml", "tensorboard"
 # They say when to stop or save, or suit the machine at hand.
 _MAY_CHANGE = ("recipe.epochs", "recipe.patience", "recipe.save_every", "recipe.precision")
+_DIFFERENCES = {"data": "its data is other photos or captions", "init": "it did not start from the same model"}
 # A run that does not record one of these was made with this value.
 _IMPLIED = {"init": None, "recipe.teacher_forcing": True, "recipe.finetune_blocks": 0}
 
@@ -112,7 +113,5 @@ class Run:
             raise CaptionerError(f"“{self.folder}” holds a run of a newer captioner. Upgrade to resume it.")
         for key, value in stored.items():
             if key not in _MAY_CHANGE and wanted.get(key, value) != value:
-                raise CaptionerError(
-                    f"“{self.folder}” holds a different run: its {key} is {value}, not {wanted[key]}. "
-                    "Choose another folder."
-                )
+                difference = _DIFFERENCES.get(key, f"its {key} is {value}, not {wanted[key]}")
+                raise CaptionerError(f"“{self.folder}” holds a different run: {difference}. Choose another folder.")

@@ -19,6 +19,7 @@ from training.data import DataError
 from training.recipes import Recipe
 
 log = logging.getLogger(__name__)
+_FEW_WORDS = 1000
 
 
 def starting_encoder(recipe: Recipe, init: Checkpoint | None, device: torch.device) -> Encoder:
@@ -41,6 +42,10 @@ def starting_checkpoint(
     vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count), SeenCaptions.of(captions)
     if not vocabulary.words and init is None:
         raise DataError(f"No word occurs {recipe.min_word_count} times. Add captions, or use --set min_word_count=1.")
+    if init is None and 2 * len(vocabulary.words) < len(Vocabulary.build(captions, 1).words) < _FEW_WORDS:
+        log.warning(
+            "Most words occur under %d times and are left out. Try --set min_word_count=1.", recipe.min_word_count
+        )
     config = ModelConfig(
         name=recipe.name,
         description=recipe.description,
@@ -61,7 +66,13 @@ def starting_checkpoint(
         "Starting from %s, and adding %d words to its %d.", init.config.name, len(new_words), len(init.vocabulary.words)
     )
     vocabulary = Vocabulary([*init.vocabulary.words, *new_words])
-    terms = " ".join(dict.fromkeys(filter(None, [data.terms, init.config.data.terms])))
+    terms, earlier = data.terms, init.config.data
+    if earlier.terms not in terms:
+        terms = f"{terms} For {earlier.name}: {earlier.terms}".strip()
+    if init.config.name != recipe.name:
+        config = dataclasses.replace(
+            config, description=f"{init.config.name}, trained further with the {recipe.name} recipe"
+        )
     config = dataclasses.replace(
         config, data=dataclasses.replace(data, terms=terms), started_from=f"{init.config.name} ({data_label(init)})"
     )

@@ -58,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument("run", type=Path, help="the run's folder")
     export.add_argument("--length-penalty", type=float, metavar="X", help="the default to ship; choose it on val")
-    export.add_argument("--data-name", metavar="TEXT", help="for the scores (default: the training data's)")
+    export.add_argument("--data-name", metavar="TEXT", help="for the scores (default: the folder's name)")
     export.set_defaults(action=_export)
 
     experiment = command(

@@ -70,7 +70,9 @@ class Trainer:
     def fit(self, training: Sequence[Example], validation: Sequence[Example], val_name: str | None = None) -> None:
         recipe, steps = self.recipe, math.ceil(len(training) / self.recipe.batch_photos)
         if self.progress.epoch or self.progress.batch:
-            log.info("Resuming after %d epochs and %d batches.", self.progress.epoch, self.progress.batch)
+            log.info(
+                "Resuming with epochs done: %d, and batches of the next: %d.", self.progress.epoch, self.progress.batch
+            )
         if self._goes_on() and self.accelerator.is_main_process:
             self._check_room()
             self._board = Board(self.run.folder / BOARD, self.progress.epoch * steps + self.progress.batch)
@@ -86,6 +88,8 @@ class Trainer:
                 left = (time.monotonic() - began) / share * (recipe.epochs - self.progress.epoch)
                 line += f", up to {tqdm.format_interval(left)} left"
             log.info(line)
+        if self.progress.epoch < recipe.epochs:
+            log.info("Val %s has stopped rising. To go on, raise patience from %d.", recipe.select, recipe.patience)
         log.info("Kept epoch %d of %d in %s.", self._best_epoch(), self.progress.epoch, self.run.folder)
 
     def _train_epoch(self, examples: Sequence[Example]) -> float:
@@ -169,9 +173,11 @@ class Trainer:
         return Model(dataclasses.replace(self.kept.checkpoint, config=config, tuned_encoder=tuned), encoder)
 
     def _best_epoch(self) -> int:
-        """The first with the highest score. While none has a score, the latest."""
+        """The highest score wins, then CIDEr, since BLEU-4 can stay 0. While none has a score, the latest."""
         scored = [epoch for epoch in self.progress.history if self.recipe.select in epoch]
-        return int(max(scored, key=lambda epoch: epoch[self.recipe.select])["epoch"]) if scored else self.progress.epoch
+        if not scored:
+            return self.progress.epoch
+        return int(max(scored, key=lambda epoch: (epoch[self.recipe.select], epoch["cider"]))["epoch"])
 
     def _goes_on(self) -> bool:
         stale = sum(self.recipe.select in epoch for epoch in self.progress.history[self._best_epoch() :])

@@ -28,8 +28,8 @@ def download(url: str, file: Path) -> None:
         _fetch(client, url, file, progress)
 
 
-def download_many(urls: Mapping[Path, str], title: str) -> None:
-    """Many small files. One that the server refuses stays missing, unless it refuses them all."""
+def download_many(urls: Mapping[Path, str], title: str) -> list[DataError]:
+    """Many small files. Those that the server refuses stay missing, and the refusals are returned."""
 
     def fetch(file: Path) -> DataError | None:
         try:
@@ -43,8 +43,7 @@ def download_many(urls: Mapping[Path, str], title: str) -> None:
             refusals = list(tqdm(pool.map(fetch, urls), title, len(urls), unit="photo", disable=None))
         finally:
             pool.shutdown(cancel_futures=True)
-    if len(refusals) > _CONNECTIONS and all(refusals):
-        raise DataError(f"None of {len(urls):,} photos could be downloaded. {refusals[0]}")
+    return list(filter(None, refusals))
 
 
 def unpack(archive: Path, folder: Path, wanted: Callable[[str], bool]) -> None:

@@ -6,6 +6,8 @@ from pathlib import Path
 
 from captioner.errors import CaptionerError
 
+NameLists = dict[Path, tuple[str, dict[str, int]]]  # by file: its split, and the line of each name in it
+
 
 class DataError(CaptionerError):
     """A data set is missing or cannot be understood."""
@@ -52,6 +54,7 @@ class Listing:
     read: Callable[[], list[Entry]]
     split: str | None = None  # where its name or folder gives all its entries one
     photo_folders: tuple[Path, ...] = ()  # where to look for its photos first
+    extra: bool = False  # It is read only when asked for by name, as captions_night.json beside captions_train.json.
 
 
 def at_line(file: Path, line: int) -> str:

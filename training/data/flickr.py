@@ -6,7 +6,7 @@ from pathlib import Path
 from training.data.examples import DataError, Entry, at_line
 from training.data.photos import is_photo
 
-_TOKEN_LINE = re.compile(r"\s*(?P<name>[^\t#,;|]+)#\d+(?:\s+(?P<caption>.*))?")
+_TOKEN_LINE = re.compile(r"\s*(?P<name>[^\t#,;|]+)#\d+(?:\s+(?P<caption>[^\t]*))?\s*")
 
 
 def is_token_file(text: str) -> bool:

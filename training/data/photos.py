@@ -52,19 +52,25 @@ class PhotoFinder:
         named = {entry.name: entry for entry in entries if entry.name}
         folders = listing.photo_folders or (listing.path.parent,)
         home = next((folder for folder in folders if any(os.path.isfile(folder / name) for name in named)), None)
-        found = {}
+        # A folder that does not exist may be another computer's, but not if the file's other folders are here.
+        local = home is not None and any("/" in name and os.path.isfile(home / name) for name in named)
+        found, claims = {}, dict[Path, Entry]()
         for name, entry in named.items():
-            expected = (home or folders[0]) / name
-            # Once some photos lie in one folder, a namesake in another, such as another split's, is no match.
-            found[name] = expected if os.path.isfile(expected) else self._search(entry, home or self.root) or expected
+            photo = (home or folders[0]) / name
+            if not os.path.isfile(photo):
+                # Once some photos lie in one folder, a namesake in another, such as another split's, is no match.
+                photo = self._search(entry, home or self.root, local) or photo
+            found[name] = photo
+            if name_path(name).parent.name and _folder(claims.setdefault(photo, entry)) != _folder(entry):
+                raise DataError(f"{entry.place}: “{name}” and “{claims[photo].name}” can only mean “{photo}”.")
         return found
 
-    def _search(self, entry: Entry, within: Path) -> Path | None:
+    def _search(self, entry: Entry, within: Path, local: bool) -> Path | None:
         parts = name_path(fold(entry.name)).parts
         if not parts:
             return None
         matches = [photo for photo in self._by_name.get(parts[-1], ()) if photo.is_relative_to(within)]
-        if len(parts) > 1 and parts[-2] in self._folder_names:  # Else it is a folder on another computer.
+        if len(parts) > 1 and (local or parts[-2] in self._folder_names):
             matches = [photo for photo in matches if fold(photo.parent.name) == parts[-2]]
         if len(matches) > 1:
             matches = [photo for photo in matches if fold(photo.as_posix()).endswith("/".join(parts))] or matches
@@ -81,10 +87,15 @@ class PhotoFinder:
         index = defaultdict(list)
         for file in list_files(self.root):
             if is_photo(file.name) and file.is_file():
-                index[fold(file.name)].append(file)
-                index[fold(file.stem)].append(file)
+                stem = fold(file.stem)  # A spreadsheet drops the zeros of 007.
+                for name in {fold(file.name), stem, stem.lstrip("0") if stem.isdecimal() else stem}:
+                    index[name].append(file)
         return index
 
     @functools.cached_property
     def _folder_names(self) -> set[str]:
         return {fold(photo.parent.name) for photos in self._by_name.values() for photo in photos}
+
+
+def _folder(entry: Entry) -> str:
+    return fold(name_path(entry.name).parent.name)

@@ -7,16 +7,18 @@ import re
 from pathlib import Path
 
 from training.data.coco import read_coco
-from training.data.examples import DataError, Listing
+from training.data.examples import DataError, Listing, NameLists
 from training.data.flickr import is_token_file, read_name_list, read_tokens
+from training.data.json_lines import is_json_lines, read_json_lines
 from training.data.karpathy import read_karpathy
 from training.data.photos import PHOTO_SUFFIXES, list_files
 from training.data.sidecars import find_sidecars, read_sidecars
-from training.data.splits import SPLITS, split_of_path
-from training.data.tables import is_json_lines, read_json_lines, read_table, table_delimiter
+from training.data.splits import SPLITS, split_name, split_of_path
+from training.data.tables import read_table, table_delimiter
 from training.data.text import mentions_key, read_text
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl", ".ndjson")
+_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 _COCO_NAME = re.compile(r"captions_(.+)\.json")
 # Flickr8k has its captions a second time with the words reduced to their lemmas, and a readme that quotes some.
 _IGNORED = re.compile(r".*\.lemma\..*|readme.*|licen[cs]e.*", re.IGNORECASE)
@@ -26,7 +28,8 @@ _IGNORED = re.compile(r".*\.lemma\..*|readme.*|licen[cs]e.*", re.IGNORECASE)
 class Layout:
     root: Path  # the photos lie somewhere under it
     listings: list[Listing] = dataclasses.field(default_factory=list)
-    name_lists: dict[Path, tuple[str, dict[str, int]]] = dataclasses.field(default_factory=dict)  # split, names
+    name_lists: NameLists = dataclasses.field(default_factory=dict)
+    passed_over: list[str] = dataclasses.field(default_factory=list)  # why files that might hold captions gave none
 
 
 def recognise(source: Path) -> Layout:
@@ -44,6 +47,9 @@ def recognise(source: Path) -> Layout:
     for file in sorted([*source.glob("captions_*.json"), *source.glob("annotations/captions_*.json")]):
         _add_file(layout, file, split_of_path(Path(file.name)))
     if layout.listings:  # COCO's own names settle it, whatever else lies there.
+        plain = [listing for listing in layout.listings if split_name(listing.path.stem.removeprefix("captions_"))]
+        if plain:
+            layout.listings = [dataclasses.replace(one, extra=one not in plain) for one in layout.listings]
         return layout
 
     files = list_files(source)
@@ -51,9 +57,15 @@ def recognise(source: Path) -> Layout:
     if len(sidecars) <= len(SPLITS):  # A table or a list may share its name with a photo by chance.
         sidecars = {text: photos for text, photos in sidecars.items() if not _names_photos(read_text(text))}
     for file in files:
-        readable = file.suffix.lower() in (".json", *_TEXT_SUFFIXES) and file.is_file()
+        readable = file.suffix.lower() in (".json", *_TEXT_SUFFIXES, *_UNREAD_SUFFIXES) and file.is_file()
         if readable and file not in sidecars and not _IGNORED.fullmatch(file.name):
-            _add_file(layout, file, split_of_path(file.relative_to(source)))
+            split = split_of_path(file.relative_to(source))
+            try:
+                _add_file(layout, file, split)
+            except DataError as error:  # Notes in a foreign encoding do no harm, but a lost split would.
+                if split or file.suffix.lower() != ".txt":
+                    raise
+                layout.passed_over.append(str(error))
     if sidecars and layout.listings:
         raise DataError(
             f"Both “{layout.listings[0].path}” and text files such as “{next(iter(sidecars))}” hold captions. "
@@ -78,6 +90,10 @@ def check_no_rivals(listings: list[Listing]) -> None:
                 )
 
 
+def has_coco_name(file: Path) -> bool:
+    return bool(_COCO_NAME.fullmatch(file.name))
+
+
 def boxes_file(listing: Listing) -> Path | None:
     """instances_val.json for captions_val.json, beside it or in the annotations folder."""
     named = _COCO_NAME.fullmatch(listing.path.name)
@@ -93,6 +109,9 @@ def boxes_file(listing: Listing) -> Path | None:
 
 
 def _add_file(layout: Layout, file: Path, split: str | None) -> None:
+    if file.suffix.lower() in _UNREAD_SUFFIXES:
+        layout.passed_over.append(f"“{file}” cannot be read as it is. Save it as CSV.")
+        return
     coco_name = _COCO_NAME.fullmatch(file.name)
     if file.suffix.lower() == ".json":
         if mentions_key(file, "sentences") and mentions_key(file, "filename"):
@@ -104,6 +123,7 @@ def _add_file(layout: Layout, file: Path, split: str | None) -> None:
             layout.listings.append(Listing(file, functools.partial(read_coco, file), split, folders))
             return
         if not mentions_key(file, "file_name") or mentions_key(file, "annotations"):
+            layout.passed_over.append(f"“{file}” is in neither COCO's format nor Karpathy's.")
             return  # Else it may be JSON Lines under this ending.
     text = read_text(file)
     if is_json_lines(text):
@@ -115,6 +135,7 @@ def _add_file(layout: Layout, file: Path, split: str | None) -> None:
     elif delimiter := table_delimiter(text):
         read = functools.partial(read_table, file, text, delimiter)
     else:
+        layout.passed_over.append(f"“{file}” has no rows with a photo and a caption.")
         return
     layout.listings.append(Listing(file, read, split))
 

@@ -39,7 +39,9 @@ class _Coco(DataSet, abc.ABC):
         self._parts = {part: self._listing(part) for part in ("train", "val")}
         super().__init__(Layout(self._folder, list(self._parts.values())), "MS-COCO", COCO_TERMS)
 
-    def split(self, name: str, limit: int | None = None, *, boxes: bool = True, photos: bool = True) -> list[Example]:
+    def split(
+        self, name: str, limit: int | None = None, *, boxes: bool = True, photos: bool = True, whole_file: bool = False
+    ) -> list[Example]:
         self._folder.mkdir(parents=True, exist_ok=True)
         examples = super().split(name, limit, boxes=boxes)
         if photos:
@@ -81,7 +83,8 @@ class _Coco(DataSet, abc.ABC):
         if missing:
             check_room(self._folder, len(missing) * _PHOTO_BYTES, f"Downloading {len(missing):,} photos")
             urls = {photo: f"{self._server}/{photo.relative_to(self._folder).as_posix()}" for photo in missing}
-            download_many(urls, "Downloading photos")
+            if len(refusals := download_many(urls, "Downloading photos")) == len(examples):
+                raise DataError(f"None of {len(examples):,} photos could be downloaded. {refusals[0]}")
 
     def _fetch_archive(self, path: str, names: set[str]) -> None:
         archive = self._folder / Path(path).name
@@ -94,10 +97,15 @@ class Coco2014(_Coco):
 
     year = 2014
 
+    def _examples(self, name: str) -> list[Example]:
+        parts = {"val2014": ["val"], "all": ["train", "val"]}.get(name)
+        return super()._examples(name) if parts is None else [one for part in parts for one in self._part(part)]
+
     def _choose(self, split: str) -> list[Example]:
         if split == "train":
             return self._part("train")
-        order = seeded_order(self._part("val"))
+        learned = set(json.loads(STARTER_IDS.read_bytes())["train"])  # val2014 holds many of the starters' photos.
+        order = seeded_order([example for example in self._part("val") if example.id not in learned])
         size = min(_HELD_OUT, len(order) // 2)
         return order[:size] if split == "val" else order[size : 2 * size]
 

@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.vocabulary import tokenize
+from training.data.assign import assign_splits
 from training.data.coco import read_boxes
-from training.data.examples import DataError, Entry, Example, Listing, at_line
-from training.data.photos import PhotoFinder, fold, is_photo, name_path
-from training.data.recognise import Layout, boxes_file, check_no_rivals
+from training.data.examples import DataError, Entry, Example, Listing
+from training.data.photos import PhotoFinder
+from training.data.recognise import Layout, boxes_file, check_no_rivals, has_coco_name
 from training.data.splits import SPLITS, sample, seeded_split, split_name
 
 log = logging.getLogger(__name__)
@@ -24,19 +25,25 @@ class DataSet:
         self.name, self.terms = name, terms  # for labels, and for the credit on a model card
         self._layout, self._finder = layout, PhotoFinder(layout.root)
         self._read: dict[Listing, Splits] = {}
+        self._first_entries: dict[Path, Entry] = {}
         self._seeded: dict[str, list[Example]] = {}
 
-    def split(self, name: str, limit: int | None = None, *, boxes: bool = True, photos: bool = True) -> list[Example]:
+    def split(
+        self, name: str, limit: int | None = None, *, boxes: bool = True, photos: bool = True, whole_file: bool = False
+    ) -> list[Example]:
         """The photos of train, val, test or all. `limit` takes a fixed random sample, part of every larger one.
 
-        Without `photos`, a data set that downloads them does not. Photos that are missing stay in the list.
+        Photos that are missing stay in the list. Without `photos`, a data set that downloads them does not.
+        With `whole_file`, train is all of a captions_train.json, even where val has to be taken from it.
         """
-        examples = self._examples(name)
+        examples = (whole_file and self._of_own_file(name)) or self._examples(name)
         if not examples:
             others = [split for split in SPLITS if self._examples(split)]
             if not others:
                 raise DataError(f"“{self._layout.listings[0].path}” has no photo with a caption.")
-            raise DataError(f"“{self.name}” has no {name} split. It has {', '.join(others)}.")
+            only, *more = self._layout.listings
+            cause = f" That comes from the name “{only.path.name}” or its folder's." if only.split and not more else ""
+            raise DataError(f"“{self.name}” has no {name} split. It has {', '.join(others)}.{cause}")
         examples = sample(examples, limit)
         return self._with_boxes(examples) if boxes else examples
 
@@ -44,31 +51,32 @@ class DataSet:
         return bool(self._examples(name))
 
     def _examples(self, name: str) -> list[Example]:
-        exact = [listing for listing in self._layout.listings if _named_for(listing, name)]
-        if exact:  # captions_val2014.json for val2014, or captions_night.json for night
-            check_no_rivals(exact)
-            stated = [example for examples in self._splits(exact[0]).values() for example in examples]
-            if name not in ("train", "val") or self._stated("val"):
-                return stated
         if name == "all":
-            return [example for split in SPLITS for example in self._examples(split)]
-        split = split_name(name)
-        if split is None:
-            return []
-        stated = self._stated(split)
-        if (stated and split != "train") or self._stated("val"):
-            return stated
-        return self._held_out()[split]
+            photos = {example.photo: example for split in SPLITS for example in self._examples(split)}
+            return self._of_own_file(name) or list(photos.values())
+        if name not in SPLITS:
+            split = split_name(name)
+            return self._of_own_file(name) or (self._examples(split) if split else [])
+        stated = self._stated(name)
+        return stated if (stated and name != "train") or self._stated("val") else self._held_out()[name]
+
+    def _of_own_file(self, name: str) -> list[Example]:
+        """Those of captions_val.json or captions_val2014.json for val, and of captions_night.json for night."""
+        pattern = re.compile(rf"captions_{re.escape(name)}\d*\.json")
+        own = [listing for listing in self._layout.listings if pattern.fullmatch(listing.path.name)]
+        check_no_rivals(own)
+        return [example for listing in own for examples in self._splits(listing).values() for example in examples]
 
     def _stated(self, split: str | None) -> list[Example]:
-        listings = self._layout.listings
-        if any(listing.split for listing in listings):  # captions_night.json beside captions_train.json is extra.
-            listings = [
-                listing for listing in listings if listing.split or not listing.path.stem.startswith("captions_")
-            ]
-        listings = [listing for listing in listings if listing.split in (split, None)]
-        check_no_rivals(listings)
-        return [example for listing in listings for example in self._splits(listing).get(split, ())]
+        if split and (own := self._of_own_file(split)):
+            return own
+        listings = [listing for listing in self._layout.listings if not listing.extra]
+        wanted = [listing for listing in listings if listing.split in (split, None)]
+        check_no_rivals(wanted)
+        for listing in listings:  # Only then does a photo in two splits show. COCO's files are too large for that.
+            if listing.split and not has_coco_name(listing.path):
+                self._splits(listing)
+        return [example for listing in wanted for example in self._splits(listing).get(split, ())]
 
     def _held_out(self) -> dict[str, list[Example]]:
         if not self._seeded:
@@ -82,51 +90,12 @@ class DataSet:
 
     def _splits(self, listing: Listing) -> Splits:
         if listing not in self._read:
-            entries = self._assign(listing, listing.read())
-            self._read[listing] = _gather(entries, self._finder.find_all(listing, entries))
+            entries = assign_splits(listing, listing.read(), self._layout.name_lists)
+            photos = self._finder.find_all(listing, entries)
+            # COCO's files may repeat a photo on purpose, as captions_val_small.json would.
+            _check_one_split(entries, photos, {} if has_coco_name(listing.path) else self._first_entries)
+            self._read[listing] = _gather(entries, photos)
         return self._read[listing]
-
-    def _assign(self, listing: Listing, entries: list[Entry]) -> list[Entry]:
-        """Give each entry its split: its own, its file's, a name list's, or that of the folder in its name."""
-        named = [entry for entry in entries if entry.name]
-        if listing.split:
-            for entry in named:
-                if entry.split not in (None, listing.split):
-                    raise DataError(
-                        f"{entry.place}: the split is {entry.split}, but the file's name says {listing.split}."
-                    )
-            return [dataclasses.replace(entry, split=listing.split) for entry in entries]
-        if any(entry.split for entry in named):
-            for entry in named:
-                if entry.split is None:
-                    raise DataError(f"{entry.place}: no split is given here, though other photos have one.")
-            return entries
-        if self._layout.name_lists:
-            return self._assign_by_lists(entries)
-        by_folder = {entry.name: _split_of_folder(entry.name) for entry in named}
-        if all(by_folder.values()):
-            return [dataclasses.replace(entry, split=by_folder.get(entry.name)) for entry in entries]
-        return entries
-
-    def _assign_by_lists(self, entries: list[Entry]) -> list[Entry]:
-        splits: dict[str, str] = {}
-        for file, (split, names) in self._layout.name_lists.items():
-            for name, line in names.items():
-                if splits.setdefault(_key(name), split) != split:
-                    raise DataError(f"{at_line(file, line)}: “{name}” is in the {splits[_key(name)]} split as well.")
-        captioned = {_key(entry.name) for entry in entries}
-        if "train" not in splits.values():  # Lists of the held-out photos alone leave the rest for training.
-            splits = dict.fromkeys(captioned, "train") | splits
-        if left_out := captioned - splits.keys() - {""}:
-            log.info("Leaving out %d photos that no split list names.", len(left_out))
-        uncaptioned = [
-            Entry(name, (), at_line(file, line), split)
-            for file, (split, names) in self._layout.name_lists.items()
-            for name, line in names.items()
-            if _key(name) not in captioned
-        ]
-        listed = [entry for entry in entries if not entry.name or _key(entry.name) in splits]
-        return [dataclasses.replace(entry, split=splits.get(_key(entry.name))) for entry in listed] + uncaptioned
 
     def _with_boxes(self, examples: list[Example]) -> list[Example]:
         wanted, boxes = {example.photo for example in examples}, {}
@@ -138,18 +107,13 @@ class DataSet:
         return [dataclasses.replace(example, boxes=boxes.get(example.photo, ())) for example in examples]
 
 
-def _named_for(listing: Listing, name: str) -> bool:
-    return bool(re.fullmatch(rf"captions_{re.escape(name)}\d*\.json", listing.path.name))
-
-
-def _split_of_folder(name: str) -> str | None:
-    return next(filter(None, map(split_name, reversed(name_path(name).parts[:-1]))), None)
-
-
-def _key(name: str) -> str:
-    """Split lists may name a photo without its folder or its ending."""
-    path = name_path(fold(name))
-    return path.stem if is_photo(path.name) else path.name
+def _check_one_split(entries: Sequence[Entry], photos: dict[str, Path], first: dict[Path, Entry]) -> None:
+    for entry in entries:
+        if entry.name and entry.split and (earlier := first.setdefault(photos[entry.name], entry)).split != entry.split:
+            raise DataError(
+                f"{entry.place}: “{entry.name}” is in the {entry.split} split here, and in {earlier.split} at "
+                f"{earlier.place}. A photo belongs to one split, with all its captions."
+            )
 
 
 def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
@@ -162,13 +126,9 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
             nameless.append(entry.place)
             continue
         photo = photos[entry.name]
-        earlier = first.setdefault(photo, entry)
-        if earlier.split != entry.split:
-            raise DataError(
-                f"{entry.place}: “{entry.name}” is in the {entry.split} split here, and in {earlier.split} at "
-                f"{earlier.place}. A photo belongs to one split."
-            )
         usable = [caption for caption in entry.captions if tokenize(caption)]
+        if usable:
+            first.setdefault(photo, entry)
         captions.setdefault(photo, []).extend(usable)
         empty += [entry.place] * (max(len(entry.captions), 1) - len(usable))
     for places, fault in ((empty, "empty or missing captions"), (nameless, "entries that name no photo")):
@@ -176,7 +136,6 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
             log.warning("Skipping %s (%d):\n  %s", fault, len(places), "\n  ".join(dict.fromkeys(places)))
     splits: Splits = {}
     for photo, entry in first.items():
-        if captions[photo]:
-            example = Example(entry.name if entry.id is None else entry.id, photo, tuple(captions[photo]))
-            splits.setdefault(entry.split, []).append(example)
+        example = Example(entry.name if entry.id is None else entry.id, photo, tuple(captions[photo]))
+        splits.setdefault(entry.split, []).append(example)
     return splits

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from training.data.examples import DataError, Entry, at_line
 from training.data.photos import fold, is_photo
-from training.data.text import read_text
+from training.data.text import blank_if_no_caption, read_text
 
 
 def find_sidecars(files: Sequence[Path]) -> dict[Path, list[Path]]:
@@ -28,7 +28,7 @@ def read_sidecars(root: Path, files: Sequence[Path]) -> list[Entry]:
                 f"{at_line(text, 1)}: this could describe “{photo.name}” or “{others[0].name}”. "
                 f"Name it after one of them in full, as in “{photo.name}.txt”."
             )
-        lines = tuple(line for line in read_text(text).split("\n") if line.strip())
+        lines = tuple(blank_if_no_caption(line) for line in read_text(text).split("\n") if line.strip())
         entries.append(Entry(photo.relative_to(root).as_posix(), lines, f"“{text}”"))
     described = {photos[0] for photos in sidecars.values()}
     folders = {photo.parent for photo in described}

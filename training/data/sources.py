@@ -1,5 +1,6 @@
 """From what a user gives as --data to captioned photos."""
 
+import contextlib
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,10 +16,6 @@ from training.disk import default_cache_folder
 Source = str | os.PathLike[str]
 
 
-class _NoCaptions(DataError):
-    pass
-
-
 def open_data(source: Source, cache: Path | None = None) -> DataSet:
     """A folder, a captions file, or the name of a data set that downloads into `cache`. A folder of that name wins."""
     path = Path(source).expanduser()
@@ -28,16 +25,17 @@ def open_data(source: Source, cache: Path | None = None) -> DataSet:
         raise DataError(f"The data “{source}” does not exist. Give a folder, a captions file, {' or '.join(REMOTE)}.")
     layout = recognise(path)
     if not layout.listings:
-        raise _NoCaptions(
-            f"No captions were found in “{source}”. They can be COCO's or Karpathy's JSON, Flickr's token file, "
-            "a CSV, TSV or JSON Lines file with “file_name” and “caption”, or a .txt beside each photo."
+        seen = "".join(f" {reason}" for reason in layout.passed_over[:3])
+        raise DataError(
+            f"No captions were found in “{source}”.{seen} Captions can be COCO's or Karpathy's JSON, Flickr's "
+            "token file, a CSV, TSV or JSON Lines file with “file_name” and “caption”, or a .txt beside each photo."
         )
     return DataSet(layout, (path if path.is_dir() else layout.root).resolve().name)
 
 
 def read_split(folder: Source, split: str, limit: int | None = None) -> list[Example]:
     """One split of one data set. `limit` takes a fixed random sample, and a smaller one is part of every larger."""
-    return open_data(folder).split(split, limit)
+    return open_data(folder).split(split, limit, whole_file=True)
 
 
 def mix(data: Sequence[DataSet], split: str, limit: int | None, *, boxes: bool) -> list[Example]:
@@ -50,11 +48,15 @@ def mix(data: Sequence[DataSet], split: str, limit: int | None, *, boxes: bool) 
 
 
 def read_photos(source: Source, limit: int | None, cache: Path | None = None) -> list[Path]:
-    """A data set's training photos, which keeps its test photos unseen. Or all photos of a folder without captions."""
-    try:
+    """A data set's training photos, which keeps its test photos unseen. Or all photos of any other folder."""
+    folder = Path(source).expanduser()
+    if not folder.is_dir():
         return [example.photo for example in open_data(source, cache).split("train", limit, boxes=False)]
-    except _NoCaptions:
-        photos = [file for file in list_files(Path(source).expanduser()) if is_photo(file.name)]
+    photos = [file for file in list_files(folder) if is_photo(file.name)]
     if not photos:
         raise DataError(f"There are no photos in “{source}”.")
+    with contextlib.suppress(DataError):
+        training = [example.photo for example in open_data(source).split("train", boxes=False)]
+        if 4 * len(training) >= len(photos):  # A stray list or note makes no data set.
+            photos = training
     return sample(photos, limit)

@@ -4,7 +4,7 @@ import hashlib
 import random
 import re
 from collections.abc import Sequence
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import TypeVar
 
 from training.data.examples import DataError, Example
@@ -39,16 +39,19 @@ def split_of_path(path: PurePath) -> str | None:
 
 def seeded_order(examples: Sequence[Example]) -> list[Example]:
     """A shuffle by the photos' names alone, so the order of the rows and the place of the folder do not matter."""
-    return sorted(examples, key=lambda example: (hashlib.sha256(_name(example)).digest(), example.photo))
+    return sorted(examples, key=lambda example: (_draw(example), example.photo))
 
 
 def seeded_split(examples: Sequence[Example], *, with_test: bool) -> dict[str, list[Example]]:
-    """Hold out a tenth for val, and one for test. Each takes one end of the order, so new photos move few others."""
-    size = min(max(round(_HELD_OUT_SHARE * len(examples)), 1), _MOST_HELD_OUT)
-    order = [example.photo for example in seeded_order(examples)]
-    held = dict.fromkeys(order[:size], "val") if len(order) > 1 else {}
+    """Hold out about a tenth for val, and one for test. Adding photos never moves a training photo into either."""
+    order = seeded_order(examples)
+    held: dict[Path, str] = {}
+    if len(order) > 1:
+        low = [example for example in order[:-2] if _draw(example) < _HELD_OUT_SHARE] or order[:1]
+        held |= {example.photo: "val" for example in low[:_MOST_HELD_OUT]}
     if with_test and len(order) > 2:
-        held |= dict.fromkeys(order[-size:], "test")
+        high = [example for example in order[len(held) + 1 :] if _draw(example) > 1 - _HELD_OUT_SHARE] or order[-1:]
+        held |= {example.photo: "test" for example in high[-_MOST_HELD_OUT:]}
     return {name: [example for example in examples if held.get(example.photo, "train") == name] for name in SPLITS}
 
 
@@ -60,5 +63,7 @@ def sample(items: Sequence[T], limit: int | None) -> list[T]:
     return [items[index] for index in sorted(order[:limit])]
 
 
-def _name(example: Example) -> bytes:
-    return fold(example.photo.name).encode(errors="replace")
+def _draw(example: Example) -> float:
+    """From 0 to 1."""
+    digest = hashlib.sha256(fold(example.photo.name).encode(errors="replace")).digest()
+    return int.from_bytes(digest[:8]) / 2**64

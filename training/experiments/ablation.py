@@ -49,7 +49,13 @@ def ablation(
         real = [title for key, title in _SHOWN.items() if _excludes_zero(result.change[key])]
         rows.append([result.title, *cells, (", ".join(real) or "no") if changed else ""])
     config = model.checkpoint.config
-    about = {"data": config.data, "split": "test", "photos": len(tallies[0]), "search": config.search, "scale": 100}
+    about = {
+        "data": config.data,
+        "split": "test",
+        "photos": len(tallies[0]),
+        "search": [config.search] * seeds,
+        "scale": 100,
+    }
     panels = {title: {result.title: result.change[key] for result in results[1:]} for key, title in _SHOWN.items()}
     return write_report(out, "ablation", about | {"arms": results}, rows, plot_differences(panels))
 

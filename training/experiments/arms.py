@@ -6,9 +6,11 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 import captioner
 from captioner.files import json_bytes, write_together
+from captioner.labels import search_label
 from captioner.model import Model
 from captioner.search import SearchOptions
 from training.data import Example, Source
@@ -16,7 +18,7 @@ from training.evaluation import caption_usable
 from training.loop import train
 from training.processes import start_accelerator
 from training.recipes import make_recipe
-from training.scoring import RESAMPLES, Draws, Tally, central_interval
+from training.scoring import Tally, central_interval
 
 SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "cider")
 
@@ -31,29 +33,32 @@ class Estimate:
         return f"{self.value:{sign}.1f} ({low:{sign}.1f} to {high:{sign}.1f})".replace("-", "−")
 
 
+def estimate(by_seed: ArrayLike, by_resample: NDArray[np.float64]) -> Estimate:
+    """The mean over seeds. Its interval adds their error, by Student's t, to that of the resampled photos.
+
+    Resampling the seeds as well would not do: with three, it takes chance for an effect one time in four.
+    """
+    values = np.asarray(by_seed)
+    if len(values) > 1:
+        error = values.std(ddof=1) / np.sqrt(len(values))
+        by_resample = by_resample + error * np.random.default_rng(2).standard_t(len(values) - 1, (50, len(by_resample)))
+    return Estimate(float(values.mean()), central_interval(by_resample))
+
+
 class Arm:
-    """The mean over seeds. A resample draws seeds as well as photos, the same ones in every arm."""
+    """Arms are compared seed by seed and photo by photo."""
 
     def __init__(self, tallies: Sequence[Tally]) -> None:
         self.by_seed = {name: [tally.scores()[name] for tally in tallies] for name in SCORES}
         resamples = [tally.resample() for tally in tallies]
-        seeds = np.random.default_rng(2).integers(len(tallies), size=(len(tallies), RESAMPLES))
-        self._draws: Draws = {
-            name: np.take_along_axis(np.stack([draws[name] for draws in resamples]), seeds, 0).mean(0)
-            for name in SCORES
-        }
+        self._draws = {name: np.mean([draws[name] for draws in resamples], 0) for name in SCORES}
 
     def scores(self) -> dict[str, Estimate]:
-        return {
-            name: Estimate(float(np.mean(self.by_seed[name])), central_interval(self._draws[name])) for name in SCORES
-        }
+        return {name: estimate(self.by_seed[name], self._draws[name]) for name in SCORES}
 
     def minus(self, other: "Arm") -> dict[str, Estimate]:
-        mine, theirs = self.scores(), other.scores()
         return {
-            name: Estimate(
-                mine[name].value - theirs[name].value, central_interval(self._draws[name] - other._draws[name])
-            )
+            name: estimate(np.subtract(self.by_seed[name], other.by_seed[name]), self._draws[name] - other._draws[name])
             for name in SCORES
         }
 
@@ -75,10 +80,15 @@ def tally_of(model: Model, examples: Sequence[Example], search: SearchOptions, c
     return Tally.of(captions, usable)
 
 
-def write_report(out: Path, name: str, results: Any, rows: Sequence[Sequence[str]], plot: bytes) -> str:
+def write_report(out: Path, name: str, results: Mapping[str, Any], rows: Sequence[Sequence[str]], plot: bytes) -> str:
     """Return the table, whose first row is its heading, in Markdown."""
     lines = [f"| {' | '.join(row)} |" for row in rows]
-    table = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:]])
+    searches = " or ".join(dict.fromkeys(map(search_label, results["search"])))
+    method = (
+        f"All ×100, with 95% intervals, on {results['photos']:,} test photos at {searches}. "
+        f"Trained on {results['data'].photos:,} photos; seeds: {len(results['search'])}."
+    )
+    table = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:], "", method])
     if not start_accelerator().is_main_process:
         return ""
     contents = {"json": json_bytes(results), "md": f"{table}\n".encode(), "svg": plot}
