@@ -14,7 +14,14 @@ from training.experiments.arms import SCORES, Arm, tally_of, train_seeds, write_
 from training.experiments.plots import plot_bleu
 
 log = logging.getLogger(__name__)
-SETTINGS = {"select": "bleu_4", "doubly_stochastic": 0.0}
+# Chosen on val, against the starter's dropout and attention noise, and against more dropout.
+SETTINGS = {
+    "select": "bleu_4",
+    "patience": 2,
+    "doubly_stochastic": 0.0,
+    "decoder.dropout": 0.25,
+    "decoder.attention_noise": 0.0,
+}
 # BLEU-1 to 4 from Table 1 of Xu et al. (2015), on VGG features.
 PUBLISHED = {"Xu et al., soft": (67.0, 44.8, 29.9, 19.5), "Xu et al., hard": (67.0, 45.7, 31.4, 21.3)}
 _OFFICIAL_SIZES = (6000, 1000, 1000)
