@@ -5,8 +5,11 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
+from captioner.regions import region_boxes, spread_over_grid
 from captioner.search import Hypothesis
 
 
@@ -20,6 +23,11 @@ class Caption:
     # [words]: β, how far the model let the photo in. For a vector gate, the mean over its channels.
     gates: NDArray[np.float32] | None = dataclasses.field(repr=False)
     cut_off: bool = False  # No beam ended within the length limit.
+    # For a model on a detector's regions, `attention` is their weights spread over their boxes, and these are set:
+    boxes: NDArray[np.float32] | None = dataclasses.field(
+        default=None, repr=False
+    )  # [regions, 4], as in `region_boxes`
+    box_attention: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [words, regions]
 
     @classmethod
     def from_hypothesis(cls, found: Hypothesis, words: Sequence[str], grid: Sequence[int]) -> "Caption":
@@ -33,6 +41,14 @@ class Caption:
             cut_off=not found.finished,
         )
 
+    def over_regions(self, regions: Tensor) -> "Caption":
+        """For a caption whose grid is a column of regions."""
+        if self.attention is None:
+            return self
+        weights, boxes = self.attention[..., 0], region_boxes(regions)
+        maps = spread_over_grid(torch.from_numpy(weights), boxes).numpy()
+        return dataclasses.replace(self, attention=maps, boxes=boxes.numpy(), box_attention=weights)
+
     @property
     def text(self) -> str:
         return " ".join(self.words)
@@ -42,7 +58,10 @@ class Caption:
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers, fit for JSON."""
-        return {
+        regions = {
+            name: array.tolist() for name in ("boxes", "box_attention") if (array := getattr(self, name)) is not None
+        }
+        return regions | {
             "caption": self.text,
             "words": list(self.words),
             "log_prob": self.log_prob,

@@ -1,4 +1,4 @@
-"""Image encoders: any timm backbone, turned into a grid of feature vectors."""
+"""Image encoders: any timm backbone, or one of `backbones`, turned into a grid of feature vectors."""
 
 import contextlib
 import dataclasses
@@ -19,7 +19,7 @@ from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from captioner import hub
+from captioner import backbones, hub
 from captioner.errors import ModelError
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
@@ -29,7 +29,7 @@ _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 class EncoderConfig:
     """All that decides a photo's features."""
 
-    name: str  # a timm repo on the Hub, or a folder laid out like one
+    name: str  # a repo on the Hub, or a folder laid out like one
     revision: str | None = None  # the repo's commit, or the SHA-256 of the folder's weights
     stride: int = 32  # pixels per grid cell
     size: int = 224  # the whole photo is squashed to size × size
@@ -47,7 +47,12 @@ class Encoder:
         self.backbone = backbone.eval().requires_grad_(False)
         _fold_batch_norms(self.backbone)
         self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+        self.gives_regions = isinstance(backbone, backbones.Regions)
         self.shape = tuple(self([Image.new("RGB", (1, 1))]).shape[1:])  # rows, columns, D
+
+    @property
+    def feature_size(self) -> int:
+        return self.shape[-1] - backbones.REGION_FACTS * self.gives_regions
 
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
         """Squash loaded photos, never cropping, so that the grid covers all that the user sees. [B, 3, S, S]"""
@@ -82,6 +87,8 @@ def describe_encoder(name: str, stride: int) -> EncoderConfig:
     config = EncoderConfig(name, revision, stride)
     folder = _folder(config)
     stated = _read_config(folder, name)
+    if "architecture" not in stated:
+        return dataclasses.replace(config, revision=_revision(config, folder), **backbones.preprocessing(stated))
     defaults = timm.models.get_pretrained_cfg(stated["architecture"])
     published = (defaults.to_dict() if defaults else {}) | stated.get("pretrained_cfg", {})
     return dataclasses.replace(
@@ -109,13 +116,16 @@ def load_encoder(
 def load_backbone(config: EncoderConfig, tuned: Mapping[str, Tensor]) -> nn.Module:
     """A fresh copy of the network as timm lays it out, with the fine-tuned weights over the published ones."""
     folder = _folder(config)
-    architecture = _read_config(folder, config.name)["architecture"]
+    stated = _read_config(folder, config.name)
     if not hub.parse_repo_id(config.name) and config.revision not in (None, _revision(config, folder)):
         raise ModelError(f"The weights in “{config.name}” have changed since the model was trained on them.")
     with _building(config):
         if tuned_digest(tuned) != config.tuned:
             raise ModelError("it needs the fine-tuned weights from its checkpoint.")
-        backbone = build_backbone(architecture, config.stride, folder / _WEIGHTS)
+        if "architecture" in stated:
+            backbone = build_backbone(stated["architecture"], config.stride, folder / _WEIGHTS)
+        else:
+            backbone = backbones.build(folder, stated["model_type"], config.stride)
         if unknown := backbone.load_state_dict(tuned, strict=False).unexpected_keys:
             raise ModelError(f"it has no place for the fine-tuned {unknown[0]}.")
         return backbone
@@ -130,8 +140,12 @@ def tuned_digest(tensors: Mapping[str, Tensor]) -> str | None:
 
 def nearest_stride(config: EncoderConfig) -> int:
     """Of the strides that the network offers, the one nearest to the configuration's."""
+    stated = _read_config(_folder(config), config.name)
     with torch.device("meta"), _building(config):
-        plain = timm.create_model(_read_config(_folder(config), config.name)["architecture"])
+        if "architecture" not in stated:
+            patch = stated.get("patch_size", config.stride)
+            return patch * max(round(config.stride / patch), 1)
+        plain = timm.create_model(stated["architecture"])
         return min(
             (8, 16, 32) if isinstance(plain, timm.models.ResNet) else _strides(plain),
             key=lambda stride: abs(math.log(stride / config.stride)),
@@ -211,11 +225,18 @@ def _read_config(folder: Path, name: str) -> dict:
     try:
         config = json.loads((folder / _CONFIG).read_bytes())
         # timm would take an architecture such as "hf-hub:owner/repo" as an order to download.
-        if config["architecture"] in timm.list_models() and (folder / _WEIGHTS).is_file():
+        known = (
+            config["architecture"] in timm.list_models()
+            if "architecture" in config
+            else config["model_type"] in backbones.CLASSES
+        )
+        if known and (folder / _WEIGHTS).is_file():
             return config
     except (OSError, ValueError, KeyError, TypeError):
         pass
-    raise ModelError(f"The encoder “{name}” needs a {_WEIGHTS} and a {_CONFIG} that names a timm architecture.")
+    raise ModelError(
+        f"The encoder “{name}” needs a {_WEIGHTS}, and a {_CONFIG} that names a timm architecture, DINOv2, ViT or DETR."
+    )
 
 
 def _fold_batch_norms(backbone: nn.Module) -> None:

@@ -6,13 +6,19 @@ from pathlib import PurePath
 from captioner.checkpoint import Checkpoint
 from captioner.search import SearchOptions
 
+_TITLES = {
+    "facebook/dinov2-small": "DINOv2-small",
+    "facebook/detr-resnet-50": "DETR",
+    "google/vit-base-patch16-224": "ViT-B/16",
+}
+
 
 def encoder_title(name: str) -> str:
     """“ResNet-50” for timm/resnet50.a1_in1k. Other families keep their own name."""
     match = re.fullmatch(r"timm/(resnet|vgg)(\d+)(\.\w+)?", name)
     if match:
         return f"{'ResNet' if match[1] == 'resnet' else 'VGG'}-{match[2]}"
-    return PurePath(name).name
+    return _TITLES.get(name) or PurePath(name).name
 
 
 def data_label(checkpoint: Checkpoint) -> str:

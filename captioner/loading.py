@@ -2,7 +2,7 @@
 
 import contextlib
 import os
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
@@ -10,13 +10,18 @@ import torch
 from captioner import hub
 from captioner.checkpoint import FILES, Checkpoint, load_checkpoint
 from captioner.encoders import load_encoder
+from captioner.ensemble import Ensemble
 from captioner.errors import ModelError, OptionError
 from captioner.model import Model
 from captioner.starters import STARTERS, VARIABLES, starter_names
 
+Source = str | os.PathLike[str]
 
-def load(model: str | os.PathLike[str] = "enhanced", *, device: str | torch.device = "cpu") -> Model:
+
+def load(model: Source | Sequence[Source] = "enhanced", *, device: str | torch.device = "cpu") -> Model:
     """Load a model by name, from a checkpoint folder, or from the Hub as "owner/repo[@revision]".
+
+    A list of them, or several joined by "+", gives their ensemble.
 
     CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
     so does this call: no other model takes its place.
@@ -25,7 +30,12 @@ def load(model: str | os.PathLike[str] = "enhanced", *, device: str | torch.devi
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise OptionError(f"The device “{device}” is not available: {str(error).splitlines()[0]}") from error
-    with _configured(model) as source:
+    if isinstance(model, str) and "+" in model.strip("+") and not os.path.exists(os.path.expanduser(model)):
+        model = model.split("+")
+    if isinstance(model, list | tuple) and model:
+        members = [load(member, device=device) for member in model]
+        return members[0] if len(members) == 1 else Ensemble(members)
+    with _configured(model) as source:  # type: ignore[arg-type]
         checkpoint = _find(source)
         return Model(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
 

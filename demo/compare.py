@@ -26,10 +26,12 @@ _GUIDE = (
 
 
 def build_compare_page(studio: Studio) -> None:
-    def panels(photo: Path, left: str, right: str, beam_width: int) -> list[dict[str, Any]]:
+    def panels(photo: Path, left: str, right: str, beam_width: int, everyone: bool = False) -> list[dict[str, Any]]:
         results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
         values = [panel_value(name, studio.models[name], result, studio.preview(photo)) for name, result in results]
-        return [{"captions": [[name, result.caption.text] for name, result in results]}, *values]
+        if everyone:
+            results = [(name, studio.caption(photo, name, beam_width)) for name in studio.names]
+        return [{"captions": [[name, result.caption.text] for name, result in results], "everyone": everyone}, *values]
 
     first_name, first = next(iter(EXAMPLES.items()))
     first_width = studio.models["enhanced"].checkpoint.config.search.beam_width
@@ -55,6 +57,7 @@ def build_compare_page(studio: Studio) -> None:
                 buttons=[],
                 elem_id="beam",
             )
+            everyone = gr.Checkbox(label="List every model's caption", elem_id="everyone")
     # Gradio would fail the whole event, an upload too, on a number half typed into the slider's box.
     beam.preprocess = lambda payload: _nearest_width(payload, first_width)  # type: ignore[method-assign]
     choices, views = [], [widget("glance", first_glance, elem_id="glance")]
@@ -66,18 +69,18 @@ def build_compare_page(studio: Studio) -> None:
                 views.append(widget("player", value, uses=("overlay",)))
     gr.HTML(f'<p class="guide">{_GUIDE}</p>{_credits()}', apply_default_css=False, js_on_load=None)
 
-    def choose(left: str, right: str, beam_width: int, event: gr.EventData) -> list[Any]:
+    def choose(left: str, right: str, beam_width: int, everyone: bool, event: gr.EventData) -> list[Any]:
         example = getattr(event, "example", None)
         try:
             known = isinstance(example, str) and example in EXAMPLES
             path = EXAMPLES[str(example)].path if known else uploaded_path(getattr(event, "upload", None))
-            return [path, _status(example=example), *panels(path, left, right, beam_width)]
+            return [path, _status(example=example), *panels(path, left, right, beam_width, everyone)]
         except CaptionerError as error:
             return [gr.skip(), _status(error=str(error)), *(gr.skip() for _ in views)]
 
-    def redo(path: Path, left: str, right: str, beam_width: int) -> list[dict[str, Any]]:
+    def redo(path: Path, left: str, right: str, beam_width: int, everyone: bool) -> list[dict[str, Any]]:
         with shown_to_visitor():
-            return panels(path, left, right, beam_width)
+            return panels(path, left, right, beam_width, everyone)
 
     # One queue for both, so that an answer for the old photo cannot arrive after one for the new.
     shared: dict[str, Any] = {
@@ -86,8 +89,14 @@ def build_compare_page(studio: Studio) -> None:
         "show_progress": "hidden",
         "api_visibility": "private",
     }
-    picker.select(choose, [*choices, beam], [photo, picker, *views], **shared)
-    gr.on([beam.change, *(choice.input for choice in choices)], redo, [photo, *choices, beam], views, **shared)
+    picker.select(choose, [*choices, beam, everyone], [photo, picker, *views], **shared)
+    gr.on(
+        [beam.change, everyone.change, *(choice.input for choice in choices)],
+        redo,
+        [photo, *choices, beam, everyone],
+        views,
+        **shared,
+    )
 
 
 def _nearest_width(typed: object, default: int) -> int:

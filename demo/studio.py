@@ -40,7 +40,8 @@ def load_models(baseline: str, enhanced: str, others: Sequence[str]) -> dict[str
     for source in others:
         model = captioner.load(source)
         # A folder's full path is nothing for visitors to see.
-        name = base = Path(source).resolve().name if Path(source).is_dir() else source
+        parts = [source] if Path(source).is_dir() else source.split("+")
+        name = base = "+".join(Path(part).resolve().name if Path(part).is_dir() else part for part in parts)
         number = 1
         while name in models:
             number += 1

@@ -1,3 +1,4 @@
+import functools
 import os
 
 import hypothesis
@@ -51,3 +52,18 @@ def tiny_run(tmp_path_factory, tiny_encoder, shapes):
 @pytest.fixture(scope="session")
 def tiny_model(tiny_run):
     return captioner.load(tiny_run)
+
+
+@pytest.fixture(scope="session")
+def tiny_runs(tmp_path_factory, tiny_encoder, shapes):
+    """Gives the folder of a small model of any other starter recipe, trained on the shapes."""
+
+    @functools.cache
+    def run(name):
+        folder = tmp_path_factory.mktemp("run") / f"tiny-{name}"
+        epochs, rate = (24, 0.01) if name in ("nic", "hard") else (4, 0.005)  # An LSTM is slow to notice the photo.
+        settings = ("--epochs", epochs, "--set", "patience=24", "--set", "stride=32", "--set", f"learning_rate={rate}")
+        assert made_up.train(shapes, folder, tiny_encoder, *settings, recipe=f"{name}-starter") == 0
+        return folder
+
+    return run

@@ -1,5 +1,6 @@
 """Data, encoders and decoders that the tests make for themselves."""
 
+import dataclasses
 import io
 import json
 import random
@@ -16,6 +17,7 @@ from captioner.decoders.soft_attention import SoftAttentionConfig, SoftAttention
 from captioner.encoders import EncoderConfig
 from demo.examples import EXAMPLES
 from training import train_cli, trainer
+from training.recipes import RECIPES, flatten
 
 CAT = EXAMPLES["cat"].path
 FEW = ("--limit", "24")
@@ -29,6 +31,8 @@ TINY_SETTINGS = {
     "decoder.dropout": 0.0,
     "decoder.attention_noise": 0.0,
     "decoder.feature_dropout": 0.02,
+    "decoder.width": 32,
+    "decoder.inner": 32,
     "learning_rate": 0.01,
     "warmup_steps": 5,
     "decay": 0.95,
@@ -112,14 +116,51 @@ def decoder(words=5, feature_size=6, seed=0, **changes):
     """A random decoder, with weights large enough that its choices depend on the photo and the past."""
     torch.manual_seed(seed)
     config = SoftAttentionConfig(**{"embedding": 8, "hidden": 8, "attention": 4} | changes)
-    made = SoftAttentionDecoder(config, feature_size, words + 4).eval()
-    for parameter in made.parameters():
-        parameter.data.normal_(0, 0.7)
-    return made
+    return randomised(SoftAttentionDecoder(config, feature_size, words + 4))
+
+
+def randomised(module):
+    with torch.no_grad():
+        for parameter in module.parameters():
+            parameter.normal_(0, 0.7)
+        for buffer in module.buffers():
+            if buffer.is_floating_point():
+                buffer.uniform_(0.5, 2)
+    return module.eval()
+
+
+def transformers_folder(folder, kind):
+    """A tiny DINOv2 or DETR with random weights, laid out as on the Hub."""
+    import transformers
+
+    torch.manual_seed(0)
+    if kind == "dinov2":
+        config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=2, num_attention_heads=2, mlp_ratio=2)
+        network = transformers.Dinov2Model(config)
+    else:
+        sizes = dict.fromkeys(
+            ("encoder_layers", "decoder_layers", "encoder_attention_heads", "decoder_attention_heads"), 1
+        )
+        backbone = transformers.ResNetConfig(
+            embedding_size=4, hidden_sizes=[8] * 4, depths=[1] * 4, out_features=["stage4"]
+        )
+        config = transformers.DetrConfig(
+            backbone_config=backbone,
+            d_model=16,
+            encoder_ffn_dim=16,
+            decoder_ffn_dim=16,
+            num_queries=40,
+            init_std=0.5,
+            **sizes,
+        )
+        network = transformers.DetrForObjectDetection(config)
+    network.save_pretrained(folder)
+    return folder
 
 
 def train_arguments(data, out, encoder, *more, recipe="enhanced-starter"):
-    settings = [part for name, value in TINY_SETTINGS.items() for part in ("--set", f"{name}={value}")]
+    known = flatten(dataclasses.asdict(RECIPES[recipe]))
+    settings = [part for name, value in TINY_SETTINGS.items() if name in known for part in ("--set", f"{name}={value}")]
     return [recipe, "--data", str(data), "--out", str(out), "--encoder", str(encoder), *settings, *map(str, more)]
 
 

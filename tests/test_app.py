@@ -23,8 +23,10 @@ expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
-def studio(tiny_run):
-    return Studio(load_models("baseline", "enhanced", [str(tiny_run)]))
+def studio(tiny_run, tiny_runs):
+    return Studio(
+        load_models("baseline", "enhanced", [str(run) for run in (tiny_run, tiny_runs("nic"), tiny_runs("hard"))])
+    )
 
 
 @pytest.fixture(scope="module")
@@ -258,3 +260,32 @@ def test_the_api_answers_as_the_library_does(address, studio):
     ]:
         with pytest.raises(AppError, match=message):
             client.predict(*arguments, api_name="/caption")
+
+
+def test_every_models_caption_can_be_listed(visit, studio):
+    page = visit()
+    page.get_by_label("List every model's caption").check()
+    expect(page.locator(".glance dt")).to_have_text(studio.names)
+    expect(page.locator(".glance dd").last).to_be_visible()
+    upload(page, "coffee.jpg", COFFEE.read_bytes())
+    expect(page.locator(".glance dd")).to_have_text(
+        [studio.models[name].caption(COFFEE, 3).text for name in studio.names]
+    )
+
+
+def test_a_model_without_attention_says_so(visit):
+    page = visit()
+    page.get_by_label("Right model").select_option("tiny-nic")
+    expect(page.locator("#right-panel").get_by_text("No attention to show")).to_be_visible()
+    expect(page.locator("#right-panel").get_by_role("button", name="Heat")).to_be_hidden()
+
+
+def test_hard_attention_lights_the_one_cell_that_it_read(visit, studio):
+    page, photo = visit(reduced_motion="reduce"), encoded(Image.new("RGB", (300, 300), "white"), "PNG")
+    page.get_by_label("Right model").select_option("tiny-hard")
+    upload(page, "white.png", photo)
+    expect(page.locator("#right-panel")).to_contain_text("hard attention")
+    expect(caption(page, "left")).to_have_text(studio.models["baseline"].caption(photo).text)
+    page.wait_for_function("document.querySelector('#right-panel canvas').height === 1100")
+    centres = canvas(page)[78::157, 78::157].mean(-1)
+    assert ((centres > 200) == studio.models["tiny-hard"].caption(photo, 3).attention[0]).all()

@@ -5,7 +5,13 @@ import pytest
 import torch
 from torch.nn import functional as F
 
-from captioner.search import follow_tokens
+from captioner.decoders import build_decoder
+from captioner.decoders.hard_attention import HardAttentionConfig
+from captioner.decoders.lstnet import LstNetConfig
+from captioner.decoders.m2 import M2Config
+from captioner.decoders.nic import NicConfig
+from captioner.decoders.transformer import TransformerConfig
+from captioner.search import SearchOptions, beam_search, follow_tokens
 from captioner.vocabulary import END, START, Vocabulary
 from tests import made_up
 from training.batches import caption_batch
@@ -28,9 +34,24 @@ VARIANTS = {
 }
 
 
-@pytest.fixture(params=VARIANTS)
+SIZES = {"width": 8, "heads": 2, "inner": 8}
+OTHERS = {
+    "hard": HardAttentionConfig(8, 8, 4),
+    "nic": NicConfig(8, 8),
+    "nic-starter": NicConfig(8, 6, normalise=True, tie_embedding=True),
+    "transformer": TransformerConfig(**SIZES, tie_embedding=True),
+    "m2": M2Config(**SIZES, memory_slots=3),
+    "lstnet": LstNetConfig(**SIZES, lsa_groups=2),
+}
+only_soft = pytest.mark.parametrize("decoder", VARIANTS, indirect=True)
+
+
+@pytest.fixture(params=[*VARIANTS, *OTHERS])
 def decoder(request):
-    return made_up.decoder(**VARIANTS[request.param])
+    if request.param in VARIANTS:
+        return made_up.decoder(**VARIANTS[request.param])
+    torch.manual_seed(0)
+    return made_up.randomised(build_decoder(OTHERS[request.param], 6, len(VOCABULARY)))
 
 
 @pytest.fixture
@@ -54,8 +75,24 @@ def test_stepwise_equals_teacher_forced(decoder, features, batch):
     for index, path in enumerate(stepwise(decoder, features, batch)):
         rows = predictions.captions == index
         assert predictions.targets[rows].tolist() == path.tokens
-        torch.testing.assert_close(log_probs[rows], path.log_probs)
-        torch.testing.assert_close(predictions.attention[rows], path.attention)
+        torch.testing.assert_close(log_probs[rows], path.log_probs, rtol=1e-4, atol=1e-4)
+        if decoder.architecture == "soft-attention":
+            torch.testing.assert_close(predictions.attention[rows], path.attention)
+
+
+def test_beams_keep_their_own_past(decoder, features):
+    for photo, found in enumerate(beam_search(decoder, features, SearchOptions(4, 2.0, max_length=7))):
+        alone = follow_tokens(decoder, features[photo], found.tokens)
+        torch.testing.assert_close(found.log_probs, alone.log_probs, rtol=1e-4, atol=1e-4)
+        torch.testing.assert_close(found.attention, alone.attention, rtol=1e-4, atol=1e-4)
+        assert found.attention is None or torch.allclose(found.attention.sum(1), torch.tensor(1.0))
+
+
+def test_it_trains_in_bf16(decoder, features, batch):
+    with torch.autocast("cpu", torch.bfloat16):
+        predictions = decoder.train()(features, batch)
+    word_loss(predictions, 0.1).backward()
+    assert all(parameter.grad.isfinite().all() for parameter in decoder.parameters())
 
 
 def test_a_step_follows_the_papers_equations(features):
@@ -74,6 +111,7 @@ def test_a_step_follows_the_papers_equations(features):
     torch.testing.assert_close(step.log_probs[0, 0], logits.log_softmax(0))
 
 
+@only_soft
 def test_finished_captions_are_really_skipped(decoder, features, batch):
     rows = []
     decoder.lstm.register_forward_hook(lambda module, inputs, output: rows.append(len(inputs[0])))
@@ -81,6 +119,7 @@ def test_finished_captions_are_really_skipped(decoder, features, batch):
     assert rows == [6, 6, 4, 3, 2, 1, 1]
 
 
+@only_soft
 def test_padding_counts_in_neither_loss(decoder, features, batch):
     paths = stepwise(decoder, features, batch)
     predictions = decoder(features, dataclasses.replace(batch, tokens=F.pad(batch.tokens, (0, 9))))

@@ -149,7 +149,7 @@ def test_it_can_be_trained_further(adapted, shapes, tmp_path):
     assert go_on(shapes, tmp_path, adapted, "--epochs", "2", "--set", "warmup_steps=5") == 0
     model = captioner.load(tmp_path)
     assert made_up.shapes_named_right(model, shapes) >= 30 and "val" in model.checkpoint.scores
-    torch.testing.assert_close(model.adapter.state_dict(), captioner.load(adapted).adapter.state_dict())
+    torch.testing.assert_close(model.front.state_dict(), captioner.load(adapted).front.state_dict())
 
 
 def test_another_grid_is_resized_to_the_decoders(tiny_run, shapes, tmp_path):

@@ -13,6 +13,7 @@ from captioner.adapter import Adapter, AdapterConfig
 from captioner.card import write_card
 from captioner.checkpoint import save_checkpoint
 from captioner.encoders import describe_encoder, load_encoder, nearest_stride
+from captioner.ensemble import Ensemble
 from captioner.errors import OptionError
 from captioner.labels import encoder_title
 from training.cache import FeatureCache
@@ -48,6 +49,8 @@ def adapt(
     device = accelerator.device
     model = captioner.load(init, device=device)
     checkpoint = model.checkpoint
+    if isinstance(model, Ensemble):
+        raise OptionError("An ensemble cannot be adapted. Adapt its models one by one.")
     if checkpoint.adapter is not None:
         raise OptionError(
             f"“{init}” is adapted already, and the errors of two maps add up. Adapt the model it came from."
@@ -56,6 +59,8 @@ def adapt(
     if stride is None:
         config = dataclasses.replace(config, stride=nearest_stride(config))
     old, new = FeatureCache(model.encoder, cache), FeatureCache(load_encoder(config, device), cache)
+    if old.encoder.gives_regions or new.encoder.gives_regions:
+        raise OptionError("A map needs two grids, and a detector gives regions.")
 
     examples = [Example(str(photo), photo, ()) for photo in read_photos(data, limit or PHOTOS, cache)]
     photos = [example.photo for example in cached_examples(cached_examples(examples, old), new)]

@@ -15,6 +15,26 @@ Grams = Counter[tuple[str, ...]]
 Counts = dict[str, NDArray]
 _ORDERS = (1, 2, 3, 4)
 
+# A caption that ends in one of these ends mid-phrase. "on" can be right, as in "with the lights on", but seldom is.
+_OPENERS = {
+    "a",
+    "an",
+    "the",
+    "and",
+    "or",
+    "of",
+    "with",
+    "to",
+    "at",
+    "in",
+    "on",
+    "is",
+    "are",
+    "his",
+    "their",
+    "its",
+    "next",
+}
 _CLITIC = re.compile(r"(?<=\w)(n't|'(?:s|re|ve|ll|d|m))\b")
 _TOKEN = re.compile(r"n't|'(?:s|re|ve|ll|d|m)\b|\d+(?:[.,:]\d+)+|\w+(?:[-/&.']\w+)*|[&$%#@+=*/]|[()]")
 
@@ -40,6 +60,7 @@ def photo_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) -
         "rouge_l": np.array([(rouge_l(*pair), 1) for pair in pairs]),
         "cider": np.array([(cider(*pair), 1) for pair in pairs]),
         "repeats": np.array([(repeats_a_phrase(words), 1) for words in said]),
+        "unfinished": np.array([(not words or words[-1] in _OPENERS, 1) for words in said]),
     }
 
 
@@ -106,16 +127,22 @@ class Cider:
         )
 
     def __call__(self, words: Words, references: Sequence[Words]) -> float:
-        total = 0.0
+        return self.many([words], references)[0]
+
+    def many(self, captions: Sequence[Words], references: Sequence[Words]) -> list[float]:
+        """Several captions of one photo, for which the references are weighed once."""
+        totals = [0.0] * len(captions)
         for order in _ORDERS:
-            said = self._weights(words, order)
-            for reference in references:
-                truth = self._weights(reference, order)
-                overlap = sum(min(said[gram], truth[gram]) * truth[gram] for gram in said if gram in truth)
-                if overlap:
-                    cosine = overlap / (math.hypot(*said.values()) * math.hypot(*truth.values()))
-                    total += cosine * math.exp(-((len(words) - len(reference)) ** 2) / 72)
-        return 10 * total / (len(_ORDERS) * len(references))
+            truths = [self._weights(reference, order) for reference in references]
+            norms = [math.hypot(*truth.values()) for truth in truths]
+            for at, words in enumerate(captions):
+                said = self._weights(words, order)
+                own_norm = math.hypot(*said.values())
+                for reference, truth, norm in zip(references, truths, norms, strict=True):
+                    overlap = sum(min(said[gram], truth[gram]) * truth[gram] for gram in said if gram in truth)
+                    if overlap:
+                        totals[at] += overlap / (own_norm * norm) * math.exp(-((len(words) - len(reference)) ** 2) / 72)
+        return [10 * total / (len(_ORDERS) * len(references)) for total in totals]
 
     def _weights(self, words: Words, order: int) -> dict[tuple[str, ...], float]:
         return {

@@ -7,12 +7,15 @@ import torch
 from torch import Tensor, nn
 
 from captioner.decoders.base import CaptionBatch, Decoder
+from captioner.decoders.hard_attention import HardAttentionDecoder
 from captioner.vocabulary import Vocabulary
 from training.batches import caption_batch
 from training.data import Example
 from training.free_running import free_running_predictions
 from training.losses import doubly_stochastic_loss, word_loss
 from training.recipes import Recipe
+from training.reinforce import Reinforce
+from training.self_critical import SelfCritical
 
 
 @dataclasses.dataclass(frozen=True)
@@ -23,17 +26,18 @@ class Share:
     captions: CaptionBatch
     word_weight: float
     caption_weight: float
+    photo_weight: float
 
     @classmethod
     def of(cls, batch: Sequence[Example], vocabulary: Vocabulary, max_length: int, index: int, count: int) -> "Share":
         whole = caption_batch(batch, vocabulary, max_length)
         if count == 1:
-            return cls(batch, whole, 1.0, 1.0)
+            return cls(batch, whole, 1.0, 1.0, 1.0)
         if not (mine := batch[index::count]):  # Every process must take part in every backward pass.
-            return cls(batch[:1], caption_batch(batch[:1], vocabulary, max_length), 0.0, 0.0)
+            return cls(batch[:1], caption_batch(batch[:1], vocabulary, max_length), 0.0, 0.0, 0.0)
         part = caption_batch(mine, vocabulary, max_length)
         words = count * int(part.lengths.sum()) / int(whole.lengths.sum())
-        return cls(mine, part, words, count * len(part.lengths) / len(whole.lengths))
+        return cls(mine, part, words, count * len(part.lengths) / len(whole.lengths), count * len(mine) / len(batch))
 
 
 class Objective(nn.Module):
@@ -41,19 +45,29 @@ class Objective(nn.Module):
         """`front` makes the decoder's grid from what the loop reads: cached features, or pixels."""
         super().__init__()
         self.recipe, self.front, self.decoder = recipe, front, decoder
+        self.reinforce = (
+            Reinforce(recipe.reinforce, recipe.entropy) if isinstance(decoder, HardAttentionDecoder) else None
+        )
+        self.self_critical: SelfCritical | None = None
 
     def forward(self, inputs: Tensor, share: Share) -> tuple[Tensor, Tensor]:
-        """The loss to descend, and its word part to report."""
+        """The loss to descend, and what to report: its word part, or in self-critical training minus the reward."""
         recipe, batch = self.recipe, share.captions.to(inputs.device)
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=uses_bf16(recipe, inputs.device)):
             features = self.front(inputs).flatten(1, 2)
+            if self.self_critical is not None:
+                loss, reward = self.self_critical.loss(self.decoder, features, share.examples)
+                return share.photo_weight * loss, loss.new_tensor(-share.photo_weight * reward)
             if recipe.teacher_forcing:
                 predictions = self.decoder(features, batch)
             else:
                 predictions = free_running_predictions(self.decoder, features, batch)
         words = share.word_weight * word_loss(predictions, recipe.label_smoothing)
         coverage = share.caption_weight * doubly_stochastic_loss(predictions, len(batch.tokens))
-        return words + recipe.doubly_stochastic * coverage, words.detach()
+        loss = words + recipe.doubly_stochastic * coverage
+        if self.reinforce is not None and predictions.drawn is not None:
+            loss = loss + share.word_weight * self.reinforce(predictions)
+        return loss, words.detach()
 
 
 def uses_bf16(recipe: Recipe, device: torch.device) -> bool:

@@ -1,65 +1,24 @@
-"""Every setting of a training run. A checkpoint records the recipe that made it."""
+"""The named recipes: the papers' settings, and the starters'."""
 
 import dataclasses
 import difflib
 from collections.abc import Mapping
 from dataclasses import replace
-from typing import Annotated, Any, Literal
+from typing import Any
 
 import pydantic
-from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from captioner.checkpoint import Checkpoint
-from captioner.decoders.base import Fraction
+from captioner.decoders.hard_attention import HardAttentionConfig
+from captioner.decoders.lstnet import LstNetConfig
+from captioner.decoders.m2 import M2Config
+from captioner.decoders.nic import NicConfig
 from captioner.decoders.soft_attention import SoftAttentionConfig
+from captioner.decoders.transformer import TransformerConfig
 from captioner.errors import OptionError
 from captioner.search import SearchOptions
 from captioner.validation import describe_invalid
-
-
-@dataclasses.dataclass(frozen=True)
-class Recipe:
-    __pydantic_config__ = pydantic.ConfigDict(allow_inf_nan=False)
-
-    name: str
-    description: str
-    encoder: str
-    published_encoder: str  # what the paper used, so that a model trained on another one can say so
-    stride: PositiveInt
-    decoder: SoftAttentionConfig
-    search: SearchOptions = dataclasses.field(default_factory=SearchOptions)
-
-    min_word_count: PositiveInt = 5
-    batch_photos: PositiveInt = 13  # each brings all its captions
-    epochs: PositiveInt = 10
-    seed: NonNegativeInt = 0
-
-    label_smoothing: Fraction = 0.0
-    doubly_stochastic: NonNegativeFloat = 1.0
-
-    learning_rate: PositiveFloat = 2e-4  # of AdamW
-    weight_decay: NonNegativeFloat = 0.0  # on matrices only
-    warmup_steps: NonNegativeInt = 0
-    decay: Annotated[float, Field(gt=0, le=1)] = 1.0  # the rate is multiplied by this...
-    decay_every: PositiveInt = 1  # ...after each so many epochs
-    clip: NonNegativeFloat = 0.0  # each gradient element is held to ±clip; 0 is off
-    average: Fraction = 0.0  # validate and keep a moving average of the weights with this decay; 0 is off
-
-    select: Literal["bleu_4", "cider"] = "bleu_4"  # the free-decoded validation score that picks the best epoch
-    patience: PositiveInt = 10  # stop after so many epochs without a better one
-
-    teacher_forcing: bool = True
-    finetune_blocks: NonNegativeInt = 0  # so many of the encoder's last blocks learn too; 0 keeps it frozen
-    encoder_learning_rate: PositiveFloat = 1e-4  # it warms up and decays as the decoder's does
-
-    precision: Literal["auto", "fp32", "bf16"] = "auto"  # bf16 on a CUDA device that has it, and else fp32
-    save_every: NonNegativeFloat = 120.0  # seconds
-
-    def rate(self, epoch: int, step: int) -> float:
-        """The learning rate, with epoch and step counted from 0 at the start of the run."""
-        warm = min(1, (step + 1) / max(self.warmup_steps, 1))
-        return self.learning_rate * warm * self.decay ** (epoch // self.decay_every)
-
+from training.recipe import Recipe as Recipe
 
 BASELINE = Recipe(
     name="baseline",
@@ -98,6 +57,62 @@ FREE_RUNNING = Recipe(
     decay=0.1,
     decay_every=5,
 )
+HARD = replace(
+    BASELINE,
+    name="hard",
+    description="Show, Attend and Tell with hard attention: one cell for each word",
+    decoder=HardAttentionConfig(hidden=1800),
+    doubly_stochastic=0.0,
+    reinforce=0.55,  # The authors' 0.1 and 0.002, times their batch of 64, and the first per word of 11.6.
+    entropy=0.128,
+)
+NIC = Recipe(
+    name="nic",
+    description="Show and Tell: it sees the photo once, and has no attention",
+    encoder=ENHANCED.encoder,
+    published_encoder=ENHANCED.encoder,
+    stride=32,
+    decoder=NicConfig(),
+    search=SearchOptions(beam_width=20),
+    learning_rate=5e-4,
+)
+M2 = Recipe(
+    name="m2",
+    description="The Meshed-Memory Transformer",
+    encoder="facebook/detr-resnet-50",
+    published_encoder="Faster R-CNN",
+    stride=32,
+    decoder=M2Config(),
+    search=SearchOptions(beam_width=5),
+    batch_photos=10,
+    epochs=30,
+    learning_rate=4.42e-4,
+    warmup_steps=10_000,
+    inverse_root=True,
+    beta2=0.98,
+    select="cider",
+    patience=5,
+)
+LSTNET = replace(
+    M2,
+    name="lstnet",
+    description="LSTNet, the Locality-Sensitive Transformer",
+    encoder=ENHANCED.encoder,
+    published_encoder="a detector's ResNeXt-101",
+    decoder=LstNetConfig(),
+    epochs=26,
+    learning_rate=1e-4,
+    warmup_steps=30_000,
+    inverse_root=False,
+    decay=0.2,
+    decay_every=10,
+    bleu_reward=1.0,
+)
+TRANSFORMER = replace(M2, name="transformer", description="A plain Transformer", decoder=TransformerConfig())
+# The second stage of M² and LSTNet, for any model. `make_recipe` fills in what is the model's own.
+SELF_CRITICAL = replace(
+    M2, name="self-critical", self_critical="beam", learning_rate=5e-6, warmup_steps=0, inverse_root=False, beta2=0.999
+)
 
 # The starters: a tenth of COCO and a CPU call for smaller decoders and faster schedules.
 _SMALL = SoftAttentionConfig(
@@ -122,10 +137,27 @@ _QUICK: dict[str, Any] = {
     "select": "cider",
     "patience": 3,
 }
+_NARROW: dict[str, Any] = {"width": 192, "heads": 4, "inner": 512, "feature_dropout": 0.1, "tie_embedding": True}
+_ON_DINO: dict[str, Any] = _QUICK | {
+    "encoder": "facebook/dinov2-small",
+    "stride": 28,
+    "search": SearchOptions(),
+    "epochs": 8,
+    "label_smoothing": 0.1,
+    "learning_rate": 1e-3,
+    "warmup_steps": 200,
+    "inverse_root": False,
+}
 RECIPES = {
     "baseline": BASELINE,
     "enhanced": ENHANCED,
     "free-running": FREE_RUNNING,
+    "hard": HARD,
+    "nic": NIC,
+    "m2": M2,
+    "lstnet": LSTNET,
+    "transformer": TRANSFORMER,
+    "self-critical": SELF_CRITICAL,
     "baseline-starter": replace(BASELINE, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, **_QUICK),
     "enhanced-starter": replace(
         ENHANCED,
@@ -136,6 +168,25 @@ RECIPES = {
         **_QUICK,
     ),
     "free-running-starter": replace(FREE_RUNNING, encoder="timm/resnet18.a1_in1k", decoder=_SMALL, **_QUICK),
+    "hard-starter": replace(
+        HARD,
+        encoder="timm/resnet18.a1_in1k",
+        decoder=HardAttentionConfig(**vars(replace(_SMALL, normalise=True))),
+        reinforce=0.1,
+        entropy=0.002,
+        **_QUICK,
+    ),
+    "nic-starter": replace(
+        NIC,
+        encoder="timm/resnet50.a1_in1k",
+        decoder=NicConfig(256, 512, 0.3, normalise=True, feature_dropout=0.2, tie_embedding=True),
+        search=SearchOptions(),
+        label_smoothing=0.1,
+        **_QUICK,
+    ),
+    "m2-starter": replace(M2, decoder=M2Config(**_NARROW), **_ON_DINO),
+    "lstnet-starter": replace(LSTNET, decoder=LstNetConfig(**_NARROW, lsa_groups=8), **_ON_DINO),
+    "transformer-starter": replace(TRANSFORMER, decoder=TransformerConfig(**_NARROW), **_ON_DINO),
 }
 
 
@@ -146,8 +197,15 @@ def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None =
     """
     if name not in RECIPES:
         raise OptionError(f"There is no recipe “{name}”. Choose from {', '.join(RECIPES)}.")
-    settings = dataclasses.asdict(RECIPES[name])
+    settings, kind = dataclasses.asdict(RECIPES[name]), type(RECIPES[name].decoder)
+    if name == SELF_CRITICAL.name and init is not None:
+        own = init.config.recipe
+        settings.update(
+            name=init.config.name, description=init.config.description, search=dataclasses.asdict(init.config.search)
+        )
+        settings.update({key: own[key] for key in ("published_encoder", "bleu_reward") if key in own})
     if init is not None:
+        kind = type(init.decoder.config)
         encoder = init.config.encoder
         settings.update(encoder=encoder.name, stride=encoder.stride, decoder=dataclasses.asdict(init.decoder.config))
         settings["search"].update(
@@ -161,6 +219,8 @@ def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None =
         group, _, field = key.rpartition(".")
         (settings[group] if group else settings)[field] = value
     try:
+        holder = pydantic.create_model("Settings", decoder=(kind, ...))
+        settings["decoder"] = vars(holder(decoder=settings["decoder"]))["decoder"]
         return pydantic.TypeAdapter(Recipe).validate_python(settings)
     except pydantic.ValidationError as error:
         raise OptionError(f"The recipe is wrong {describe_invalid(error)}") from error

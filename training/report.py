@@ -25,6 +25,7 @@ _TITLES = {
     "cider": "CIDEr-D",
     **java_scores.TITLES,
     "repeats": "Captions that repeat a phrase",
+    "unfinished": "Captions that end mid-phrase",
     "novel": "Captions not in the training set",
     "hallucinated": "Named objects that are not in the photo",
     "attention_in_box": "Attention peak in the named object's box",

@@ -25,7 +25,11 @@ TOML, BOARD = "settings.toml", "tensorboard"
 _MAY_CHANGE = ("recipe.epochs", "recipe.patience", "recipe.save_every", "recipe.precision")
 _DIFFERENCES = {"data": "its data is other photos or captions", "init": "it did not start from the same model"}
 # A run that does not record one of these was made with this value.
-_IMPLIED = {"init": None, "recipe.teacher_forcing": True, "recipe.finetune_blocks": 0}
+_IMPLIED = {"init": None} | {
+    f"recipe.{field.name}": field.default
+    for field in dataclasses.fields(Recipe)
+    if field.default is not dataclasses.MISSING
+}
 
 
 @dataclasses.dataclass

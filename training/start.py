@@ -9,8 +9,9 @@ from collections.abc import Sequence
 import torch
 
 from captioner.checkpoint import Checkpoint, ModelConfig, TrainingData
-from captioner.decoders import Decoder, SoftAttentionDecoder
-from captioner.encoders import Encoder, describe_encoder, load_encoder, tuned_digest
+from captioner.decoders import Decoder, build_decoder
+from captioner.decoders.lstnet import LstNetConfig
+from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_stride, tuned_digest
 from captioner.errors import OptionError
 from captioner.labels import data_label
 from captioner.seen import SeenCaptions
@@ -24,7 +25,13 @@ _FEW_WORDS = 1000
 
 def starting_encoder(recipe: Recipe, init: Checkpoint | None, device: torch.device) -> Encoder:
     if init is None:
-        return load_encoder(describe_encoder(recipe.encoder, recipe.stride), device)
+        if recipe.self_critical != "off":
+            raise OptionError("Self-critical training improves a trained model. Name one with --init.")
+        config = describe_encoder(recipe.encoder, recipe.stride)
+        if recipe.stride in (16, 32) and (nearest := nearest_stride(config)) != recipe.stride:
+            log.info("%s has no stride of %d, so %d is used.", config.name, recipe.stride, nearest)
+            config = dataclasses.replace(config, stride=nearest)
+        return load_encoder(config, device)
     own = init.config.encoder
     if recipe.stride != own.stride or (
         recipe.encoder != own.name and describe_encoder(recipe.encoder, own.stride).name != own.name
@@ -40,6 +47,8 @@ def starting_checkpoint(
     recipe: Recipe, encoder: Encoder, data: TrainingData, captions: Sequence[str], init: Checkpoint | None
 ) -> Checkpoint:
     vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count), SeenCaptions.of(captions)
+    if encoder.gives_regions and (recipe.finetune_blocks or isinstance(recipe.decoder, LstNetConfig)):
+        raise OptionError(f"{encoder.config.name} gives regions. LSTNet and fine-tuning need an encoder with a grid.")
     if not vocabulary.words and init is None:
         raise DataError(f"No word occurs {recipe.min_word_count} times. Add captions, or use --set min_word_count=1.")
     if init is None and 2 * len(vocabulary.words) < len(Vocabulary.build(captions, 1).words) < _FEW_WORDS:
@@ -50,7 +59,7 @@ def starting_checkpoint(
         name=recipe.name,
         description=recipe.description,
         encoder=encoder.config,
-        feature_size=encoder.shape[-1] if init is None else init.config.feature_size,
+        feature_size=encoder.feature_size if init is None else init.config.feature_size,
         search=recipe.search,
         data=data,
         recipe=dataclasses.asdict(recipe),
@@ -58,10 +67,10 @@ def starting_checkpoint(
     )
     torch.manual_seed(recipe.seed)
     if init is None:
-        decoder = SoftAttentionDecoder(recipe.decoder, config.feature_size, len(vocabulary))
+        decoder = build_decoder(recipe.decoder, config.feature_size, len(vocabulary))
         return Checkpoint(config, decoder, vocabulary, seen=seen)
 
-    new_words = [word for word in vocabulary.words if word not in init.vocabulary]
+    new_words = [word for word in vocabulary.words if word not in init.vocabulary and recipe.self_critical == "off"]
     log.info(
         "Starting from %s, and adding %d words to its %d.", init.config.name, len(new_words), len(init.vocabulary.words)
     )
@@ -97,9 +106,9 @@ def init_digest(init: Checkpoint | None) -> str | None:
 
 def _inherit(recipe: Recipe, init: Checkpoint, vocabulary_size: int) -> Decoder:
     """The old weights in a decoder of the recipe's settings, with fresh rows for the new words."""
-    decoder = SoftAttentionDecoder(recipe.decoder, init.config.feature_size, vocabulary_size)
+    decoder = build_decoder(recipe.decoder, init.config.feature_size, vocabulary_size)
     with torch.device("meta"):
-        expected = SoftAttentionDecoder(recipe.decoder, init.config.feature_size, len(init.vocabulary)).state_dict()
+        expected = build_decoder(recipe.decoder, init.config.feature_size, len(init.vocabulary)).state_dict()
     old = init.decoder.state_dict()
     if {name: tensor.shape for name, tensor in old.items()} != {
         name: tensor.shape for name, tensor in expected.items()

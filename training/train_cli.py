@@ -11,9 +11,20 @@ _RECIPES = {
     "baseline": "soft attention on VGG-19, with the 2015 paper's settings",
     "enhanced": "ResNet-101, with the report's settings",
     "free-running": "the report's own baseline, without teacher forcing: deliberately weak",
+    "hard": "hard attention on VGG-19, trained by REINFORCE",
+    "nic": "Show and Tell, which has no attention, on ResNet-101",
+    "m2": "the Meshed-Memory Transformer on DETR's regions, at the paper's size",
+    "lstnet": "LSTNet on ResNet-101, at the paper's size",
+    "transformer": "m2 without its memory and its mesh",
+    "self-critical": "train the model in --init further, with CIDEr-D as the reward",
     "baseline-starter": "the shipped baseline: ResNet-18, sized for a CPU",
     "enhanced-starter": "the shipped enhanced model: ResNet-50, sized for a CPU",
     "free-running-starter": "the shipped free-running model: baseline-starter without teacher forcing",
+    "hard-starter": "hard on ResNet-18, sized for a CPU",
+    "nic-starter": "nic on ResNet-50, sized for a CPU",
+    "m2-starter": "m2 on DINOv2-small, sized for a CPU",
+    "lstnet-starter": "lstnet on DINOv2-small, sized for a CPU",
+    "transformer-starter": "a plain Transformer of their width, to compare them with",
 }
 DATA_HELP = "a folder or a file of captions, or coco2014 or coco-starter, which download themselves"
 CACHE_HELP = "for features and downloads (default: ~/.cache/captioner)"
@@ -47,7 +58,7 @@ def _parser() -> argparse.ArgumentParser:
         "adapt", "move a trained decoder to another encoder, in minutes", f"any folder of photos, {DATA_HELP}"
     )
     adapt.add_argument("--init", required=True, metavar="MODEL", help="the model whose decoder moves")
-    adapt.add_argument("--encoder", required=True, metavar="NAME", help="a timm model")
+    adapt.add_argument("--encoder", required=True, metavar="NAME", help="a timm model, DINOv2 or ViT")
     adapt.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="fit on so many (default: 1000)")
     adapt.add_argument("--stride", type=positive_int, metavar="N", help="default: the nearest to the old encoder's")
     adapt.add_argument("--penalty", type=float, metavar="X", help="of the regression (default: 500)")
@@ -84,7 +95,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_changes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoder", metavar="NAME", help="a timm model, in place of the recipe's")
+    parser.add_argument("--encoder", metavar="NAME", help="a timm model, DINOv2, ViT or DETR, in place of the recipe's")
     parser.add_argument("--epochs", type=positive_int, metavar="N", help="train for at most so many")
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="use at most so many of each split")
     parser.add_argument(

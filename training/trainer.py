@@ -16,21 +16,24 @@ from tqdm import tqdm
 
 from captioner.card import write_card
 from captioner.checkpoint import HISTORY, Checkpoint, Scores, save_checkpoint
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, OptionError
 from captioner.files import write_json
 from captioner.model import Model
 from training.batches import epoch_batches
 from training.board import Board
+from training.cache import FeatureCache
 from training.data import Example
 from training.disk import check_room
 from training.evaluation import caption_examples
 from training.features import PhotoFeatures
 from training.finetune import TunedEncoder
+from training.mirror import MirrorCache
 from training.objective import Objective, Share
 from training.processes import progress_bar
 from training.recipes import Recipe
 from training.run import BOARD, STATE, Progress, Run
 from training.scoring import Tally
+from training.self_critical import SelfCritical
 
 log = logging.getLogger(__name__)
 _LOG_EVERY_STEPS = 10
@@ -59,12 +62,16 @@ class Trainer:
             self._averages += self.modules["kept_encoder"].parameters()
             groups += _groups(tuned, 0.0, recipe.encoder_learning_rate / recipe.learning_rate)
 
-        self.optimizer = torch.optim.AdamW(groups, fused=True)
+        front = nn.Sequential(*filter(None, [self._tuned, self.kept.front]))
+        self._objective = Objective(recipe, front, self.decoder).to(accelerator.device)
+        if self._objective.reinforce is not None:
+            self.modules["reinforce"] = self._objective.reinforce
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, recipe.beta2), fused=True)
         self.progress = run.restore(self.modules, self.optimizer)
         if len(set(gather_object([(self.progress.epoch, self.progress.batch)]))) > 1:
             raise CaptionerError(f"The machines see different states in “{run.folder}”. Put it on storage they share.")
-        front = nn.Sequential(*filter(None, [self._tuned, self.kept.adapter]))
-        self._objective = accelerator.prepare(Objective(recipe, front, self.decoder))
+        self._prepared = accelerator.prepare(self._objective)
+        self._mirror: MirrorCache | None = None
         self._board: Board | None = None
 
     def fit(self, training: Sequence[Example], validation: Sequence[Example], val_name: str | None = None) -> None:
@@ -76,6 +83,12 @@ class Trainer:
         if self._goes_on() and self.accelerator.is_main_process:
             self._check_room()
             self._board = Board(self.run.folder / BOARD, self.progress.epoch * steps + self.progress.batch)
+        if self._goes_on() and recipe.self_critical != "off":
+            self._objective.self_critical = SelfCritical(recipe, self.kept.vocabulary, training)
+        if self._goes_on() and recipe.mirror:
+            if not isinstance(self.features, FeatureCache):
+                raise OptionError("mirror works on cached features, so it cannot go with finetune_blocks.")
+            self._mirror = MirrorCache(self.features, training)
         while self._goes_on():
             began, share = time.monotonic(), 1 - self.progress.batch / steps
             loss = self._train_epoch(training)
@@ -122,6 +135,8 @@ class Trainer:
             memory = min(recipe.average, step / (step + 9))  # Early on, the average forgets faster.
             for kept, trained in zip(self._averages, self._weights, strict=True):
                 kept.lerp_(trained, 1 - memory)
+            for old, new in zip(self.kept.decoder.buffers(), self.decoder.buffers(), strict=True):
+                old.copy_(new)
         if step % _LOG_EVERY_STEPS == 0:
             self._log(step + 1, "train", {"loss": words, "learning_rate": rate})
         return words
@@ -133,12 +148,17 @@ class Trainer:
         # Dropout depends on the step and the process alone, so a resumed run draws what an unbroken one would.
         torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(count)[index]))
         share = Share.of(examples, self.kept.vocabulary, recipe.search.max_length, index, count)
-        read = self.features.read if self._tuned is None else self.features.pixels
-        loss, words = self._objective(read([example.photo for example in share.examples]).to(accelerator.device), share)
+        loss, words = self._prepared(self._inputs(share.examples, step).to(accelerator.device), share)
         self.optimizer.zero_grad()
         accelerator.backward(loss)
         total, words = (accelerator.reduce(torch.stack([loss.detach(), words]), "sum") / count).tolist()
         return total, words
+
+    def _inputs(self, examples: Sequence[Example], step: int) -> Tensor:
+        if self._mirror is not None:
+            return self._mirror.read(examples, self.recipe.seed, step)
+        read = self.features.read if self._tuned is None else self.features.pixels
+        return read([example.photo for example in examples])
 
     def _finish_epoch(self, loss: float, validation: Sequence[Example], val_name: str | None) -> dict[str, float]:
         self._save_state()  # Whatever happens in validation, the epoch's training is safe.

@@ -51,12 +51,13 @@ class CaptionBatch:
 
 @dataclasses.dataclass(frozen=True)
 class Predictions:
-    """One row per token to predict, in any order. Padding has no row, so no loss can count it."""
+    """One row per token to predict, with each caption's in order. Padding has no row, so no loss can count it."""
 
     logits: Tensor  # [W, V]
     targets: Tensor  # [W]
     captions: Tensor  # [W]: the caption that each row belongs to
     attention: Tensor | None  # [W, L]
+    drawn: Tensor | None = None  # [W, L]: one-hot where hard attention drew a cell, and else zero
 
 
 class Decoder(nn.Module, abc.ABC):

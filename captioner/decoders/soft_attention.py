@@ -13,7 +13,7 @@ they are for training on little data.
 """
 
 import dataclasses
-from typing import Literal
+from typing import ClassVar, Literal
 
 import torch
 from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
@@ -51,7 +51,7 @@ class SoftAttentionConfig:
 
 class SoftAttentionDecoder(Decoder):
     architecture = "soft-attention"
-    config_type = SoftAttentionConfig
+    config_type: ClassVar[type] = SoftAttentionConfig
 
     def __init__(self, config: SoftAttentionConfig, feature_size: int, vocabulary_size: int) -> None:
         super().__init__()
@@ -84,7 +84,7 @@ class SoftAttentionDecoder(Decoder):
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         (keys, prior, values), (hidden, cell) = state.memory, state.carry
-        attention = self._attend(keys[:, None], prior[:, None], hidden)  # [B, K, L]
+        attention = self._read(self._attend(keys[:, None], prior[:, None], hidden))  # [B, K, L]
         gate = self.gate(hidden).sigmoid()
         context = gate * (attention @ values)  # [B, K, width]
         word = self.embedding(tokens)
@@ -109,12 +109,13 @@ class SoftAttentionDecoder(Decoder):
         keys, prior, values = state.memory
         keys, prior = keys.index_select(0, photos), prior[photos]
         hidden, cell = (part[photos, 0] for part in state.carry)
-        steps = []
+        samplers, steps, reads = self._samplers(len(tokens), tokens.device), [], []
         for word in words.split(running.sum(1).tolist()):
             if (n := len(word)) < len(hidden):
                 keys, prior, hidden, cell, seats = keys[:n], prior[:n], hidden[:n], cell[:n], seats[:n]
             attention = self._attend(keys, prior, hidden)  # [n, L]
-            seated = attention.new_zeros(len(values) * seats_per_photo, values.shape[1]).index_copy(0, seats, attention)
+            reads.append(read := self._read(attention, None if samplers is None else samplers[:n]))
+            seated = read.new_zeros(len(values) * seats_per_photo, values.shape[1]).index_copy(0, seats, read)
             pooled = (seated.unflatten(0, (len(values), -1)) @ values).flatten(0, 1).index_select(0, seats)
             context = self.gate(hidden).sigmoid() * pooled  # [n, width]
             hidden, cell = self.lstm(torch.cat([word, context], -1), (hidden, cell))
@@ -122,9 +123,17 @@ class SoftAttentionDecoder(Decoder):
 
         hiddens, contexts, attentions = (torch.cat(parts) for parts in zip(*steps, strict=True))
         targets = tokens.T[1 : len(running) + 1][running]
-        return Predictions(
-            self._logits(words, hiddens, contexts), targets, order.expand_as(running)[running], attentions
-        )
+        drawn = None if samplers is None else torch.cat(reads).detach() * samplers.expand_as(running)[running][:, None]
+        captions = order.expand_as(running)[running]
+        return Predictions(self._logits(words, hiddens, contexts), targets, captions, attentions, drawn)
+
+    def _samplers(self, captions: int, device: torch.device) -> Tensor | None:
+        """Which training captions draw one cell for each word. Only hard attention has any."""
+        return None
+
+    def _read(self, attention: Tensor, samplers: Tensor | None = None) -> Tensor:
+        """The weights with which the cells are really read."""
+        return attention
 
     def _values(self, features: Tensor) -> Tensor:
         if self.project is not None:

@@ -40,6 +40,17 @@ function paintMap(map, style) {
   return pixels;
 }
 
+// The same for boxes of [left, top, right, bottom, strength], with hard edges. Each pixel takes its strongest box.
+function paintBoxes(boxes, style) {
+  const pixels = new ImageData(FIELD, FIELD);
+  for (let index = 0; index < FIELD * FIELD; index++) {
+    const [x, y] = [((index % FIELD) + 0.5) / FIELD, (Math.floor(index / FIELD) + 0.5) / FIELD];
+    const over = boxes.filter(([left, top, right, bottom]) => left <= x && x < right && top <= y && y < bottom);
+    pixels.data.set(colourAt(PALETTES[style], Math.max(0, ...over.map((box) => box[4]))), 4 * index);
+  }
+  return pixels;
+}
+
 class Overlay {
   constructor(canvas) {
     const layer = () => Object.assign(document.createElement("canvas"), { width: FIELD, height: FIELD }).getContext("2d");
@@ -56,12 +67,14 @@ class Overlay {
     this.show(null, null, 0);
   }
 
-  // Fade from whatever is on screen to `map`, or to the bare photo if it is null.
-  show(map, style, milliseconds) {
+  // Fade from whatever is on screen to `map`, or to the bare photo if it is null. `boxes` take the map's place.
+  show(map, style, milliseconds, boxes = []) {
     if (!this.photo) return;
     cancelAnimationFrame(this.frame);
     this.from.putImageData(this.shown.getImageData(0, 0, FIELD, FIELD), 0, 0);
-    this.to.putImageData(map ? paintMap(map, style) : new ImageData(FIELD, FIELD), 0, 0);
+    this.boxes = boxes;
+    const pixels = boxes.length ? paintBoxes(boxes, style) : map ? paintMap(map, style) : new ImageData(FIELD, FIELD);
+    this.to.putImageData(pixels, 0, 0);
     const start = performance.now();
     const advance = () => {
       const done = milliseconds ? Math.min(1, (performance.now() - start) / milliseconds) : 1;
@@ -81,6 +94,12 @@ class Overlay {
     const context = this.canvas.getContext("2d");
     for (const picture of [this.photo, this.shown.canvas]) {
       context.drawImage(picture, 0, 0, this.canvas.width, this.canvas.height);
+    }
+    const { width, height } = this.canvas;
+    context.lineWidth = CANVAS_SIDE / 220;
+    for (const [left, top, right, bottom, strength] of this.boxes) {
+      context.strokeStyle = `rgb(252 211 77 / ${mix * strength})`;
+      context.strokeRect(left * width, top * height, (right - left) * width, (bottom - top) * height);
     }
   }
 }

@@ -24,8 +24,8 @@ function render(fadeMs = FADE_MS / 2) {
   if (!result) return;
   const index = hovered ?? position;
   const word = result.words[index];
-  overlay.show(result.attention?.[index], style, calm.matches ? 0 : fadeMs);
-  part("canvas").setAttribute("aria-label", word ? `The photo, with the attention for “${word}”` : "The photo");
+  overlay.show(result.attention?.[index], style, calm.matches ? 0 : fadeMs, result.outlines?.[index]);
+  part("canvas").setAttribute("aria-label", word && result.attention ? `The photo, with the attention for “${word}”` : "The photo");
   part("scrub").value = index + 1;
   part("scrub").setAttribute("aria-valuetext", word ?? "No overlay");
   part("toggle").setAttribute("aria-label", playing ? "Pause" : "Play");
@@ -35,7 +35,7 @@ function render(fadeMs = FADE_MS / 2) {
     button.tabIndex = at === Math.max(position, 0) ? 0 : -1; // The caption is one tab stop; arrows move inside it.
   });
   if (word) part("readout").replaceChildren(make("b", word), ...figures(index).map((text) => make("span", text)));
-  else part("readout").textContent = "Point at a word to see where the model looked.";
+  else part("readout").textContent = `Point at a word to see ${result.attention ? "where the model looked" : "its probability"}.`;
 
   clearTimeout(timer);
   if (playing && hovered === null) timer = setTimeout(advance, WORD_MS / speed());
@@ -90,6 +90,8 @@ async function load() {
   part("note").textContent = value.note;
   if (value.real_command) part("note").append(" For the real one, in minutes: ", make("code", value.real_command));
   part("note").hidden = !value.note;
+  part("styles").hidden = !value.attention;
+  part("blind").hidden = Boolean(value.attention);
   part("scrub").max = value.words.length;
 
   if (newPhoto) playing = !calm.matches; // On the same photo, a pause holds.

@@ -1,0 +1,80 @@
+"""What a caption must begin with, must contain and must not contain, as a small automaton over its tokens."""
+
+import dataclasses
+import difflib
+import functools
+from collections.abc import Iterable, Sequence
+
+from captioner.errors import OptionError
+from captioner.vocabulary import PAD, Vocabulary, tokenize
+
+MAX_REQUIRED, MAX_PHRASE_WORDS = 3, 3
+Phrase = tuple[int, ...]
+Phrases = str | Iterable[str] | None
+
+
+@dataclasses.dataclass(frozen=True)
+class Constraints:
+    prefix: Phrase = ()
+    required: tuple[Phrase, ...] = ()
+    banned: tuple[Phrase, ...] = ()
+
+    @classmethod
+    def of(cls, vocabulary: Vocabulary, prefix: str | None, require: Phrases, ban: Phrases) -> "Constraints":
+        required, banned = _phrases(vocabulary, require, "require"), _phrases(vocabulary, ban, "ban")
+        if len(required) > MAX_REQUIRED or any(len(phrase) > MAX_PHRASE_WORDS for phrase in required):
+            raise OptionError(
+                f"At most {MAX_REQUIRED} phrases can be required, of up to {MAX_PHRASE_WORDS} words each."
+            )
+        beginning = () if prefix is None else _phrase(vocabulary, prefix, "prefix")
+        for phrase in banned:
+            for wanted in (beginning, *required):
+                if any(wanted[at : at + len(phrase)] == phrase for at in range(len(wanted))):
+                    raise OptionError(f"“{' '.join(vocabulary.decode(phrase))}” is both asked for and banned.")
+        return cls(beginning, required, banned)
+
+    @property
+    def forced_length(self) -> int:
+        return len(self.prefix) + sum(map(len, self.required))
+
+    @functools.cached_property
+    def automaton(self) -> tuple[list[int], list[list[int]], int]:
+        """The required tokens; for each state, where each of those leads and lastly any other; and the goal.
+
+        A state tells how much of each phrase the latest tokens spell, or that it has been said. State 0 is the start.
+        """
+        tokens = sorted({token for phrase in self.required for token in phrase})
+        states, table = [(0,) * len(self.required)], []
+        for state in states:  # The list grows as new states are reached.
+            successors = [
+                tuple(map(functools.partial(_advance, token), self.required, state)) for token in (*tokens, PAD)
+            ]
+            states += [successor for successor in dict.fromkeys(successors) if successor not in states]
+            table.append([states.index(successor) for successor in successors])
+        return tokens, table, states.index(tuple(map(len, self.required)))
+
+
+def _advance(token: int, phrase: Phrase, matched: int) -> int:
+    if matched == len(phrase):
+        return matched
+    said = (*phrase[:matched], token)
+    return next(length for length in range(len(said), -1, -1) if said[len(said) - length :] == phrase[:length])
+
+
+def _phrases(vocabulary: Vocabulary, given: Phrases, role: str) -> tuple[Phrase, ...]:
+    texts: Sequence[object] = (
+        () if given is None else [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+    )
+    return tuple(dict.fromkeys(filter(None, (_phrase(vocabulary, text, role) for text in texts))))
+
+
+def _phrase(vocabulary: Vocabulary, text: object, role: str) -> Phrase:
+    if not isinstance(text, str):
+        raise OptionError(f"{role} takes text, not {text!r}.")
+    words = tokenize(text)
+    for word in words:
+        if word not in vocabulary:
+            near = difflib.get_close_matches(word, vocabulary.words, 3, 0.5)
+            hint = f" The nearest that it knows: {', '.join(near)}." if near else ""
+            raise OptionError(f"The model does not know the word “{word}”, so {role} cannot use it.{hint}")
+    return tuple(vocabulary.encode(words))

@@ -1,0 +1,34 @@
+"""What sets a detector's regions apart from a grid."""
+
+import torch
+from torch import Tensor, nn
+
+from captioner.backbones import REGION_FACTS
+
+_MAP_SIDE = 14
+
+
+class WithoutFacts(nn.Module):
+    """The decoder reads a region's vector alone, as in the M² paper."""
+
+    def forward(self, regions: Tensor) -> Tensor:
+        return regions[..., :-REGION_FACTS]
+
+
+def region_boxes(regions: Tensor) -> Tensor:
+    """[regions, 4]: left, top, right and bottom, in fractions of the photo."""
+    return regions[:, 0, -REGION_FACTS:-2].float().cpu()
+
+
+def spread_over_grid(weights: Tensor, boxes: Tensor) -> Tensor:
+    """Weights [words, regions] as maps [words, rows, columns]. Each region's weight lies evenly over its box."""
+    edges = torch.linspace(0, 1, _MAP_SIDE + 1)
+
+    def shares(start: Tensor, end: Tensor) -> Tensor:
+        start = start.clamp(0, 1 - 1e-3)
+        end = torch.maximum(end, start + 1e-3)
+        overlap = (torch.minimum(end[:, None], edges[1:]) - torch.maximum(start[:, None], edges[:-1])).clamp_min(0)
+        return overlap / overlap.sum(1, keepdim=True)
+
+    left, top, right, bottom = boxes.T
+    return torch.einsum("wn,nr,nc->wrc", weights, shares(top, bottom), shares(left, right))
