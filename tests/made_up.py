@@ -31,8 +31,6 @@ TINY_SETTINGS = {
     "decoder.dropout": 0.0,
     "decoder.attention_noise": 0.0,
     "decoder.feature_dropout": 0.02,
-    "decoder.width": 32,
-    "decoder.inner": 32,
     "learning_rate": 0.01,
     "warmup_steps": 5,
     "decay": 0.95,
@@ -160,7 +158,8 @@ def transformers_folder(folder, kind):
 
 def train_arguments(data, out, encoder, *more, recipe="enhanced-starter"):
     known = flatten(dataclasses.asdict(RECIPES[recipe]))
-    settings = [part for name, value in TINY_SETTINGS.items() if name in known for part in ("--set", f"{name}={value}")]
+    tiny = TINY_SETTINGS | {"decoder.width": 32, "decoder.inner": 32}
+    settings = [part for name, value in tiny.items() if name in known for part in ("--set", f"{name}={value}")]
     return [recipe, "--data", str(data), "--out", str(out), "--encoder", str(encoder), *settings, *map(str, more)]
 
 

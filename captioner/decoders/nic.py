@@ -39,9 +39,7 @@ class NicDecoder(Decoder):
         self.embedding = nn.Embedding(vocabulary_size, config.embedding)
         self.lstm = nn.LSTM(config.embedding, config.hidden)
         self.output = nn.Linear(config.hidden, config.embedding if config.tie_embedding else vocabulary_size)
-        self.word_bias = (
-            nn.Parameter(torch.zeros(vocabulary_size)) if config.tie_embedding else None
-        )
+        self.word_bias = nn.Parameter(torch.zeros(vocabulary_size)) if config.tie_embedding else None
         self.dropout = nn.Dropout(config.dropout)
         self.mean: Tensor | None
         self.register_buffer("mean", torch.zeros(feature_size) if config.normalise else None)
