@@ -44,7 +44,7 @@ class NicDecoder(Decoder):
         self.mean: Tensor | None
         self.register_buffer("mean", torch.zeros(feature_size) if config.normalise else None)
         nn.init.uniform_(self.embedding.weight, -0.1, 0.1)
-        nn.init.ones_(self.lstm.bias_hh_l0[config.hidden : 2 * config.hidden])  # The forget gate starts out keeping.
+        nn.init.ones_(self.lstm.get_parameter("bias_hh_l0").data.chunk(4)[1])  # The forget gate starts out keeping.
 
     def start(self, features: Tensor) -> State:
         pooled = features.mean(1)

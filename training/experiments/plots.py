@@ -20,6 +20,7 @@ def plot_differences(panels: Mapping[str, Mapping[str, Estimate]]) -> bytes:
         axes.axvline(0, color=_GREYS[1], linewidth=1)
         axes.hlines(list(changes), *np.transpose([change.interval for change in changes.values()]), color=_OURS)
         axes.plot([change.value for change in changes.values()], list(changes), "o", color=_OURS, markersize=4)
+        axes.locator_params("x", nbins=5)
         axes.set_xlabel(f"Change in {score}, with 95% interval")
     all_axes[0].invert_yaxis()
     return _svg(figure)
