@@ -11,6 +11,7 @@ from typing import Annotated, Any, ClassVar
 import torch
 from pydantic import Field
 from torch import Tensor, nn
+from torch.nn import functional as F
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
@@ -58,6 +59,11 @@ class Predictions:
     captions: Tensor  # [W]: the caption that each row belongs to
     attention: Tensor | None  # [W, L]
     drawn: Tensor | None = None  # [W, L]: one-hot where hard attention drew a cell, and else zero
+
+
+def drop_channels(features: Tensor, share: float) -> Tensor:
+    """The same channels in every cell of a photo. Independent noise would reward attention for averaging many cells."""
+    return features * F.dropout(torch.ones_like(features[:, :1]), share)
 
 
 class Decoder(nn.Module, abc.ABC):

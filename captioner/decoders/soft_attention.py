@@ -20,7 +20,7 @@ from pydantic import NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveIn
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step
+from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step, drop_channels
 
 
 @dataclasses.dataclass(frozen=True)
@@ -139,8 +139,7 @@ class SoftAttentionDecoder(Decoder):
         if self.project is not None:
             features = F.layer_norm(features, features.shape[-1:])
         if self.training and self.config.feature_dropout:
-            # The same channels in every cell. Independent noise would reward attention for averaging many cells.
-            features = features * F.dropout(torch.ones_like(features[:, :1]), self.config.feature_dropout)
+            features = drop_channels(features, self.config.feature_dropout)
         return features if self.project is None else self.project(features)
 
     def _normalise(self, cells: Tensor) -> Tensor:

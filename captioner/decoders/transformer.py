@@ -16,7 +16,7 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step
+from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step, drop_channels
 
 KeysValues = tuple[Tensor, Tensor]  # each [..., heads, positions, head width]
 # Lets rows [..., width] attend through the given block, to the words so far or to one level of the photo.
@@ -141,7 +141,7 @@ class TransformerDecoder(Decoder):
 
     def start(self, features: Tensor) -> State:
         if self.training and self.config.feature_dropout:
-            features = features * F.dropout(torch.ones_like(features[:, :1]), self.config.feature_dropout)
+            features = drop_channels(features, self.config.feature_dropout)
         levels = torch.stack(self._encode(features), 1)  # [B, levels, L, width]
         memory = [part for layer in self._layers() for part in layer.cross_attention.keys_values(levels)]
         nothing = memory[0].new_zeros(len(features), 1, self.config.heads, 0, memory[0].shape[-1])
