@@ -137,7 +137,15 @@ _QUICK: dict[str, Any] = {
     "select": "cider",
     "patience": 3,
 }
-_NARROW: dict[str, Any] = {"width": 192, "heads": 4, "inner": 512, "feature_dropout": 0.1, "tie_embedding": True}
+_NARROW: dict[str, Any] = {
+    "width": 256,
+    "heads": 4,
+    "inner": 512,
+    "decoder_layers": 2,
+    "dropout": 0.15,
+    "feature_dropout": 0.1,
+    "tie_embedding": True,
+}
 _ON_DINO: dict[str, Any] = _QUICK | {
     "encoder": "facebook/dinov2-small",
     "stride": 28,
@@ -145,7 +153,9 @@ _ON_DINO: dict[str, Any] = _QUICK | {
     "epochs": 8,
     "label_smoothing": 0.1,
     "learning_rate": 1e-3,
-    "warmup_steps": 200,
+    "weight_decay": 0.1,
+    "warmup_steps": 300,
+    "decay": 0.8,
     "inverse_root": False,
 }
 RECIPES = {

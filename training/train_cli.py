@@ -75,7 +75,8 @@ def _parser() -> argparse.ArgumentParser:
     experiment = command(
         "experiment", "train and score an experiment's models, and write its table and plot", DATA_HELP
     )
-    experiment.add_argument("name", choices=["ablation", "flickr8k"])
+    experiment.add_argument("name", choices=["ablation", "choices", "flickr8k"])
+    experiment.add_argument("--more-data", metavar="DATA", help="for choices: a second data set to try adding")
     experiment.add_argument(
         "--seeds", type=positive_int, metavar="N", help="runs of each model (default: as documented)"
     )
@@ -152,5 +153,7 @@ def _export(options: argparse.Namespace) -> None:
 def _experiment(options: argparse.Namespace) -> None:
     from training.experiments import EXPERIMENTS
 
-    given = _given(options, ("data", "out", "cache", "limit", "seeds"))
+    if options.more_data is not None and options.name != "choices":
+        raise OptionError("--more-data goes with the choices experiment alone.")
+    given = _given(options, ("data", "out", "cache", "limit", "seeds", "more_data"))
     print(EXPERIMENTS[options.name](changes=_changes(options), **given))

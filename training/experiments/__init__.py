@@ -3,6 +3,7 @@
 from collections.abc import Callable
 
 from training.experiments.ablation import ablation
+from training.experiments.choices import choices
 from training.experiments.flickr8k import flickr8k
 
-EXPERIMENTS: dict[str, Callable[..., str]] = {"ablation": ablation, "flickr8k": flickr8k}
+EXPERIMENTS: dict[str, Callable[..., str]] = {"ablation": ablation, "choices": choices, "flickr8k": flickr8k}

@@ -49,7 +49,8 @@ class Arm:
     """Arms are compared seed by seed and photo by photo."""
 
     def __init__(self, tallies: Sequence[Tally]) -> None:
-        self.by_seed = {name: [tally.scores()[name] for tally in tallies] for name in SCORES}
+        scores = [tally.scores() for tally in tallies]
+        self.by_seed = {name: [own[name] for own in scores] for name in SCORES}
         resamples = [tally.resample() for tally in tallies]
         self._draws = {name: np.mean([draws[name] for draws in resamples], 0) for name in SCORES}
 
@@ -64,12 +65,19 @@ class Arm:
 
 
 def train_seeds(
-    changes: Mapping[str, Any], seeds: int, data: Source, out: Path, limit: int | None, cache: Path | None
+    changes: Mapping[str, Any],
+    seeds: int,
+    data: Source | Sequence[Source],
+    out: Path,
+    limit: int | None,
+    cache: Path | None,
+    recipe: str = "enhanced-starter",
+    val_data: Source | None = None,
 ) -> Iterator[Model]:
-    """`enhanced-starter` with these changes, in the folders seed-0, seed-1 and so on."""
+    """The recipe with these changes, in the folders seed-0, seed-1 and so on."""
     for seed in range(seeds):
         folder = out / f"seed-{seed}"
-        train(make_recipe("enhanced-starter", {**changes, "seed": seed}), data, folder, limit=limit, cache=cache)
+        train(make_recipe(recipe, {**changes, "seed": seed}), data, folder, limit=limit, cache=cache, val_data=val_data)
         accelerator = start_accelerator()
         accelerator.wait_for_everyone()
         yield captioner.load(folder, device=accelerator.device)
@@ -85,7 +93,7 @@ def write_report(out: Path, name: str, results: Mapping[str, Any], rows: Sequenc
     lines = [f"| {' | '.join(row)} |" for row in rows]
     searches = " or ".join(dict.fromkeys(map(search_label, results["search"])))
     method = (
-        f"All ×100, with 95% intervals, on {results['photos']:,} test photos at {searches}. "
+        f"All ×100, with 95% intervals, on {results['photos']:,} {results['split']} photos at {searches}. "
         f"Trained on {results['data'].photos:,} photos; seeds: {len(results['search'])}."
     )
     table = "\n".join([lines[0], "|---" * len(rows[0]) + "|", *lines[1:], "", method])
