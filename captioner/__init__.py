@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 from captioner.errors import CaptionerError, ModelError, OptionError, PhotoError
 
 if TYPE_CHECKING:
+    from captioner.album import Album
     from captioner.caption import Caption
     from captioner.loading import load
     from captioner.model import Features, Model
     from captioner.photo import load_photo
 
 __all__ = [
+    "Album",
     "Caption",
     "CaptionerError",
     "Features",
@@ -29,10 +31,19 @@ __all__ = [
 ]
 
 # Imported on first use, so that a command's --help need not wait for torch.
-_MODULES = {"Caption": "caption", "Features": "model", "Model": "model", "load": "loading", "load_photo": "photo"}
+_MODULES = {
+    "Album": "album",
+    "Caption": "caption",
+    "Features": "model",
+    "Model": "model",
+    "load": "loading",
+    "load_photo": "photo",
+}
 
 
 def __getattr__(name: str) -> Any:
+    if name == "explain":
+        return importlib.import_module("captioner.explain")
     if name not in _MODULES:
         raise AttributeError(f"module 'captioner' has no attribute '{name}'")
     return getattr(importlib.import_module(f"captioner.{_MODULES[name]}"), name)

@@ -1,16 +1,28 @@
 """The result of captioning: all that any view draws."""
 
+import base64
 import dataclasses
+import html
+import json
+import os
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
+from captioner import pictures
+from captioner.errors import OptionError
+from captioner.files import write_atomically
+from captioner.photo import Photo
 from captioner.regions import region_boxes, spread_over_grid
 from captioner.search import Hypothesis
+
+_MOST_BOXES = 3
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -24,10 +36,9 @@ class Caption:
     gates: NDArray[np.float32] | None = dataclasses.field(repr=False)
     cut_off: bool = False  # No beam ended within the length limit.
     # For a model on a detector's regions, `attention` is their weights spread over their boxes, and these are set:
-    boxes: NDArray[np.float32] | None = dataclasses.field(
-        default=None, repr=False
-    )  # [regions, 4], as in `region_boxes`
+    boxes: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [regions, 4]
     box_attention: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [words, regions]
+    photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
 
     @classmethod
     def from_hypothesis(cls, found: Hypothesis, words: Sequence[str], grid: Sequence[int]) -> "Caption":
@@ -53,8 +64,61 @@ class Caption:
     def text(self) -> str:
         return " ".join(self.words)
 
+    @property
+    def surprise(self) -> NDArray[np.float32]:
+        """[words], in bits: −log₂ of each word's probability."""
+        return -np.log2(self.probabilities.clip(1e-30)) + 0
+
+    @property
+    def entropy(self) -> NDArray[np.float32] | None:
+        """[words], in bits: 0 where attention is all on one place, and log₂ of their number where it is even."""
+        weights = self.attention if self.box_attention is None else self.box_attention
+        if weights is None:
+            return None
+        return -(weights * np.log2(weights.clip(1e-30))).reshape(len(weights), -1).sum(1) + 0
+
     def __str__(self) -> str:
         return self.text
+
+    def _repr_html_(self) -> str:
+        """A notebook shows the animation."""
+        text = html.escape(self.text)
+        if self.photo is None or not self.words:
+            return f"<p>{text}</p>"
+        return f'<img alt="{text}" src="data:image/gif;base64,{base64.b64encode(self.export("gif")).decode()}">'
+
+    def outlines(self) -> list[list[list[float]]] | None:
+        """For each word, boxes to draw in place of its map, as left, top, right, bottom and strength.
+
+        These are a detector's strongest regions, or the one cell that hard attention read. None for other models.
+        """
+        if self.boxes is not None and self.box_attention is not None:
+            return [
+                [[*self.boxes[at].tolist(), float(row[at] / row.max())] for at in np.argsort(-row)[:_MOST_BOXES]]
+                for row in self.box_attention
+            ]
+        if self.attention is None or not np.isin(self.attention, (0, 1)).all():
+            return None
+        rows, columns = self.attention.shape[1:]
+        cells = (divmod(int(weights.argmax()), columns) for weights in self.attention)
+        return [[[left / columns, top / rows, (left + 1) / columns, (top + 1) / rows, 1.0]] for top, left in cells]
+
+    def export(self, kind: str, photo: Photo | None = None) -> bytes:
+        """The animation as "gif", the word-by-word grid as "png", or the numbers as "json"."""
+        if kind == "json":
+            return f"{json.dumps(self.to_dict())}\n".encode()
+        if kind not in ("gif", "png"):
+            raise OptionError(f"A caption can be saved as gif, png or json, not as “{kind}”.")
+        return (pictures.animation if kind == "gif" else pictures.word_grid)(self, photo)
+
+    def save(self, path: str | os.PathLike[str], photo: Photo | None = None) -> None:
+        """`export` to a file, whose ending chooses the kind."""
+        file = Path(path).expanduser()
+        content = self.export(file.suffix.lower().lstrip("."), photo)
+        try:
+            write_atomically(file, content)
+        except OSError as error:
+            raise OptionError(f"“{path}” cannot be written: {error.strerror}.") from error
 
     def to_dict(self) -> dict[str, Any]:
         """Plain lists and numbers, fit for JSON."""

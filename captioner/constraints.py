@@ -26,7 +26,7 @@ class Constraints:
             raise OptionError(
                 f"At most {MAX_REQUIRED} phrases can be required, of up to {MAX_PHRASE_WORDS} words each."
             )
-        beginning = () if prefix is None else _phrase(vocabulary, prefix, "prefix")
+        beginning = () if prefix is None else known_tokens(vocabulary, prefix, "prefix")
         for phrase in banned:
             for wanted in (beginning, *required):
                 if any(wanted[at : at + len(phrase)] == phrase for at in range(len(wanted))):
@@ -65,15 +65,17 @@ def _phrases(vocabulary: Vocabulary, given: Phrases, role: str) -> tuple[Phrase,
     texts: Sequence[object] = (
         () if given is None else [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     )
-    return tuple(dict.fromkeys(filter(None, (_phrase(vocabulary, text, role) for text in texts))))
+    return tuple(dict.fromkeys(filter(None, (known_tokens(vocabulary, text, role) for text in texts))))
 
 
-def _phrase(vocabulary: Vocabulary, text: object, role: str) -> Phrase:
+def known_tokens(vocabulary: Vocabulary, text: object, role: str) -> Phrase:
+    """A word outside the vocabulary is refused, with the nearest ones. The message names `role` as its user."""
     if not isinstance(text, str):
         raise OptionError(f"{role} takes text, not {text!r}.")
     words = tokenize(text)
     for word in words:
         if word not in vocabulary:
+            word = word if len(word) <= 40 else f"{word[:40]}…"
             near = difflib.get_close_matches(word, vocabulary.words, 3, 0.5)
             hint = f" The nearest that it knows: {', '.join(near)}." if near else ""
             raise OptionError(f"The model does not know the word “{word}”, so {role} cannot use it.{hint}")

@@ -1,5 +1,6 @@
 """Several models with one vocabulary, as one model: at each step their log-probabilities are averaged."""
 
+import copy
 import dataclasses
 import hashlib
 import math
@@ -16,6 +17,7 @@ from captioner.encoders import Encoder, EncoderConfig
 from captioner.errors import ModelError
 from captioner.labels import encoder_title
 from captioner.model import Model
+from captioner.painting import Mask
 from captioner.search import Hypothesis
 
 
@@ -46,6 +48,11 @@ class Ensemble(Model):
         super().__init__(Checkpoint(config, decoder, first.vocabulary, seen=first.checkpoint.seen), encoder)
         self.front, self._averaged = nn.Identity(), decoder
 
+    def _decoder(self, grid: Tensor, focus: Mask | None, hide: Mask | None) -> Decoder:
+        grids = [self._averaged.grids_of(member, grid[None])[0] for member in self.members]
+        pairs = zip(self.members, grids, strict=True)
+        return self._averaged.using([member._decoder(own, focus, hide) for member, own in pairs])
+
     def _caption(self, found: Hypothesis, words: Sequence[str], grid: Tensor) -> Caption:
         lead = self._averaged.lead
         return lead._caption(found, words, self._averaged.grids_of(lead, grid[None])[0])
@@ -71,7 +78,8 @@ class _Averaged(Decoder):
     def __init__(self, members: Sequence[Model], encoders: Sequence[Encoder]) -> None:
         super().__init__()
         self._members, self._encoders = members, encoders
-        self.decoders = nn.ModuleList(member.decoder for member in members)
+        self._decoders = [member.decoder for member in members]
+        self.decoders = nn.ModuleList(self._decoders)
         with torch.no_grad():  # One empty photo tells how large each member's state is, and whether it attends.
             blank = [
                 member.front(torch.ones(1, *member.encoder.shape, device=member.encoder.device)) for member in members
@@ -84,21 +92,28 @@ class _Averaged(Decoder):
         self.lead = members[attentive[0] if attentive else 0]
         self._shown = [at for at in attentive if blank[at].shape[1:3] == blank[attentive[0]].shape[1:3]]
 
+    def using(self, decoders: list[Decoder]) -> "_Averaged":
+        """The same ensemble, with other versions of its members' decoders."""
+        twin = copy.copy(self)
+        twin._decoders = decoders
+        return twin
+
+    def smooth(self) -> Decoder:
+        return self.using([decoder.smooth() for decoder in self._decoders])
+
     def grids_of(self, member: Model, features: Tensor) -> Tensor:
         parts = features.flatten(1).split([math.prod(encoder.shape) for encoder in self._encoders], 1)
         return parts[self._encoders.index(member.encoder)].unflatten(1, member.encoder.shape)
 
     def start(self, features: Tensor) -> State:
         grids = (member.front(self.grids_of(member, features)) for member in self._members)
-        return _joined(
-            [member.decoder.start(grid.flatten(1, 2)) for member, grid in zip(self._members, grids, strict=True)]
-        )
+        return _joined([decoder.start(grid.flatten(1, 2)) for decoder, grid in zip(self._decoders, grids, strict=True)])
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         memory, carry, steps, states = iter(state.memory), iter(state.carry), [], []
-        for member, (remembered, carried) in zip(self._members, self._sizes, strict=True):
+        for decoder, (remembered, carried) in zip(self._decoders, self._sizes, strict=True):
             own = State(tuple(next(memory) for _ in range(remembered)), tuple(next(carry) for _ in range(carried)))
-            step, own = member.decoder.step(own, tokens)
+            step, own = decoder.step(own, tokens)
             steps.append(step)
             states.append(own)
         log_probs = torch.stack([step.log_probs for step in steps]).mean(0).log_softmax(-1)

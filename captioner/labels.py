@@ -3,7 +3,7 @@
 import re
 from pathlib import PurePath
 
-from captioner.checkpoint import Checkpoint
+from captioner.checkpoint import Checkpoint, Scores
 from captioner.search import SearchOptions
 
 _TITLES = {
@@ -24,7 +24,8 @@ def encoder_title(name: str) -> str:
 def data_label(checkpoint: Checkpoint) -> str:
     data = checkpoint.config.data
     start = checkpoint.config.started_from
-    return f"{data.photos:,} photos of {data.name}" + (f", starting from {start}" if start else "")
+    tuned = ", with self-critical training" * (checkpoint.config.recipe.get("self_critical", "off") != "off")
+    return f"{data.photos:,} photos of {data.name}{tuned}" + (f", starting from {start}" if start else "")
 
 
 def encoder_label(checkpoint: Checkpoint) -> str:
@@ -43,16 +44,23 @@ def adapter_label(checkpoint: Checkpoint) -> str | None:
     )
 
 
-def score_label(checkpoint: Checkpoint) -> str:
-    """The test scores, or else the validation scores, with what they were measured on."""
+def reported_scores(checkpoint: Checkpoint) -> tuple[str, Scores | None]:
+    """The test scores, or else the validation scores, after their split."""
     for split in ("test", "val"):
         scores = checkpoint.scores.get(split)
         if scores and {"bleu_4", "cider"} <= scores.metrics.keys():
-            return (
-                f"BLEU-4 {scores.metrics['bleu_4']:.1f}, CIDEr {scores.metrics['cider']:.1f} "
-                f"({scores.photos:,} {split} photos, beam {scores.search.beam_width})"
-            )
-    return "not measured"
+            return split, scores
+    return "", None
+
+
+def score_label(checkpoint: Checkpoint) -> str:
+    split, scores = reported_scores(checkpoint)
+    if scores is None:
+        return "not measured"
+    return (
+        f"BLEU-4 {scores.metrics['bleu_4']:.1f}, CIDEr {scores.metrics['cider']:.1f} "
+        f"({scores.photos:,} {split} photos, beam {scores.search.beam_width})"
+    )
 
 
 def stand_in_label(checkpoint: Checkpoint) -> str | None:

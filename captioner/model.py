@@ -6,21 +6,25 @@ from collections.abc import Iterable, Sequence
 from numbers import Integral
 
 import torch
+from PIL import Image
 from torch import Tensor, nn
 
 from captioner.caption import Caption
 from captioner.checkpoint import Checkpoint
 from captioner.constraints import Constraints, Phrases
+from captioner.decoders.base import Decoder
 from captioner.detector import detect_objects
 from captioner.encoders import Encoder, EncoderConfig
 from captioner.errors import ModelError, OptionError
+from captioner.painting import Blinkered, Mask, visible_cells
 from captioner.photo import Photo, load_photo
-from captioner.regions import WithoutFacts
+from captioner.regions import WithoutFacts, region_boxes, spread_over_grid
 from captioner.sampling import SamplingOptions, sample_paths
 from captioner.search import MAX_LENGTH, Hypothesis, SearchOptions, beam_search, follow_tokens
 from captioner.vocabulary import END, tokenize
 
 _PHOTOS_PER_SEARCH = 32
+_THUMBNAIL_SIDE = 512
 MAX_SAMPLES = 100
 
 
@@ -30,6 +34,7 @@ class Features:
 
     encoder: EncoderConfig
     grid: Tensor = dataclasses.field(repr=False)  # [rows, columns, D]
+    photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
 
 
 class Model:
@@ -57,7 +62,9 @@ class Model:
     def encode(self, photo: Photo | Features) -> Features:
         """Run the encoder, which is most of a caption's cost. Pass the result on to decode many times."""
         if not isinstance(photo, Features):
-            return Features(self.encoder.config, self.encoder([load_photo(photo)])[0])
+            image = load_photo(photo)
+            small = image.reduce(-(-max(image.size) // _THUMBNAIL_SIDE))
+            return Features(self.encoder.config, self.encoder([image])[0], small)
         if photo.encoder != self.encoder.config:
             raise OptionError(
                 f"These features come from another encoder ({photo.encoder.name}, stride {photo.encoder.stride}) "
@@ -76,21 +83,21 @@ class Model:
         prefix: str | None = None,
         require: Phrases = None,
         ban: Phrases = None,
+        focus: Mask | None = None,
+        hide: Mask | None = None,
     ) -> Caption:
         """Describe a photo, given as a path, bytes or a PIL image. Options left out are the checkpoint's.
 
         The caption begins with `prefix`, has all of up to three words or phrases in `require`, and has none in `ban`.
+        The decoder reads only where the mask `focus` is painted, and nowhere that the mask `hide` is.
         """
-        return self.caption_many(
-            [photo],
-            beam_width,
-            length_penalty=length_penalty,
-            block_repeats=block_repeats,
-            max_length=max_length,
-            prefix=prefix,
-            require=require,
-            ban=ban,
-        )[0]
+        constraints = Constraints.of(self.vocabulary, prefix, require, ban)
+        options = self._options(
+            constraints, max_length, beam_width=beam_width, length_penalty=length_penalty, block_repeats=block_repeats
+        )
+        features = self.encode(photo)
+        decoder = self._decoder(features.grid, focus, hide)
+        return self.caption_of(beam_search(decoder, self.cells([features.grid]), options, constraints)[0], features)
 
     def caption_many(
         self,
@@ -104,7 +111,7 @@ class Model:
         require: Phrases = None,
         ban: Phrases = None,
     ) -> list[Caption]:
-        """Describe photos in batches, and return their captions in order."""
+        """Describe photos in batches, and return their captions in order. These keep no copy of their photos."""
         if isinstance(photos, str | bytes) or not isinstance(photos, Iterable):
             raise OptionError("caption_many takes a list of photos. For one photo, call caption.")
         constraints = Constraints.of(self.vocabulary, prefix, require, ban)
@@ -112,10 +119,11 @@ class Model:
             constraints, max_length, beam_width=beam_width, length_penalty=length_penalty, block_repeats=block_repeats
         )
         size = 1 if constraints.required else _PHOTOS_PER_SEARCH  # Required words multiply the beams.
-        grids, captions = (self.encode(photo).grid for photo in photos), []
-        while batch := list(itertools.islice(grids, size)):
-            found = beam_search(self.decoder, self._features(batch), options, constraints)
-            captions += [self._caption(one, self._words(one), grid) for one, grid in zip(found, batch, strict=True)]
+        encoded = (dataclasses.replace(self.encode(photo), photo=None) for photo in photos)
+        captions: list[Caption] = []
+        while batch := list(itertools.islice(encoded, size)):
+            found = beam_search(self.decoder, self.cells([features.grid for features in batch]), options, constraints)
+            captions += map(self.caption_of, found, batch)
         return captions
 
     def sample(
@@ -139,24 +147,46 @@ class Model:
         constraints, sampling = Constraints.of(self.vocabulary, prefix, None, ban), SamplingOptions(temperature, top_p)
         options, generator = self._options(constraints, max_length, block_repeats=block_repeats), torch.Generator()
         generator.manual_seed(generator.seed() if seed is None else int(seed) % 2**64)
-        grid = self.encode(photo).grid
-        paths = sample_paths(self.decoder, self._features([grid]), count, options, sampling, constraints, generator)
-        found = [paths.hypothesis(0, rank) for rank in range(count)]
-        return [self._caption(one, self._words(one), grid) for one in found]
+        features = self.encode(photo)
+        cells = self.cells([features.grid])
+        paths = sample_paths(self.decoder, cells, count, options, sampling, constraints, generator)
+        return [self.caption_of(paths.hypothesis(0, rank), features) for rank in range(count)]
 
     def objects(self, photo: Photo, count: int = 3) -> list[str]:
         """The objects that a detector is surest of, among those this model has words for. They suit `require`."""
         names = detect_objects(photo, self.encoder.device)
         return [name for name in names if all(word in self.vocabulary for word in tokenize(name))][:count]
 
-    def score(self, photo: Photo | Features, sentence: str) -> Caption:
+    def score(
+        self, photo: Photo | Features, sentence: Caption | str, *, focus: Mask | None = None, hide: Mask | None = None
+    ) -> Caption:
         """How the model reads your sentence. A word outside its vocabulary is scored as the unknown token."""
-        words = tokenize(sentence) if isinstance(sentence, str) else []
-        if not 0 < len(words) < MAX_LENGTH:
+        (words, tokens), features = self.read_sentence(sentence), self.encode(photo)
+        decoder = self._decoder(features.grid, focus, hide)
+        return self.caption_of(follow_tokens(decoder, self.cells([features.grid])[0], tokens), features, words)
+
+    def read_sentence(self, sentence: Caption | str) -> tuple[list[str], list[int]]:
+        """Its words, and its tokens with the end token."""
+        if isinstance(sentence, Caption):
+            words = sentence.words
+        elif not 0 < len(words := tokenize(sentence) if isinstance(sentence, str) else []) < MAX_LENGTH:
             raise OptionError(f"The sentence must be text of 1 to {MAX_LENGTH - 1} words; it has {len(words)}.")
-        grid = self.encode(photo).grid
-        found = follow_tokens(self.decoder, self._features([grid])[0], [*self.vocabulary.encode(words), END])
-        return self._caption(found, words, grid)
+        return words, [*self.vocabulary.encode(words), END]
+
+    def cells(self, grids: Sequence[Tensor] | Tensor) -> Tensor:
+        """From the encoder's grids to what the decoder reads, [B, L, D]."""
+        return self.front(torch.stack(list(grids)).to(self.encoder.device)).flatten(1, 2)
+
+    def maps(self, weights: Tensor, features: Features) -> Tensor:
+        """From weights [..., L] on the decoder's cells to maps [..., rows, columns] over the photo."""
+        if self.encoder.gives_regions:
+            return spread_over_grid(weights, region_boxes(features.grid))
+        return weights.unflatten(-1, self._shape(features.grid))
+
+    def caption_of(self, found: Hypothesis, features: Features, words: Sequence[str] | None = None) -> Caption:
+        """A path through the decoder as a `Caption`, by default in the vocabulary's own words."""
+        words = words or self.vocabulary.decode(token for token in found.tokens if token != END)
+        return dataclasses.replace(self._caption(found, words, features.grid), photo=features.photo)
 
     def search_options(self, **changes: float | None) -> SearchOptions:
         """The checkpoint's search options, with those changes that are not None."""
@@ -172,14 +202,17 @@ class Model:
             raise OptionError(f"The prefix has {len(constraints.prefix)} words, and the limit is {max_length - 1}.")
         return options
 
-    def _features(self, grids: Sequence[Tensor]) -> Tensor:
-        return self.front(torch.stack(list(grids)).to(self.encoder.device)).flatten(1, 2)
+    def _shape(self, grid: Tensor) -> tuple[int, int]:
+        """The decoder's rows and columns."""
+        adapter = self.checkpoint.adapter
+        return (grid.shape[0], grid.shape[1]) if adapter is None else (adapter.config.rows, adapter.config.columns)
 
-    def _words(self, found: Hypothesis) -> list[str]:
-        return self.vocabulary.decode(token for token in found.tokens if token != END)
+    def _decoder(self, grid: Tensor, focus: Mask | None, hide: Mask | None) -> Decoder:
+        if focus is None and hide is None:
+            return self.decoder
+        boxes = region_boxes(grid) if self.encoder.gives_regions else None
+        return Blinkered(self.decoder, visible_cells(focus, hide, self._shape(grid), boxes).to(self.encoder.device))
 
     def _caption(self, found: Hypothesis, words: Sequence[str], grid: Tensor) -> Caption:
-        adapter = self.checkpoint.adapter
-        shape = grid.shape[:2] if adapter is None else (adapter.config.rows, adapter.config.columns)
-        caption = Caption.from_hypothesis(found, words, shape)
+        caption = Caption.from_hypothesis(found, words, self._shape(grid))
         return caption.over_regions(grid) if self.encoder.gives_regions else caption

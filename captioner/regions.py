@@ -21,7 +21,7 @@ def region_boxes(regions: Tensor) -> Tensor:
 
 
 def spread_over_grid(weights: Tensor, boxes: Tensor) -> Tensor:
-    """Weights [words, regions] as maps [words, rows, columns]. Each region's weight lies evenly over its box."""
+    """Weights [..., regions] as maps [..., rows, columns]. Each region's weight lies evenly over its box."""
     edges = torch.linspace(0, 1, _MAP_SIDE + 1)
 
     def shares(start: Tensor, end: Tensor) -> Tensor:
@@ -31,4 +31,4 @@ def spread_over_grid(weights: Tensor, boxes: Tensor) -> Tensor:
         return overlap / overlap.sum(1, keepdim=True)
 
     left, top, right, bottom = boxes.T
-    return torch.einsum("wn,nr,nc->wrc", weights, shares(top, bottom), shares(left, right))
+    return torch.einsum("...n,nr,nc->...rc", weights, shares(top, bottom), shares(left, right))

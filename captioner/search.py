@@ -3,6 +3,7 @@
 import dataclasses
 import itertools
 import math
+from collections.abc import Callable
 from numbers import Integral, Real
 
 import torch
@@ -10,11 +11,14 @@ from torch import Tensor
 
 from captioner.constraints import Constraints
 from captioner.decoders.base import Decoder, Step
+from captioner.decoders.probe import probe
 from captioner.errors import ModelError, OptionError
 from captioner.vocabulary import END, PAD, START, UNKNOWN
 
 MAX_BEAM_WIDTH = 20
 MAX_LENGTH = 100
+# Sees each step: every candidate's total [B, K, V], and the survivors' totals, parents and tokens [B, K'].
+Observer = Callable[[Tensor, Tensor, Tensor, Tensor], None]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -101,7 +105,13 @@ def beam_search(
 
 
 @torch.no_grad()
-def beam_paths(decoder: Decoder, features: Tensor, options: SearchOptions, constraints: Constraints) -> Paths:
+def beam_paths(
+    decoder: Decoder,
+    features: Tensor,
+    options: SearchOptions,
+    constraints: Constraints,
+    observe: Observer | None = None,
+) -> Paths:
     """A hypothesis that ends keeps its place in the beam, so width 1 is exactly greedy decoding.
 
     Forbidden tokens are skipped without renormalising, so log-probabilities stay the model's own. Each state of the
@@ -122,7 +132,9 @@ def beam_paths(decoder: Decoder, features: Tensor, options: SearchOptions, const
     for length in range(1, options.max_length + 1):
         step, state = decoder.step(state, history[..., -1])
         scores = allowed_scores(step.log_probs, history, options.block_repeats, constraints, beams.needed(stages))
-        totals, parents, tokens, stages = beams.choose(totals[..., None] + scores, stages, room, width)
+        totals, parents, tokens, stages = beams.choose(scores.add_(totals[..., None]), stages, room, width)
+        if observe is not None:
+            observe(scores, totals, parents, tokens)
         rounds.append(Round.of(step, tokens, parents))
 
         alive = totals > -math.inf
@@ -204,6 +216,7 @@ def follow_tokens(decoder: Decoder, features: Tensor, tokens: list[int]) -> Hypo
     rounds = []
     for last, token in itertools.pairwise(path):
         step, state = decoder.step(state, last)
+        probe("next", step.log_probs)
         rounds.append(Round.of(step, token, torch.zeros_like(token)))
     return _trace_back(rounds, 0, 0)
 

@@ -1,13 +1,20 @@
 """Put the pages together and serve them."""
 
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
+import plotly
+from starlette.requests import Request
+from starlette.responses import FileResponse
+from starlette.routing import Route
 
 from captioner.photo import MAX_BYTES
 from demo.api import add_api
 from demo.compare import build_compare_page
 from demo.studio import Studio
+from demo.tabs import TABS
+from demo.views import build_view
 from demo.widgets import STATIC
 
 _TITLE = "Captioner"
@@ -20,9 +27,14 @@ _HOUR = 3600
 
 
 def build_app(studio: Studio) -> gr.Blocks:
+    def more_tabs(photo: gr.State) -> None:
+        for tab in TABS:
+            with gr.Tab(tab.title):
+                build_view(tab, studio, photo)
+
     with gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=(_HOUR // 6, _HOUR)) as app:
         gr.HTML(_HEADER, apply_default_css=False, js_on_load=None)
-        build_compare_page(studio)
+        build_compare_page(studio, more_tabs)
         add_api(studio)
     return app
 
@@ -36,8 +48,15 @@ def launch(app: gr.Blocks, **options: Any) -> None:
         max_file_size=MAX_BYTES,
         run_history=False,  # It would keep visitors' photos in their browser's storage.
         ssr_mode=False,
+        app_kwargs={"routes": [Route("/plotly.js", _plotly)]},
         **options,
     )
+
+
+def _plotly(request: Request) -> FileResponse:
+    """The copy that matches the figures' Python package. A page fetches it when it first draws one."""
+    script = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
+    return FileResponse(script, headers={"Cache-Control": "max-age=86400"})
 
 
 def _theme() -> gr.themes.Base:

@@ -1,7 +1,8 @@
-"""The Compare page: one photo, two models."""
+"""The Compare page: one photo, two models. Its photo picker and beam slider stand above all tabs."""
 
 import html
 import uuid
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -25,7 +26,9 @@ _GUIDE = (
 )
 
 
-def build_compare_page(studio: Studio) -> None:
+def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = lambda photo: None) -> None:
+    """`more_tabs` adds tabs after this one. It gets the visitor's photo."""
+
     def panels(photo: Path, left: str, right: str, beam_width: int, everyone: bool = False) -> list[dict[str, Any]]:
         results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
         values = [panel_value(name, studio.models[name], result, studio.preview(photo)) for name, result in results]
@@ -57,17 +60,21 @@ def build_compare_page(studio: Studio) -> None:
                 buttons=[],
                 elem_id="beam",
             )
-            everyone = gr.Checkbox(label="List every model's caption", elem_id="everyone")
     # Gradio would fail the whole event, an upload too, on a number half typed into the slider's box.
     beam.preprocess = lambda payload: _nearest_width(payload, first_width)  # type: ignore[method-assign]
-    choices, views = [], [widget("glance", first_glance, elem_id="glance")]
-    with gr.Row(elem_id="panels"):
-        for (side, name), value in zip(_SIDES.items(), first_panels, strict=True):
-            with gr.Column(elem_id=f"{side}-panel", elem_classes="panel-card", min_width=320):
-                label = f"{side.capitalize()} model"
-                choices.append(widget("choice", name, choices=studio.names, spoken_name=label))
-                views.append(widget("player", value, uses=("overlay",)))
-    gr.HTML(f'<p class="guide">{_GUIDE}</p>{_credits()}', apply_default_css=False, js_on_load=None)
+    with gr.Tabs(elem_id="tabs"):
+        with gr.Tab("Compare"):
+            everyone = gr.Checkbox(label="List every model's caption", container=False, elem_id="everyone")
+            choices, views = [], [widget("glance", first_glance, elem_id="glance")]
+            with gr.Row(elem_id="panels"):
+                for (side, name), value in zip(_SIDES.items(), first_panels, strict=True):
+                    with gr.Column(elem_id=f"{side}-panel", elem_classes="panel-card", min_width=320):
+                        label = f"{side.capitalize()} model"
+                        choices.append(widget("choice", name, choices=studio.names, spoken_name=label))
+                        views.append(widget("player", value, uses=("overlay",)))
+            gr.HTML(f'<p class="guide">{_GUIDE}</p>', apply_default_css=False, js_on_load=None)
+        more_tabs(photo)
+    gr.HTML(_credits(), apply_default_css=False, js_on_load=None)
 
     def choose(left: str, right: str, beam_width: int, everyone: bool, event: gr.EventData) -> list[Any]:
         example = getattr(event, "example", None)

@@ -4,9 +4,9 @@ import dataclasses
 import json
 from pathlib import Path
 
-# A wheel carries the photos inside this package; a checkout and a Space have them in assets/.
-_PACKAGED = Path(__file__).parent / "example_photos"
-_FOLDER = _PACKAGED if _PACKAGED.is_dir() else Path(__file__).parents[1] / "assets" / "examples"
+from demo.widgets import packaged
+
+_FOLDER = packaged("example_photos", "assets/examples")
 
 
 @dataclasses.dataclass(frozen=True)

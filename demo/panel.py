@@ -3,13 +3,10 @@
 import uuid
 from typing import Any
 
-import numpy as np
-
-from captioner import Caption, Model
+from captioner import Model
 from captioner.labels import adapter_label, data_label, encoder_label, score_label, stand_in_label
 from demo.studio import Timed
-
-_MOST_BOXES = 3
+from demo.views import caption_value
 
 
 def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[str, Any]:
@@ -22,12 +19,10 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
     stand_in = stand_in_label(checkpoint)
     in_pair = stand_in and checkpoint.config.name in ("baseline", "enhanced")
     encoding = f"encoder {1000 * result.encoder_seconds:.0f} ms{' (reused)' if result.reused else ''}"
-    return result.caption.to_dict() | {
+    return caption_value(result.caption) | {
         "id": uuid.uuid4().hex,  # Gradio does not announce a value that equals the last.
         "model": name,
         "photo": preview,
-        "attention": None if attention is None else attention.astype(float).round(5).tolist(),
-        "outlines": _outlines(result.caption),
         "description": checkpoint.config.description,
         "facts": [
             ["Encoder", encoder],
@@ -38,23 +33,3 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
         "note": " ".join(filter(None, [adapter_label(checkpoint), stand_in])),
         "real_command": "make real-pair" if in_pair else None,
     }
-
-
-def _outlines(caption: Caption) -> list[list[list[float]]] | None:
-    """For each word, boxes to draw in place of its map, as left, top, right, bottom and strength.
-
-    These are a detector's strongest regions, or the one cell that hard attention read.
-    """
-    if caption.boxes is not None and caption.box_attention is not None:
-        return [
-            [
-                [*caption.boxes[at].tolist(), float(weights[at] / weights.max())]
-                for at in np.argsort(-weights)[:_MOST_BOXES]
-            ]
-            for weights in caption.box_attention
-        ]
-    if caption.attention is None or not np.isin(caption.attention, (0, 1)).all():
-        return None
-    rows, columns = caption.attention.shape[1:]
-    cells = (divmod(int(weights.argmax()), columns) for weights in caption.attention)
-    return [[[column / columns, row / rows, (column + 1) / columns, (row + 1) / rows, 1.0]] for row, column in cells]

@@ -3,7 +3,10 @@
 import base64
 import dataclasses
 import functools
+import hashlib
 import io
+import os
+import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -13,11 +16,15 @@ from PIL import Image
 
 import captioner
 from captioner import Caption, Features, Model, OptionError, PhotoError, load_photo
+from captioner.checkpoint import Checkpoint
 from captioner.encoders import EncoderConfig
+from captioner.loading import load_checkpoint_of
+from captioner.photo import MAX_BYTES
 from captioner.starters import starter_names
 
 _RECENT_PHOTOS = 48
 _PREVIEW_SIDE = 960
+_GONE = "That photo is no longer on the server. Please choose it again."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,7 +38,9 @@ class Timed:
 @dataclasses.dataclass
 class _Photo:
     preview: str
+    key: str
     features: dict[EncoderConfig, tuple[Features, float]] = dataclasses.field(default_factory=dict)
+    captions: dict[str, tuple[int, Caption, float]] = dataclasses.field(default_factory=dict)  # each model's latest
 
 
 def load_models(baseline: str, enhanced: str, others: Sequence[str]) -> dict[str, Model]:
@@ -59,38 +68,70 @@ class Studio:
         self.names = list(dict.fromkeys([*models, *starter_names()]))
         # Gradio names an upload's folder after its content, so a path always means the same photo.
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(self._open)
-        self._image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
+        self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
+        self._loading = threading.Lock()
+
+    def model(self, name: str) -> Model:
+        if not isinstance(name, str) or name not in self.names:
+            raise OptionError(f"This app has no model “{str(name)[:80]}”. Choose from {', '.join(self.names)}.")
+        if name not in self.models:
+            with self._loading:
+                self.models[name] = self.models.get(name) or captioner.load(name)
+        return self.models[name]
+
+    def checkpoint(self, name: str) -> Checkpoint:
+        """Without loading its encoder."""
+        return self.models[name].checkpoint if name in self.models else load_checkpoint_of(name)
 
     def preview(self, path: Path) -> str:
         return self._photo(path).preview
 
+    def preview_key(self, path: Path) -> str:
+        """A page that holds the preview says so by this, and is not sent it again."""
+        return self._photo(path).key
+
+    def features(self, path: Path, name: str) -> Features:
+        return self._encoded(path, self.model(name))[0]
+
     def caption(self, path: Path, name: str, beam_width: int | None) -> Timed:
-        if not isinstance(name, str) or name not in self.names:
-            raise OptionError(f"This app has no model “{name}”. Choose from {', '.join(self.names)}.")
-        if name not in self.models:
-            self.models[name] = captioner.load(name)
-        model, photo = self.models[name], self._photo(path)
-        model.search_options(beam_width=beam_width)  # Refuse a bad width before the encoder runs.
+        model = self.model(name)
+        width = model.search_options(beam_width=beam_width).beam_width  # A bad one is refused before any work.
+        photo = self._photo(path)
         reused = model.encoder.config in photo.features
-        if not reused:
-            image, start = self._image(path), time.perf_counter()
-            photo.features[model.encoder.config] = model.encode(image), time.perf_counter() - start
-        features, encoder_seconds = photo.features[model.encoder.config]
-        start = time.perf_counter()
-        caption = model.caption(features, beam_width)
-        return Timed(caption, encoder_seconds, time.perf_counter() - start, reused)
+        features, encoder_seconds = self._encoded(path, model)
+        if (latest := photo.captions.get(name)) is None or latest[0] != width:
+            start = time.perf_counter()
+            latest = photo.captions[name] = width, model.caption(features, width), time.perf_counter() - start
+        return Timed(latest[1], encoder_seconds, latest[2], reused)
+
+    def _encoded(self, path: Path, model: Model) -> tuple[Features, float]:
+        known = self._photo(path).features
+        if model.encoder.config not in known:
+            image, start = self.image(path), time.perf_counter()
+            features = dataclasses.replace(model.encode(image), photo=None)
+            known[model.encoder.config] = features, time.perf_counter() - start
+        return known[model.encoder.config]
 
     def _open(self, path: Path) -> _Photo:
-        return _Photo(data_url(self._image(path), _PREVIEW_SIDE))
+        url = data_url(self.image(path), _PREVIEW_SIDE)
+        return _Photo(url, hashlib.sha256(url.encode()).hexdigest()[:16])
 
 
 def uploaded_path(claim: object) -> Path:
     """The path that a visitor names, if it lies among the uploads."""
-    if isinstance(claim, str) and "\0" not in claim:
+    if isinstance(claim, str) and "\0" not in claim and len(claim) < 4096:
         path = Path(claim).resolve()
         if path.is_relative_to(Path(get_upload_folder()).resolve()):
             return path
     raise PhotoError("No photo was uploaded.")
+
+
+def read_upload(claim: object) -> bytes:
+    try:
+        with uploaded_path(claim).open("rb") as file:
+            return file.read(MAX_BYTES + 1)
+    except OSError as error:
+        raise PhotoError(_GONE) from error
 
 
 def data_url(image: Image.Image, side: int) -> str:
@@ -102,6 +143,6 @@ def data_url(image: Image.Image, side: int) -> str:
 
 
 def _load(path: Path) -> Image.Image:
-    if not path.is_file():
-        raise PhotoError("That photo is no longer on the server. Please choose it again.")
+    if not os.path.isfile(path):
+        raise PhotoError(_GONE)
     return load_photo(path)

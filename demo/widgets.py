@@ -8,6 +8,12 @@ import gradio as gr
 STATIC = Path(__file__).parent / "static"
 
 
+def packaged(name: str, source: str) -> Path:
+    """A folder that a wheel carries inside this package as `name`, and a checkout or a Space has at `source`."""
+    inside = Path(__file__).parent / name
+    return inside if inside.is_dir() else Path(__file__).parents[1] / source
+
+
 def widget(name: str, value: Any, *, uses: tuple[str, ...] = (), **options: Any) -> gr.HTML:
     """The script, after those that it `uses`, runs once with Gradio's element, props, watch, trigger and upload.
 

@@ -14,12 +14,12 @@ from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 from pycocotools.coco import COCO
 
+from captioner.metrics import caption_metrics
 from captioner.seen import SeenCaptions
 from tests import made_up
 from training import eval_cli, java_scores, train_cli
 from training.data import Box, Example
 from training.experiments.arms import Arm, estimate
-from training.metrics import caption_metrics
 from training.objects import hallucination_counts
 from training.scoring import Tally
 

@@ -6,10 +6,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captioner import OptionError
+from captioner.metrics import repeats_a_phrase
 from captioner.search import SearchOptions, beam_search, follow_tokens
 from captioner.vocabulary import END, PAD, START, UNKNOWN
 from tests import made_up
-from training.metrics import repeats_a_phrase
 
 seeds = st.integers(0, 10_000)
 widths = st.integers(1, 20)

@@ -63,6 +63,16 @@ def test_the_real_reward_is_reported_as_a_negative_loss(tiny_run, shapes, tmp_pa
     assert -10 < json.loads((tmp_path / "history.json").read_text())[0]["loss"] < -2
 
 
+def test_a_second_stage_on_the_same_data_carries_the_first_one_on(tiny_run, shapes, tmp_path):
+    places = ["--init", str(tiny_run), "--data", str(shapes), "--out", str(tmp_path)]
+    assert train_cli.main(["self-critical-starter", *places, "--epochs", "1"]) == 0
+    first, second = (captioner.load(run).checkpoint for run in (tiny_run, tmp_path))
+    *earlier, last = second.history
+    assert earlier == first.history[: len(earlier)] and earlier[-1]["cider"] == first.scores["val"].metrics["cider"]
+    assert (last["epoch"], last["self_critical"]) == (len(earlier) + 1, 1)
+    assert second.config.recipe["first_stage"] == first.config.recipe and second.config.started_from is None
+
+
 def test_photos_are_mirrored_half_the_time_unless_a_caption_names_a_side(tiny_encoder, tmp_path):
     encoder, image = load_encoder(describe_encoder(str(tiny_encoder), 32)), made_up.shape_photo("red", "ring")
     image.save(tmp_path / "a.png")

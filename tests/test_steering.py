@@ -149,7 +149,7 @@ def test_an_ensemble_averages_across_architectures_and_encoders(
 
     def first_word(model):
         return model.decoder.step(
-            model.decoder.start(model._features([model.encode(PHOTO).grid])), torch.tensor([[START]])
+            model.decoder.start(model.cells([model.encode(PHOTO).grid])), torch.tensor([[START]])
         )[0]
 
     steps, together = list(map(first_word, members)), first_word(ensemble)

@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from captioner.caption import Caption
+from captioner.metrics import Counts
 from training.data import Box
-from training.metrics import Counts
 from training.objects import named_categories
 
 _POINTS = ("attention_in_box", "mean_map_in_box", "centre_in_box")

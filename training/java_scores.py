@@ -10,7 +10,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.errors import CaptionerError
-from training.metrics import benchmark_tokens
+from captioner.metrics import benchmark_tokens
 
 TITLES = {"meteor": "METEOR 1.5", "spice": "SPICE"}
 

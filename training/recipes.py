@@ -197,6 +197,9 @@ RECIPES = {
     "m2-starter": replace(M2, decoder=M2Config(**_NARROW), **_ON_DINO),
     "lstnet-starter": replace(LSTNET, decoder=LstNetConfig(**_NARROW, lsa_groups=8), **_ON_DINO),
     "transformer-starter": replace(TRANSFORMER, decoder=TransformerConfig(**_NARROW), **_ON_DINO),
+    "self-critical-starter": replace(
+        SELF_CRITICAL, batch_photos=16, epochs=3, learning_rate=5e-5, warmup_steps=30, average=0.995
+    ),
 }
 
 
@@ -208,7 +211,7 @@ def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None =
     if name not in RECIPES:
         raise OptionError(f"There is no recipe “{name}”. Choose from {', '.join(RECIPES)}.")
     settings, kind = dataclasses.asdict(RECIPES[name]), type(RECIPES[name].decoder)
-    if name == SELF_CRITICAL.name and init is not None:
+    if RECIPES[name].name == SELF_CRITICAL.name and init is not None:
         own = init.config.recipe
         settings.update(
             name=init.config.name, description=init.config.description, search=dataclasses.asdict(init.config.search)

@@ -11,10 +11,10 @@ import numpy as np
 from numpy.typing import NDArray
 
 from captioner.caption import Caption
+from captioner.metrics import Counts, photo_counts, scores_from_counts
 from captioner.seen import SeenCaptions
 from training.data import Example
 from training.grounding import grounding_counts
-from training.metrics import Counts, photo_counts, scores_from_counts
 from training.objects import hallucination_counts
 
 RESAMPLES = 2000

@@ -10,11 +10,11 @@ from torch.nn.utils.rnn import pad_sequence
 
 from captioner.constraints import Constraints
 from captioner.decoders.base import CaptionBatch, Decoder
+from captioner.metrics import Cider, benchmark_tokens, bleu_counts
 from captioner.sampling import SamplingOptions, sample_paths
 from captioner.search import SearchOptions, beam_paths
 from captioner.vocabulary import END, PAD, SPECIAL_TOKENS, START, Vocabulary
 from training.data import Example
-from training.metrics import Cider, benchmark_tokens, bleu_counts
 from training.recipes import Recipe
 
 _END = SPECIAL_TOKENS[END]

@@ -6,6 +6,7 @@ import hashlib
 import logging
 from collections.abc import Sequence
 
+import numpy as np
 import torch
 
 from captioner.checkpoint import Checkpoint, ModelConfig, TrainingData
@@ -85,10 +86,16 @@ def starting_checkpoint(
     config = dataclasses.replace(
         config, data=dataclasses.replace(data, terms=terms), started_from=f"{init.config.name} ({data_label(init)})"
     )
+    history: list[dict[str, float]] = []
+    if recipe.self_critical != "off" and init.seen is not None and np.array_equal(seen.hashes, init.seen.hashes):
+        # The second stage of one training, so the record of the first goes on.
+        record, history = config.recipe | {"first_stage": init.config.recipe}, _up_to_kept_epoch(init)
+        config = dataclasses.replace(config, recipe=record, started_from=init.config.started_from)
     return Checkpoint(
         config,
         _inherit(recipe, init, len(vocabulary)),
         vocabulary,
+        history=history,
         adapter=copy.deepcopy(init.adapter),
         tuned_encoder=init.tuned_encoder,
         seen=None if init.seen is None else init.seen | seen,
@@ -102,6 +109,12 @@ def init_digest(init: Checkpoint | None) -> str | None:
     modules = filter(None, [init.decoder, init.adapter])
     parts = [init.config.encoder.tuned, *(tuned_digest(module.state_dict()) for module in modules)]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _up_to_kept_epoch(init: Checkpoint) -> list[dict[str, float]]:
+    select = str(init.config.recipe.get("select"))
+    scores = [epoch.get(select, 0.0) for epoch in init.history]
+    return init.history[: scores.index(max(scores)) + 1] if scores else []
 
 
 def _inherit(recipe: Recipe, init: Checkpoint, vocabulary_size: int) -> Decoder:

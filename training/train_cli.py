@@ -25,6 +25,7 @@ _RECIPES = {
     "m2-starter": "m2 on DINOv2-small, sized for a CPU",
     "lstnet-starter": "lstnet on DINOv2-small, sized for a CPU",
     "transformer-starter": "a plain Transformer of their width, to compare them with",
+    "self-critical-starter": "the second stage of the shipped m2 and lstnet: self-critical, sized for a CPU",
 }
 DATA_HELP = "a folder or a file of captions, or coco2014 or coco-starter, which download themselves"
 CACHE_HELP = "for features and downloads (default: ~/.cache/captioner)"
@@ -71,6 +72,9 @@ def _parser() -> argparse.ArgumentParser:
     export.add_argument("--length-penalty", type=float, metavar="X", help="the default to ship; choose it on val")
     export.add_argument("--data-name", metavar="TEXT", help="for the scores (default: the folder's name)")
     export.set_defaults(action=_export)
+
+    frequencies = command("frequencies", "count the captions' phrases, for the CIDEr of a lone photo", DATA_HELP)
+    frequencies.set_defaults(action=_frequencies)
 
     experiment = command(
         "experiment", "train and score an experiment's models, and write its table and plot", DATA_HELP
@@ -148,6 +152,16 @@ def _export(options: argparse.Namespace) -> None:
     from training.export import export
 
     export(**_given(options, ("run", "data", "out", "length_penalty", "cache", "data_name")))
+
+
+def _frequencies(options: argparse.Namespace) -> None:
+    from captioner.files import write_atomically
+    from captioner.references import FREQUENCIES, frequencies_bytes
+    from training.data import open_data
+
+    examples = open_data(options.data, options.cache).split("train", photos=False, boxes=False)
+    options.out.mkdir(parents=True, exist_ok=True)
+    write_atomically(options.out / FREQUENCIES.name, frequencies_bytes([example.captions for example in examples]))
 
 
 def _experiment(options: argparse.Namespace) -> None:

@@ -71,6 +71,7 @@ class Trainer:
         if len(set(gather_object([(self.progress.epoch, self.progress.batch)]))) > 1:
             raise CaptionerError(f"The machines see different states in “{run.folder}”. Put it on storage they share.")
         self._prepared = accelerator.prepare(self._objective)
+        self._earlier = start.history
         self._mirror: MirrorCache | None = None
         self._board: Board | None = None
 
@@ -176,13 +177,19 @@ class Trainer:
         if self.accelerator.is_main_process:
             if self._best_epoch() == epoch:
                 scores = Scores(val_name or checkpoint.config.data.name, len(validation), options, metrics)
-                checkpoint.scores, checkpoint.history = {"val": scores} if metrics else {}, self.progress.history
+                checkpoint.scores, checkpoint.history = {"val": scores} if metrics else {}, self._history()
                 save_checkpoint(checkpoint, self.run.folder)
                 write_card(checkpoint, self.run.folder)
             else:
-                write_json(self.run.folder / HISTORY, self.progress.history)
+                write_json(self.run.folder / HISTORY, self._history())
         self._save_state()  # Last: if we die before it, the validation is redone.
         return metrics
+
+    def _history(self) -> list[dict[str, float]]:
+        """The first stage's epochs, if there was one, and then this run's."""
+        mark = {} if self.recipe.self_critical == "off" else {"self_critical": 1}
+        own = [epoch | mark | {"epoch": len(self._earlier) + epoch["epoch"]} for epoch in self.progress.history]
+        return [*self._earlier, *own]
 
     def _kept_model(self) -> Model:
         if self._tuned is None:

@@ -77,6 +77,14 @@ class Decoder(nn.Module, abc.ABC):
     def start(self, features: Tensor) -> State:
         """The state before the first word, with K = 1, from features [B, L, D]."""
 
+    def start_within(self, features: Tensor, visible: Tensor) -> State:
+        """As `start`, on only the cells where visible [L] is true. Attention is then over those."""
+        return self.start(features[:, visible])
+
+    def smooth(self) -> "Decoder":
+        """This decoder, or its nearest version whose output has no jumps, for methods that integrate gradients."""
+        return self
+
     @abc.abstractmethod
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         """Read each hypothesis's last token [B, K] and predict the next."""

@@ -7,6 +7,7 @@ Departures from the authors' code: that coin is tossed for each caption and not 
 default decoded on the likeliest cell, where they use the expectation. A step returns the attention that it really used.
 """
 
+import copy
 import dataclasses
 from typing import Annotated, Literal
 
@@ -27,6 +28,11 @@ class HardAttentionConfig(SoftAttentionConfig):
 class HardAttentionDecoder(SoftAttentionDecoder):
     architecture = "hard-attention"
     config_type = HardAttentionConfig
+
+    def smooth(self) -> "HardAttentionDecoder":
+        twin = copy.copy(self)  # It shares the weights.
+        twin.config = dataclasses.replace(self.config, look="expectation")
+        return twin
 
     def _samplers(self, captions: int, device: torch.device) -> Tensor | None:
         return torch.rand(captions, device=device) >= self.config.expectation if self.training else None

@@ -17,7 +17,8 @@ from pydantic import NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from captioner.decoders.base import Fraction
+from captioner.decoders.base import Fraction, State
+from captioner.decoders.probe import probe
 from captioner.decoders.transformer import Attention, FeedForward, TransformerConfig, TransformerDecoder, sinusoids
 from captioner.errors import OptionError
 
@@ -91,7 +92,7 @@ class LocalitySensitiveLayer(nn.Module):
     def forward(self, cells: Tensor, geometry: Tensor) -> Tensor:
         cells = self.attention(cells, geometry)
         if self.lsa is not None:
-            cells = cells + cells * self.lsa(_as_grid(cells)).flatten(2).mT
+            cells = cells + cells * probe("locality", self.lsa(_as_grid(cells)).flatten(2).mT)
         return self.feed_forward(cells)
 
 
@@ -117,10 +118,13 @@ class LstNetDecoder(TransformerDecoder):
     def __init__(self, config: LstNetConfig, feature_size: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_size, vocabulary_size)
         self.geometry = nn.Linear(64, config.heads)
-        nn.init.ones_(
-            self.geometry.bias
-        )  # With a bias of 0, half of all pairs would start out unable to see each other.
+        nn.init.ones_(self.geometry.bias)  # At 0, half of all pairs would start out unable to see each other.
         self.lsf = LocalitySensitiveFusion(config) if config.lsf_weight else None
+
+    def start_within(self, features: Tensor, visible: Tensor) -> State:
+        """The encoder layers need the whole grid, so the other cells take the visible ones' mean."""
+        state = self.start(features.where(visible[:, None], features[:, visible].mean(1, keepdim=True)))
+        return State(tuple(part[..., visible, :] for part in state.memory), state.carry)
 
     def _make_encoder_layer(self) -> nn.Module:
         return LocalitySensitiveLayer(self.config)

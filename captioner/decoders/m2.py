@@ -15,6 +15,7 @@ import torch
 from pydantic import NonNegativeInt
 from torch import Tensor, nn
 
+from captioner.decoders.probe import probe
 from captioner.decoders.transformer import (
     Attention,
     DecoderLayer,
@@ -39,6 +40,11 @@ class MemoryAugmentedAttention(Attention):
         self.memory_keys = nn.Parameter(torch.randn(slots, config.width) / self._head_width)
         self.memory_values = nn.Parameter(torch.randn(slots, config.width) / slots)
 
+    def mix(self, queries: Tensor, source: KeysValues, bias: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        mixed, weights = super().mix(queries, source, bias)
+        probe("memory", weights[..., -len(self.memory_keys) :])
+        return mixed, weights
+
     def keys_values(self, source: Tensor) -> KeysValues:
         keys, values = super().keys_values(source)
 
@@ -59,7 +65,7 @@ class MeshedDecoderLayer(DecoderLayer):
         attention, queries, gated = self.cross_attention, self.cross_attention.query(rows), []
         for level, gate in enumerate(self.gates):  # One attention block serves all levels.
             found = attention.finish(rows, to_photo(attention, queries, level))
-            gated.append(gate(torch.cat([rows, found], -1)).sigmoid() * found)
+            gated.append(probe("mesh", gate(torch.cat([rows, found], -1)).sigmoid()) * found)
         return torch.stack(gated).sum(0) / len(gated) ** 0.5
 
 

@@ -17,6 +17,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step, drop_channels
+from captioner.decoders.probe import probe
 
 KeysValues = tuple[Tensor, Tensor]  # each [..., heads, positions, head width]
 # Lets rows [..., width] attend through the given block, to the words so far or to one level of the photo.
@@ -159,7 +160,7 @@ class TransformerDecoder(Decoder):
 
         def to_photo(attention: Attention, queries: Tensor, level: int) -> Tensor:
             mixed, weights = attention.mix(queries, _level(state.memory, len(maps) - 1, level))
-            maps[-1].append(weights.mean(1))
+            maps[-1].append(probe("heads", weights).mean(1))
             return mixed
 
         rows = self._embed(tokens, torch.full_like(tokens, state.carry[0].shape[-2]))

@@ -8,6 +8,7 @@ const CANVAS_SIDE = 1100;
 // Stops of [strength, red, green, blue, opacity].
 const PALETTES = {
   spotlight: [[0, 8, 8, 12, 205], [0.3, 8, 8, 12, 120], [0.7, 8, 8, 12, 0], [0.71, 255, 255, 255, 0], [1, 255, 255, 255, 60]],
+  clear: [[0, 0, 0, 0, 0], [1, 255, 255, 255, 70]],
   heat: [[0, 20, 12, 70, 135], [0.25, 100, 25, 130, 145], [0.5, 205, 55, 85, 160], [0.75, 250, 140, 25, 170], [1, 255, 245, 130, 180]],
 };
 
@@ -52,14 +53,14 @@ function paintBoxes(boxes, style) {
 }
 
 class Overlay {
-  constructor(canvas) {
+  constructor(canvas, side = CANVAS_SIDE) {
     const layer = () => Object.assign(document.createElement("canvas"), { width: FIELD, height: FIELD }).getContext("2d");
-    this.canvas = canvas;
+    [this.canvas, this.side] = [canvas, side];
     [this.from, this.to, this.shown] = [layer(), layer(), layer()];
   }
 
   setPhoto(photo) {
-    const scale = CANVAS_SIDE / Math.max(photo.naturalWidth, photo.naturalHeight);
+    const scale = this.side / Math.max(photo.naturalWidth, photo.naturalHeight);
     this.photo = photo;
     this.canvas.width = Math.max(1, Math.round(photo.naturalWidth * scale));
     this.canvas.height = Math.max(1, Math.round(photo.naturalHeight * scale));
@@ -96,7 +97,7 @@ class Overlay {
       context.drawImage(picture, 0, 0, this.canvas.width, this.canvas.height);
     }
     const { width, height } = this.canvas;
-    context.lineWidth = CANVAS_SIDE / 220;
+    context.lineWidth = this.side / 220;
     for (const [left, top, right, bottom, strength] of this.boxes) {
       context.strokeStyle = `rgb(252 211 77 / ${mix * strength})`;
       context.strokeRect(left * width, top * height, (right - left) * width, (bottom - top) * height);

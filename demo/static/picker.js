@@ -16,6 +16,7 @@ function showAnswer() {
   const { example, error } = props.value;
   report({ error });
   if (error) return;
+  document.dispatchEvent(new CustomEvent("changed", { detail: "photo" }));
   for (const button of part("examples").children) {
     button.setAttribute("aria-pressed", String(button.dataset.name === example));
   }
@@ -66,8 +67,10 @@ document.addEventListener("dragleave", () => root.classList.remove("dragging"));
 document.addEventListener("drop", (event) => {
   event.preventDefault();
   root.classList.remove("dragging");
-  const [file] = event.dataTransfer.files;
-  if (file) send(file);
+  const files = [...event.dataTransfer.files];
+  const taken = files.length && !document.dispatchEvent(new CustomEvent("dropped", { detail: files, cancelable: true }));
+  if (taken) return; // by the album
+  if (files.length) send(files[0]);
   else report({ error: "That was a link or text, not a file. Save or copy the photo first." });
 });
 document.addEventListener("paste", (event) => send(event.clipboardData.files[0]));

@@ -1,0 +1,26 @@
+"""Why a model said what it said. Each function takes a model and a photo, or its `Features`, and returns plain data."""
+
+from captioner.explain.attribution import Attribution, agreement, integrated_gradients, occlusion
+from captioner.explain.inside import Inside, look_inside
+from captioner.explain.tree import Branch, Finalist, SearchTree, captions_by_width, search_tree
+from captioner.explain.words import neighbours, word_map
+from captioner.painting import erase
+from captioner.references import score_against
+
+__all__ = [
+    "Attribution",
+    "Branch",
+    "Finalist",
+    "Inside",
+    "SearchTree",
+    "agreement",
+    "captions_by_width",
+    "erase",
+    "integrated_gradients",
+    "look_inside",
+    "neighbours",
+    "occlusion",
+    "score_against",
+    "search_tree",
+    "word_map",
+]

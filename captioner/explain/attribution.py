@@ -1,0 +1,108 @@
+"""Where a word's probability really comes from, by two methods that ask nothing of attention."""
+
+import dataclasses
+import itertools
+from numbers import Integral
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike, NDArray
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from captioner.caption import Caption
+from captioner.errors import OptionError
+from captioner.explain.tree import Progress
+from captioner.likelihood import token_log_probs
+from captioner.model import Features, Model
+from captioner.painting import GREY, erase
+from captioner.photo import Photo, load_photo
+
+SIDE = 7  # of the grid on which the photo is covered, and on which maps are compared
+_PATCH = 2  # cells
+_POINTS_AT_ONCE = 8
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Attribution:
+    words: list[str]
+    # [words, rows, columns], in nats: above 0 where that place makes the word likelier
+    maps: NDArray[np.float32] = dataclasses.field(repr=False)
+    # [words], for Integrated Gradients: log p on the photo minus log p on a blank one, which each map should sum to
+    gains: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)
+
+    @property
+    def unexplained(self) -> float | None:
+        """The share of the gains that the maps miss. More steps bring it nearer to 0."""
+        if self.gains is None:
+            return None
+        return float(np.abs(self.maps.sum((1, 2)) - self.gains).sum() / max(np.abs(self.gains).sum(), 1e-9))
+
+
+def integrated_gradients(
+    model: Model,
+    photo: Photo | Features,
+    caption: Caption | str,
+    steps: int = 24,
+    progress: Progress = lambda share: None,
+) -> Attribution:
+    """Sundararajan et al. (2017), on the encoder's features as in the M² paper, along the line from a grey photo's.
+
+    Zero features would not do as the start: a decoder that normalises them is constant along that line.
+    """
+    if not isinstance(steps, Integral) or not 1 <= steps <= 1000:
+        raise OptionError(f"The steps must be a whole number from 1 to 1000, not {steps!r}.")
+    if model.encoder.shape[:2] == (1, 1):
+        raise OptionError("Integrated Gradients needs one grid of features, and this model has several encoders.")
+    (words, tokens), features, decoder = model.read_sentence(caption), model.encode(photo), model.decoder.smooth()
+    blank = model.encode(Image.new("RGB", (1, 1), GREY)).grid
+    change = features.grid.to(blank.device) - blank
+
+    def log_probs(grids: Tensor) -> Tensor:
+        return token_log_probs(decoder, decoder.start(model.cells(grids)), [tokens[:-1]])[:, 0]
+
+    nodes, weights = (blank.new_tensor(part) for part in np.polynomial.legendre.leggauss(int(steps)))
+    sums, batches = blank.new_zeros(len(words), *blank.shape[:2]), torch.arange(int(steps)).split(_POINTS_AT_ONCE)
+    # cuDNN's LSTM gives no gradient outside training.
+    with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
+        for done, batch in enumerate(batches):
+            points = (blank + (nodes[batch, None, None, None] + 1) / 2 * change).requires_grad_()
+            for at, weighted in enumerate(weights[batch] / 2 @ log_probs(points)):
+                progress((done + at / len(words)) / len(batches))
+                sums[at] += (torch.autograd.grad(weighted, points, retain_graph=True)[0].sum(0) * change).sum(-1)
+    with torch.no_grad():
+        on_blank, on_photo = log_probs(torch.stack([blank, blank + change])).cpu()
+    maps = model.maps(sums.flatten(1).cpu(), features) if model.encoder.gives_regions else sums.cpu()
+    return Attribution(words, maps.numpy(), (on_photo - on_blank).numpy())
+
+
+@torch.no_grad()
+def occlusion(
+    model: Model, photo: Photo, caption: Caption | str, progress: Progress = lambda share: None
+) -> Attribution:
+    """Zeiler and Fergus (2014): a grey patch slides over the pixels, so the encoder runs 37 times.
+
+    A cell's value is the mean fall in log p over the patches that cover it.
+    """
+    if isinstance(photo, Features):
+        raise OptionError("Occlusion covers pixels, so it needs the photo and not its features.")
+    (words, tokens), size = model.read_sentence(caption), model.encoder.config.size
+    image = load_photo(photo).resize((size, size), Image.Resampling.BICUBIC)
+    corners = list(itertools.product(range(SIDE - _PATCH + 1), repeat=2))
+    masks, grids = torch.zeros(len(corners), SIDE, SIDE), [model.encode(image).grid]
+    for done, (top, left) in enumerate(corners):
+        progress(done / len(corners))
+        masks[done, top : top + _PATCH, left : left + _PATCH] = 1
+        grids.append(model.encode(erase(image, masks[done].numpy())).grid)
+    found = token_log_probs(model.decoder, model.decoder.start(model.cells(grids)), [tokens[:-1]])[:, 0].cpu()
+    return Attribution(words, (torch.einsum("pw,prc->wrc", found[0] - found[1:], masks) / masks.sum(0)).numpy())
+
+
+def agreement(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
+    """[words]: Spearman's rank correlation of two sets of maps on a 7×7 grid, and 0 where one is flat."""
+    from scipy.stats import rankdata
+
+    grids = (F.adaptive_avg_pool2d(torch.tensor(np.asarray(maps)), SIDE).flatten(1).numpy() for maps in (first, second))
+    one, two = (rankdata(grid, axis=1) - (SIDE**2 + 1) / 2 for grid in grids)
+    return (one * two).sum(1) / np.maximum(np.sqrt((one**2).sum(1) * (two**2).sum(1)), 1e-9)

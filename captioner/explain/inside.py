@@ -1,0 +1,82 @@
+"""What else a decoder weighed at each word, and what its layers did."""
+
+import dataclasses
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+
+from captioner.caption import Caption
+from captioner.decoders.probe import Recorded, recording
+from captioner.decoders.transformer import TransformerDecoder
+from captioner.model import Features, Model
+from captioner.painting import Mask
+from captioner.photo import Photo
+from captioner.vocabulary import PAD, START
+
+Array = NDArray[np.float32]
+_RIVALS = 8
+
+
+@dataclasses.dataclass(frozen=True, eq=False)
+class Inside:
+    """A field is None for a model that lacks that part. Maps lie over the photo as `Caption.attention` does."""
+
+    caption: Caption
+    # For each word and then for the end: the likeliest tokens there with their probabilities, the likeliest first.
+    rivals: list[list[tuple[str, float]]] = dataclasses.field(repr=False)
+    heads: Array | None = dataclasses.field(default=None, repr=False)  # [words, layers, heads, rows, columns]
+    # [words, decoder layers, encoder layers]: M²'s gates, each a mean over its channels
+    mesh_gates: Array | None = dataclasses.field(default=None, repr=False)
+    # [encoder layers, rows, columns]: the share of each cell's attention that goes to M²'s memory slots
+    memory_share: Array | None = dataclasses.field(default=None, repr=False)
+    # [encoder layers, rows, columns]: how much LSTNet's LSA strengthens each cell, from 0 to 1
+    locality: Array | None = dataclasses.field(default=None, repr=False)
+
+
+def look_inside(
+    model: Model,
+    photo: Photo | Features,
+    caption: Caption | str | None = None,
+    *,
+    focus: Mask | None = None,
+    hide: Mask | None = None,
+) -> Inside:
+    """Of the given caption, or else of the model's own. Under a mask, only the rivals are given."""
+    features = model.encode(photo)
+    caption = model.caption(features, focus=focus, hide=hide) if caption is None else caption
+    with recording() as recorded:
+        scored = model.score(features, caption, focus=focus, hide=hide)
+    chances = torch.cat(recorded["next"])[:, 0].exp().cpu()
+    chances[:, [PAD, START]] = -1
+    best = chances.topk(min(_RIVALS, chances.shape[1] - 2))
+    rivals = [
+        list(zip(model.vocabulary.decode(tokens), values, strict=True))
+        for tokens, values in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+    ]
+    layered = isinstance(model.decoder, TransformerDecoder) and focus is None and hide is None
+    layers = _layers(model, features, recorded) if layered else {}
+    return Inside(caption if isinstance(caption, Caption) else scored, rivals, **layers)
+
+
+def _layers(model: Model, features: Features, recorded: Recorded) -> dict[str, Array]:
+    config = model.decoder.config
+
+    def by_word(name: str) -> Tensor:
+        """[words, decoder layers, levels, ...], without the step that gave the end token."""
+        return torch.cat(recorded[name]).cpu().unflatten(0, (len(recorded["next"]), config.decoder_layers, -1))[:-1]
+
+    def by_cell(values: Tensor) -> Array:
+        """For regions, the mean of those that cover each cell."""
+        cover = model.maps(torch.ones(values.shape[-1]), features)
+        return (model.maps(values.cpu(), features) / cover.clamp_min(1e-9)).numpy()
+
+    found = {"heads": model.maps(by_word("heads").mean(2)[..., 0, :], features).numpy()}
+    if recorded["mesh"]:
+        found["mesh_gates"] = by_word("mesh").mean((-2, -1)).numpy()
+    if recorded["memory"]:
+        found["memory_share"] = by_cell(torch.cat(recorded["memory"]).sum(-1).mean(1))
+    if recorded["locality"]:
+        found["locality"] = by_cell(torch.cat(recorded["locality"]).mean(-1))
+    return found

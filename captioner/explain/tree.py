@@ -1,0 +1,101 @@
+"""The real beam search, watched as it runs."""
+
+import dataclasses
+import math
+from collections.abc import Callable, Sequence
+from typing import Literal
+
+from torch import Tensor
+
+from captioner.caption import Caption
+from captioner.constraints import Constraints
+from captioner.model import Features, Model
+from captioner.photo import Photo
+from captioner.search import MAX_BEAM_WIDTH, SearchOptions, beam_paths
+from captioner.vocabulary import END, SPECIAL_TOKENS, START
+
+Progress = Callable[[float], object]  # It gets the share that is done. An error from it ends the work.
+_PRUNED_SHOWN = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Branch:
+    word: str
+    step: int  # 0 for the root
+    parent: int | None  # in `SearchTree.branches`
+    log_prob: float  # of this word
+    total: float  # of all words up to here, which is what the search ranks by
+    fate: Literal["kept", "pruned", "finished"]
+
+
+@dataclasses.dataclass(frozen=True)
+class Finalist:
+    caption: Caption
+    branch: int  # its last
+    novel: bool | None  # It is no training caption. None if the checkpoint does not know them.
+
+    def score(self, length_penalty: float) -> float:
+        return self.caption.log_prob / (len(self.caption.words) + (not self.caption.cut_off)) ** length_penalty
+
+
+@dataclasses.dataclass(frozen=True)
+class SearchTree:
+    options: SearchOptions
+    branches: list[Branch] = dataclasses.field(repr=False)  # of the pruned ones, each step's three best
+    n_best: list[Finalist]  # The first is the model's caption.
+
+    def winner(self, length_penalty: float) -> Finalist:
+        """A length penalty changes no branch. It only ranks the finished captions anew."""
+        finished = [finalist for finalist in self.n_best if not finalist.caption.cut_off]
+        return max(finished or self.n_best[:1], key=lambda finalist: finalist.score(length_penalty))
+
+    def path(self, branch: int | None) -> list[int]:
+        """From the root to that branch."""
+        return [] if branch is None else [*self.path(self.branches[branch].parent), branch]
+
+
+def search_tree(
+    model: Model, photo: Photo | Features, beam_width: int | None = None, *, length_penalty: float | None = None
+) -> SearchTree:
+    options = model.search_options(beam_width=beam_width, length_penalty=length_penalty)
+    features, branches = model.encode(photo), [Branch(SPECIAL_TOKENS[START], 0, None, 0.0, 0.0, "kept")]
+    beams = [[0]]  # by step, the branch in each beam
+
+    def grow(beam: int, token: int, total: float, kept: bool) -> int:
+        if total > -math.inf:
+            parent, [word] = beams[-1][beam], model.vocabulary.decode([token])
+            fate: Literal["kept", "pruned", "finished"] = ("finished" if token == END else "kept") if kept else "pruned"
+            branches.append(Branch(word, len(beams), parent, total - branches[parent].total, total, fate))
+        return len(branches) - 1
+
+    def observe(candidates: Tensor, totals: Tensor, parents: Tensor, tokens: Tensor) -> None:
+        survivors = zip(parents[0].tolist(), tokens[0].tolist(), totals[0].tolist(), strict=True)
+        grown = [grow(*survivor, kept=True) for survivor in survivors]
+        others, alive = candidates[0].clone(), totals[0] > -math.inf
+        others[parents[0][alive], tokens[0][alive]] = -math.inf
+        best = others.flatten().topk(_PRUNED_SHOWN)
+        for total, at in zip(best.values.tolist(), best.indices.tolist(), strict=True):
+            grow(*divmod(at, others.shape[-1]), total, kept=False)
+        beams.append(grown)
+
+    paths = beam_paths(model.decoder, model.cells([features.grid]), options, Constraints(), observe=observe)
+    seen, n_best = model.checkpoint.seen, []
+    for rank, (length, beam) in enumerate(paths.ends[0]):
+        caption = model.caption_of(paths.hypothesis(0, rank), features)
+        n_best.append(Finalist(caption, beams[length][beam], None if seen is None else caption.text not in seen))
+    return SearchTree(options, branches, n_best)
+
+
+def captions_by_width(
+    model: Model,
+    photo: Photo | Features,
+    widths: Sequence[int] = range(1, MAX_BEAM_WIDTH + 1),
+    *,
+    length_penalty: float | None = None,
+    progress: Progress = lambda share: None,
+) -> dict[int, Caption]:
+    features, captions = model.encode(photo), {}
+    for done, width in enumerate(widths):
+        progress(done / len(widths))
+        captions[width] = model.caption(features, width, length_penalty=length_penalty)
+    return captions

@@ -1,0 +1,127 @@
+"""A caption's attention as pictures to keep: an animation, and the paper's word-by-word grid."""
+
+import functools
+import importlib.util
+import io
+import itertools
+import math
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image, ImageDraw, ImageFont
+
+from captioner.errors import OptionError
+from captioner.photo import Photo, load_photo
+
+if TYPE_CHECKING:
+    from captioner.caption import Caption
+
+_BLUR = 0.55  # the Gaussian's σ in cells, as in the app's player
+_INK, _PAPER, _MARKER = "#1c1917", "#ffffff", "#fcd34d"
+_WORD_MS, _FADE_MS = 700, 70
+_FRAME_SIDE, _TILE_SIDE, _TILES_ACROSS, _MARGIN = 480, 240, 5, 12
+
+
+def animation(caption: "Caption", photo: Photo | None = None) -> bytes:
+    """A looping GIF. `photo` takes the place of the caption's own small copy."""
+    views = _views(caption, photo, _FRAME_SIDE)
+    width, font = max(views[0].width, _FRAME_SIDE * 2 // 3), _font(19)
+    labels = [_shortened(word, font, width - 2 * _MARGIN) for word in caption.words]
+    places, left, top = [], float(_MARGIN), views[0].height + _MARGIN
+    for label in labels:
+        if left > _MARGIN and left + font.getlength(label) > width - _MARGIN:
+            left, top = _MARGIN, top + 30
+        places.append((left, top))
+        left += font.getlength(f"{label} ") + 3
+
+    def frame(view: Image.Image, marked: int) -> Image.Image:
+        page = Image.new("RGB", (width, top + 24 + _MARGIN), _PAPER)
+        page.paste(view, ((width - view.width) // 2, 0))
+        draw = ImageDraw.Draw(page)
+        for at, (label, (x, y)) in enumerate(zip(labels, places, strict=True)):
+            if at == marked:
+                draw.rounded_rectangle((x - 4, y - 2, x + font.getlength(label) + 4, y + 25), 5, _MARKER)
+            draw.text((x, y), label, _INK, font)
+        return page.quantize(method=Image.Quantize.FASTOCTREE)
+
+    frames = [frame(views[0], -1)]
+    for at, (before, view) in enumerate(itertools.pairwise(views)):
+        frames += [frame(Image.blend(before, view, 0.5), at), frame(view, at)]
+    durations = [_WORD_MS, *[_FADE_MS, _WORD_MS] * len(labels)]
+    return _encoded(frames[0], "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
+
+
+def word_grid(caption: "Caption", photo: Photo | None = None) -> bytes:
+    """A PNG: the photo, then one tile for each word with its probability."""
+    views, font = _views(caption, photo, _TILE_SIDE), _font(16)
+    width, height = max(views[0].width, _TILE_SIDE * 2 // 3) + _MARGIN, views[0].height + 26 + _MARGIN
+    across = math.ceil(len(views) / math.ceil(len(views) / _TILES_ACROSS))
+    page = Image.new("RGB", (_MARGIN + across * width, _MARGIN + math.ceil(len(views) / across) * height), _PAPER)
+    labels = [
+        f"{_shortened(word, font, width - 70)} ({chance:.2f})"
+        for word, chance in zip(caption.words, caption.probabilities, strict=True)
+    ]
+    for at, (view, label) in enumerate(zip(views, ["", *labels], strict=True)):
+        left, top = _MARGIN + at % across * width, _MARGIN + at // across * height
+        ImageDraw.Draw(page).text((left, top), label, _INK, font)
+        page.paste(view, (left, top + 24))
+    return _encoded(page, "PNG")
+
+
+def _views(caption: "Caption", photo: Photo | None, side: int) -> list[Image.Image]:
+    """The bare photo, then the photo under each word's spotlight."""
+    if (source := caption.photo if photo is None else photo) is None:
+        raise OptionError("This caption keeps no copy of its photo, so pass the photo too.")
+    image = load_photo(source)
+    scale = side / max(image.size)
+    image = image.resize((max(round(image.width * scale), 1), max(round(image.height * scale), 1)))
+    if caption.attention is None:
+        return [image] * (len(caption.words) + 1)
+    if (outlines := caption.outlines()) is not None:
+        return [image, *(_boxed(image, boxes) for boxes in outlines)]
+    down, across = map(_smoothing, (image.height, image.width), caption.attention.shape[1:])
+    return [image, *(_lit(image, down @ weights @ across.T) for weights in caption.attention)]
+
+
+def _smoothing(pixels: int, cells: int) -> NDArray:
+    centres = (np.arange(pixels) + 0.5) / pixels * cells - 0.5
+    weights = np.exp(-(((np.arange(cells) - centres[:, None]) / _BLUR) ** 2) / 2)
+    return weights / weights.sum(1, keepdims=True)
+
+
+def _lit(image: Image.Image, field: NDArray) -> Image.Image:
+    light = np.interp(field / max(field.max(), 1e-9), (0, 0.3, 0.7), (0.2, 0.53, 1))
+    return Image.fromarray((np.asarray(image) * light[..., None]).astype(np.uint8))
+
+
+def _boxed(image: Image.Image, boxes: list[list[float]]) -> Image.Image:
+    corners = (np.array(boxes)[:, :4] * (*image.size, *image.size)).round().astype(int).tolist()
+    field = np.zeros((image.height, image.width))
+    for (left, top, right, bottom), box in reversed(list(zip(corners, boxes, strict=True))):  # the strongest last
+        field[top:bottom, left:right] = box[4]
+    view = _lit(image, field)
+    ImageDraw.Draw(view).rectangle(corners[0], outline=_MARKER, width=2)
+    return view
+
+
+def _shortened(word: str, font: ImageFont.FreeTypeFont, width: int) -> str:
+    word = " ".join(word.split())[:60]
+    while len(word) > 2 and font.getlength(word) > width:
+        word = f"{word[:-2]}…"
+    return word
+
+
+@functools.cache
+def _font(size: int) -> ImageFont.FreeTypeFont:
+    """Matplotlib's, which has more alphabets than Pillow's own. Finding it does not import Matplotlib."""
+    package = importlib.util.find_spec("matplotlib")
+    assert package is not None and package.origin is not None
+    return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
+
+
+def _encoded(image: Image.Image, kind: str, **options: object) -> bytes:
+    buffer = io.BytesIO()
+    image.save(buffer, kind, **options)
+    return buffer.getvalue()

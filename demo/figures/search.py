@@ -1,0 +1,85 @@
+"""The beam search as a tree."""
+
+import itertools
+import math
+
+from plotly import graph_objects as go
+
+from captioner.explain import Branch, SearchTree
+from demo.figures import ACCENT, FAINT, GREEN, GREY, figure, plain
+
+_ROW, _COLUMN = 40, 92  # pixels
+_MARKS = {
+    "kept": {"color": ACCENT, "symbol": "circle", "size": 9},
+    "finished": {"color": GREEN, "symbol": "square", "size": 10},
+    "pruned": {"color": GREY, "symbol": "x-thin", "size": 7, "line": {"color": GREY, "width": 1.5}},
+}
+
+
+def tree_figure(tree: SearchTree) -> go.Figure:
+    """`layout.meta` holds the least width at which the words do not overlap."""
+    branches, rows = tree.branches, _rows(tree.branches)
+    won = set(tree.path(tree.n_best[0].branch))
+
+    def edges(ends: list[int], **line: object) -> go.Scatter:
+        points = [
+            point
+            for end in ends
+            if (start := branches[end].parent) is not None
+            for point in ((branches[start].step, rows[start]), (branches[end].step, rows[end]), (None, None))
+        ]
+        xs, ys = ([point[axis] for point in points] for axis in (0, 1))
+        return go.Scatter(x=xs, y=ys, mode="lines", line=line, hoverinfo="skip", showlegend=False)
+
+    def nodes(fate: str) -> go.Scatter:
+        own = {at: branch for at, branch in enumerate(branches) if branch.fate == fate}
+        labels = [f"<b>{_word(branch)}</b>" if at in won else _word(branch) for at, branch in own.items()]
+        return go.Scatter(
+            name=fate,
+            x=[branch.step for branch in own.values()],
+            y=[rows[at] for at in own],
+            mode="markers+text",
+            marker=_MARKS[fate],
+            text=[
+                f"{label} <span style='font-size:10px'>{branch.total:.1f}</span>".replace(">-", ">−")
+                for label, branch in zip(labels, own.values(), strict=True)
+            ],
+            textposition="top center",
+            textfont={"color": GREY} if fate == "pruned" else {},
+            hovertext=[_story(tree, at) for at in own],
+            hoverinfo="text",
+        )
+
+    pruned = [at for at, branch in enumerate(branches) if branch.fate == "pruned"]
+    survivors = [at for at, branch in enumerate(branches) if branch.fate != "pruned"]
+    steps, height = branches[-1].step, max(rows.values())
+    return figure(
+        edges(pruned, color=FAINT, width=1),
+        edges(survivors, color="rgba(217, 119, 6, 0.35)", width=1.5),
+        edges(sorted(won), color=ACCENT, width=3.5),
+        *map(nodes, _MARKS),
+        height=_ROW * (height + 2) + 20,
+        meta=_COLUMN * (steps + 1),
+        showlegend=True,
+        legend={"orientation": "h", "x": 0, "y": 1, "yanchor": "bottom"},
+        xaxis={"visible": False, "range": [-0.4, steps + 0.6]},
+        yaxis={"visible": False, "range": [height + 0.4, -0.8]},
+    )
+
+
+def _rows(branches: list[Branch]) -> dict[int, int]:
+    """In each step the survivors come first, in their parents' order, so that few edges cross."""
+    rows: dict[int, int] = {}
+    for _, step in itertools.groupby(enumerate(branches), lambda pair: pair[1].step):
+        ranked = sorted(step, key=lambda pair: (pair[1].fate == "pruned", rows.get(pair[1].parent or 0, 0)))
+        rows |= {at: row for row, (at, _) in enumerate(ranked)}
+    return rows
+
+
+def _word(branch: Branch) -> str:
+    return plain(branch.word[:24])
+
+
+def _story(tree: SearchTree, at: int) -> str:
+    branch, words = tree.branches[at], " ".join(_word(tree.branches[one]) for one in tree.path(at)[1:])
+    return f"{words}<br>{branch.fate}: this word {math.exp(branch.log_prob):.1%}, total log p {branch.total:.2f}"
