@@ -7,13 +7,15 @@ from pydantic import PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from captioner.encoders import GridSide
+
 
 @dataclasses.dataclass(frozen=True)
 class AdapterConfig:
     source: str  # the encoder that the decoder was trained on
     input_size: PositiveInt  # the width of the new encoder's cells
-    rows: PositiveInt  # the decoder's grid
-    columns: PositiveInt
+    rows: GridSide  # the decoder's grid
+    columns: GridSide
     photos: PositiveInt  # how many it was fitted on
 
 

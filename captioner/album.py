@@ -59,7 +59,7 @@ class Album:
         grids = np.empty((len(chosen), *self.model.encoder.shape), np.float16)
         with self._lock:
             self._file.seek(chosen.start * grids[0].nbytes)
-            self._file.readinto(grids)
+            self._file.readinto(grids.data)
         return torch.from_numpy(grids).float()
 
 

@@ -1,5 +1,7 @@
 """Encoders that come through transformers, which is imported only here: DINOv2, ViT and the DETR detector."""
 
+import json
+import re
 import types
 from pathlib import Path
 from typing import Any
@@ -12,6 +14,8 @@ from captioner.errors import ModelError
 
 # By a config's model_type. A repo can choose among these classes, and name no other code.
 CLASSES = {"dinov2": "Dinov2Model", "vit": "ViTModel", "detr": "DetrForObjectDetection"}
+_DETECTOR_BACKBONES = ("resnet", "timm_backbone", "resnet18", "resnet34", "resnet50", "resnet101")
+_FETCHING = re.compile("implementation|quantization|auto_map|custom|kernel_config|pretrained|_weights$|backbone_kwargs")
 DETECTOR, DETECTOR_SIZE = "facebook/detr-resnet-50", 384
 REGIONS = 36
 REGION_FACTS = 6  # A region's vector ends with its box (left, top, right, bottom), its class and its confidence.
@@ -61,13 +65,19 @@ def build(folder: Path, model_type: str, stride: int) -> nn.Module:
     import transformers
 
     kind = getattr(transformers, CLASSES[model_type])
+    config = kind.config_class.from_dict(_plain(json.loads((folder / "config.json").read_bytes())))
     options = {"vit": {"add_pooling_layer": False}}.get(model_type, {})
     verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()  # It would list the classifier's weights, which are not needed.
     transformers.logging.disable_progress_bar()
     try:
+        with torch.device("meta"):
+            numbers = sum(weight.numel() for weight in kind(config, **options).parameters())
+        if numbers > (folder / "model.safetensors").stat().st_size:
+            raise ModelError("its config.json describes a larger network than its weights hold.")
         network, report = kind.from_pretrained(
             folder,
+            config=config,
             local_files_only=True,
             use_safetensors=True,
             output_loading_info=True,
@@ -81,6 +91,21 @@ def build(folder: Path, model_type: str, stride: int) -> nn.Module:
     if report["missing_keys"]:
         raise ModelError(f"its weights lack {min(report['missing_keys'])}.")
     return Regions(network) if model_type == "detr" else PatchGrid(network, stride)
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys by which transformers would fetch or choose code, and with no size that takes for ever."""
+    plain = {}
+    for key, value in settings.items():
+        if key.startswith("_") or _FETCHING.search(key):
+            continue
+        if key in ("backbone", "model_type") and value not in (None, *CLASSES, *_DETECTOR_BACKBONES):
+            raise ModelError(f"its {key} “{value}” is none that captioner builds.")
+        most = 64 if "layers" in key or key == "depths" else 100_000
+        if any(isinstance(one, int) and one > most for one in (value if isinstance(value, list) else [value])):
+            raise ModelError(f"its {key} is over {most:,}.")
+        plain[key] = _plain(value) if isinstance(value, dict) and key not in ("id2label", "label2id") else value
+    return plain
 
 
 def preprocessing(stated: dict[str, Any]) -> dict[str, Any]:

@@ -1,44 +1,109 @@
 """The model card: a checkpoint's README, written from the checkpoint alone."""
 
+import html
 from pathlib import Path
+
+from huggingface_hub import EvalResult, ModelCardData
 
 from captioner.checkpoint import CARD, Checkpoint
 from captioner.files import write_atomically
-from captioner.labels import adapter_label, data_label, score_label, stand_in_label
+from captioner.labels import adapter_label, data_label, encoder_label, reported_scores, search_label, stand_in_label
+
+_SCORES = {"bleu_1": "BLEU-1", "bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr-D"}
+_SETTINGS = ("epochs", "batch_photos", "learning_rate", "decay", "label_smoothing", "average", "self_critical", "seed")
 
 
 def write_card(checkpoint: Checkpoint, folder: Path) -> None:
+    write_atomically(folder / CARD, card_text(checkpoint).encode())
+
+
+def card_text(checkpoint: Checkpoint, repo: str | None = None) -> str:
     config = checkpoint.config
     parameters = sum(parameter.numel() for parameter in checkpoint.decoder.parameters())
     notes = " ".join(filter(None, [stand_in_label(checkpoint), adapter_label(checkpoint)]))
-    text = f"""\
+    captions = f" The photos have {config.data.captions:,} captions." if config.data.captions else ""
+    terms = config.data.terms or "The data's terms are not recorded. Check them before you use or share this model."
+    return f"""\
 ---
-pipeline_tag: image-to-text
-library_name: captioner
-tags: [image-captioning]
+{_metadata(checkpoint).to_yaml()}
 ---
 
-# {config.name}
+# {_text(config.name)}
 
-{config.description}.
-
-| | |
-|---|---|
-| Encoder | `{config.encoder.name}`, {"fine-tuned" if config.encoder.tuned else "frozen"}. {notes} |
-| Decoder | {checkpoint.decoder.architecture}, {parameters:,} parameters, {len(checkpoint.vocabulary.words):,} words |
-| Trained on | {data_label(checkpoint)}, with {config.data.captions:,} captions. {config.data.terms} |
-| Scores ×100 | {score_label(checkpoint)} |
-
-`config.json` holds the whole recipe, `scores.json` every score and `history.json` the learning curves.
+{_text(config.description)}.
 
 ```python
 import captioner
 
-print(captioner.load("path/to/this/folder").caption("photo.jpg").text)
+print(captioner.load("{repo or "path/to/this/folder"}").caption("photo.jpg").text)
 ```
 
+| | |
+|---|---|
+| Encoder | {_text(f"{encoder_label(checkpoint)}: {config.encoder.name}. {notes}")} |
+| Decoder | {checkpoint.decoder.architecture}, {parameters:,} parameters, {len(checkpoint.vocabulary.words):,} words |
+
+## Scores
+
+{_scores(checkpoint)}
+
+## Data and its terms
+
+Trained on {_text(data_label(checkpoint))}.{captions} {_text(terms)}
+
+## Recipe
+
+{_recipe(checkpoint)}
+
+## Limits and biases
+
 Captions can be wrong. The model knows only the words and scenes of its training data and repeats that data's
-biases, such as guessing a person's gender from the setting. Attention shows where it read features, which is not
-proof of why it chose a word.
+biases, such as guessing a person's gender from the setting. It names things that usually go with a scene, whether or
+not they are there, so do not rely on it where a wrong caption does harm. Attention shows where it read features, which
+is not proof of why it chose a word.
 """
-    write_atomically(folder / CARD, text.encode())
+
+
+def _metadata(checkpoint: Checkpoint) -> ModelCardData:
+    split, scores = reported_scores(checkpoint)
+    results = [
+        EvalResult("image-to-text", "custom", scores.data, key, round(scores.metrics[key], 1), dataset_split=split)
+        for key in _SCORES
+        if scores is not None and key in scores.metrics
+    ]
+    return ModelCardData(
+        model_name=checkpoint.config.name,
+        eval_results=results or None,
+        library_name="captioner",
+        pipeline_tag="image-to-text",
+        tags=["image-captioning"],
+    )
+
+
+def _scores(checkpoint: Checkpoint) -> str:
+    if not checkpoint.scores:
+        return "Not measured. `captioner-eval` scores it on your data."
+    lines = [f"| Measured on | {' | '.join(_SCORES.values())} |", "|---" * (len(_SCORES) + 1) + "|"]
+    for split, scores in checkpoint.scores.items():
+        where = _text(f"{scores.photos:,} {split} photos of {scores.data}; {search_label(scores.search)}")
+        lines.append(f"| {where} | {' | '.join(map(scores.text, _SCORES))} |")
+    return "\n".join([*lines, "", "All ×100, with 95% intervals in brackets. `scores.json` has more."])
+
+
+def _recipe(checkpoint: Checkpoint) -> str:
+    stages = [checkpoint.config.recipe]
+    while isinstance(earlier := stages[0].get("first_stage"), dict):
+        stages.insert(0, earlier)
+    rows = [
+        f"| `{name}` | {_text(', then '.join(str(stage.get(name, '–')) for stage in stages))} |"
+        for name in _SETTINGS
+        if name in stages[-1]
+    ]
+    if not rows:
+        return "It was trained with another project's code, whose settings are not recorded."
+    after = "`config.json` holds the whole recipe, and `history.json` the learning curves."
+    return "\n".join(["| Setting | Value |", "|---|---|", *rows, "", after])
+
+
+def _text(text: str) -> str:
+    return html.escape(" ".join(text.split()), quote=False).replace("|", "&#124;")

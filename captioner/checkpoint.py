@@ -1,8 +1,9 @@
 """A checkpoint is a folder of tensors and JSON, on disk or on the Hub. docs/checkpoints.md has the format."""
 
+import contextlib
 import dataclasses
 import json
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -17,7 +18,7 @@ from captioner.adapter import Adapter, AdapterConfig
 from captioner.decoders import ARCHITECTURES, Decoder
 from captioner.encoders import EncoderConfig, tuned_digest
 from captioner.errors import ModelError
-from captioner.files import json_bytes, write_together
+from captioner.files import MAX_JSON_BYTES, json_bytes, read_at_most, write_together
 from captioner.files import write_atomically as write_atomically
 from captioner.files import write_json as write_json
 from captioner.search import SearchOptions
@@ -30,6 +31,7 @@ WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.js
 SCORES, HISTORY, SEEN, CARD = "scores.json", "history.json", "seen.u32", "README.md"
 FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, SEEN, CARD)
 _SCALE, _ADAPTER, _ENCODER = ".scale", "adapter.", "encoder."
+_MAX_BINARY_BYTES = 8_000_000_000
 _DIGEST = "encoder_sha256"
 
 T = TypeVar("T")
@@ -66,6 +68,13 @@ class Scores:
     search: SearchOptions
     metrics: dict[str, float]
     intervals: dict[str, tuple[float, float]] = dataclasses.field(default_factory=dict)  # 95%, over the photos
+
+    def text(self, metric: str) -> str:
+        """As "29.2 (27.5 to 30.7)", or a dash if it was not measured."""
+        if metric not in self.metrics:
+            return "–"
+        interval = self.intervals.get(metric)
+        return f"{self.metrics[metric]:.1f}" + (f" ({interval[0]:.1f} to {interval[1]:.1f})" if interval else "")
 
 
 @dataclasses.dataclass
@@ -104,19 +113,36 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) ->
 
 def load_checkpoint(folder: Path, name: str | None = None) -> Checkpoint:
     """Read the folder. Messages call it `name`, if given."""
-    try:
+    with _unusable(name or folder):
         return _read(folder)
+
+
+def check_format(folder: Path, name: str) -> None:
+    """From config.json alone."""
+    with _unusable(name):
+        _read_config(folder)
+
+
+@contextlib.contextmanager
+def _unusable(name: object) -> Iterator[None]:
+    try:
+        yield
     except ModelError as error:
-        raise ModelError(f"“{name or folder}” is not a usable checkpoint: {error}") from error
+        raise ModelError(f"“{name}” is not a usable checkpoint: {error}") from error
 
 
-def _read(folder: Path) -> Checkpoint:
+def _read_config(folder: Path) -> dict[str, Any]:
     raw = _parse(dict[str, Any], _read_json(folder, CONFIG), CONFIG)
     version = raw.pop("format_version", None)
     if isinstance(version, int) and version > FORMAT_VERSION:
         raise ModelError(f"its format version is {version}, and this captioner reads {FORMAT_VERSION}. Upgrade it.")
     if version != FORMAT_VERSION:
         raise ModelError(f"its {CONFIG} has no format version, so it was not written by captioner.")
+    return raw
+
+
+def _read(folder: Path) -> Checkpoint:
+    raw = _read_config(folder)
     architecture, decoder_settings = str(raw.pop("architecture", None)), raw.pop("decoder", None)
     decoder_type = ARCHITECTURES.get(architecture)
     if decoder_type is None:
@@ -124,13 +150,14 @@ def _read(folder: Path) -> Checkpoint:
 
     adapter_config = _parse(AdapterConfig, raw.pop("adapter"), CONFIG) if "adapter" in raw else None
     config = _parse(ModelConfig, raw, CONFIG)
+    config.encoder.check()
     vocabulary = Vocabulary(_parse(list[str], _read_json(folder, VOCABULARY), VOCABULARY))
     decoder_config: Any = _parse(decoder_type.config_type, decoder_settings, CONFIG)
     with torch.device("meta"):  # No memory is taken for sizes that the weights do not bear out.
         try:
             decoder = decoder_type(decoder_config, config.feature_size, len(vocabulary))
             adapter = None if adapter_config is None else Adapter(adapter_config, config.feature_size)
-        except (RuntimeError, ValueError, TypeError) as error:
+        except (RuntimeError, ValueError, TypeError, OverflowError) as error:
             raise ModelError(f"{CONFIG} describes no possible decoder ({error}).") from error
 
     stored = _read_tensors(folder)
@@ -159,7 +186,7 @@ def _read(folder: Path) -> Checkpoint:
 
 def _read_json(folder: Path, file: str) -> Any:
     try:
-        return json.loads((folder / file).read_bytes())
+        return json.loads(read_at_most(folder / file, MAX_JSON_BYTES))
     except FileNotFoundError as error:
         raise ModelError(f"it has no {file}.") from error
     except (OSError, ValueError, RecursionError) as error:
@@ -176,7 +203,7 @@ def _parse(kind: type[T], value: Any, file: str) -> T:
 
 def _read_seen(folder: Path) -> SeenCaptions:
     try:
-        return SeenCaptions(np.frombuffer((folder / SEEN).read_bytes(), "<u4"))
+        return SeenCaptions(np.frombuffer(read_at_most(folder / SEEN, _MAX_BINARY_BYTES), "<u4"))
     except (OSError, ValueError) as error:
         raise ModelError(f"{SEEN} is cut off or damaged ({error}).") from error
 
@@ -184,7 +211,7 @@ def _read_seen(folder: Path) -> SeenCaptions:
 def _read_tensors(folder: Path) -> dict[str, Tensor]:
     try:
         # From bytes: a mapped file could not be replaced on Windows while the model lives.
-        return safetensors.torch.load((folder / WEIGHTS).read_bytes())
+        return safetensors.torch.load(read_at_most(folder / WEIGHTS, _MAX_BINARY_BYTES))
     except FileNotFoundError as error:
         raise ModelError(f"it has no {WEIGHTS}.") from error
     except (OSError, safetensors.SafetensorError) as error:

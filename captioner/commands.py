@@ -2,6 +2,7 @@
 
 import argparse
 import logging
+import os
 import sys
 from collections.abc import Callable
 
@@ -16,6 +17,9 @@ def run_command(action: Callable[[], None]) -> int:
     log.addHandler(handler)
     try:
         action()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return 141
     except (CaptionerError, OSError) as error:
         named = isinstance(error, OSError) and error.filename and f"{error.strerror}: “{error.filename}”."
         print(f"Error: {named or error}", file=sys.stderr)

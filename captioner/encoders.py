@@ -5,24 +5,33 @@ import dataclasses
 import hashlib
 import json
 import math
+import os
+import re
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated, Literal
 
 import numpy as np
 import safetensors
 import timm
 import torch
 from PIL import Image
+from pydantic import Field
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
+from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from captioner import backbones, hub
 from captioner.errors import ModelError
+from captioner.files import MAX_JSON_BYTES, read_at_most
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
+CARRIED = ("resnet101", "resnet152", "resnet50", "resnet34", "resnet18", "vgg19")  # what a checkpoint may hold whole
+_MOST_CELLS = 64  # along one side
+GridSide = Annotated[int, Field(ge=1, le=_MOST_CELLS)]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -31,11 +40,35 @@ class EncoderConfig:
 
     name: str  # a repo on the Hub, or a folder laid out like one
     revision: str | None = None  # the repo's commit, or the SHA-256 of the folder's weights
-    stride: int = 32  # pixels per grid cell
-    size: int = 224  # the whole photo is squashed to size × size
+    stride: Annotated[int, Field(ge=1, le=1024)] = 32  # pixels per grid cell
+    size: Annotated[int, Field(ge=16, le=1024)] = 224  # the whole photo is squashed to size × size
     mean: tuple[float, ...] = (0.485, 0.456, 0.406)
     std: tuple[float, ...] = (0.229, 0.224, 0.225)
     tuned: str | None = None  # the `tuned_digest` of fine-tuned weights, which the checkpoint carries
+    # For imported models:
+    carried: bool = False  # The checkpoint has all the weights, and `name` is just the architecture.
+    resampling: Literal["bicubic", "bilinear"] = "bicubic"
+    grid: GridSide | None = None  # the network's grid is pooled, up or down, to so many cells a side
+
+    @property
+    def is_folder(self) -> bool:
+        return not self.carried and not hub.parse_repo_id(self.name)
+
+    def check(self) -> None:
+        """Refuse what a checkpoint's config.json must not ask for."""
+        if (
+            len(self.mean) != 3
+            or len(self.std) != 3
+            or not all(map(math.isfinite, self.mean))
+            or not all(0 < spread < 1e3 for spread in self.std)
+        ):
+            raise ModelError("the encoder's mean and std must be three numbers each, and std above 0.")
+        if self.size > _MOST_CELLS * self.stride * 2:
+            raise ModelError(f"the encoder's size {self.size} is far too large for its stride {self.stride}.")
+        if self.carried and self.name not in CARRIED:
+            raise ModelError(f"an encoder that it carries must be one of {', '.join(CARRIED)}.")
+        if self.is_folder and not (os.path.isabs(self.name) and re.fullmatch("[0-9a-f]{64}", self.revision or "")):
+            raise ModelError("its encoder must be a Hub repo, or a full path together with the SHA-256 of its weights.")
 
 
 class Encoder:
@@ -57,21 +90,23 @@ class Encoder:
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
         """Squash loaded photos, never cropping, so that the grid covers all that the user sees. [B, 3, S, S]"""
         size = (self.config.size, self.config.size)
-        batch = np.stack([np.asarray(image.resize(size, Image.Resampling.BICUBIC)) for image in images])
+        resampling = Image.Resampling[self.config.resampling.upper()]
+        batch = np.stack([np.asarray(image.resize(size, resampling)) for image in images])
         scaled = (torch.from_numpy(batch) / 255 - torch.tensor(self.config.mean)) / torch.tensor(self.config.std)
         return scaled.permute(0, 3, 1, 2)
 
     @torch.no_grad()
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
         """Features of loaded photos. [B, rows, columns, D]"""
-        return run_backbone(self.backbone, self.pixels(images).to(self.device))
+        return run_backbone(self.backbone, self.pixels(images).to(self.device), self.config.grid)
 
 
-def run_backbone(backbone: nn.Module, pixels: Tensor) -> Tensor:
+def run_backbone(backbone: nn.Module, pixels: Tensor, grid: int | None = None) -> Tensor:
     """[B, 3, S, S] → [B, rows, columns, D]"""
     features = backbone(pixels)[-1]
-    channels_last = getattr(backbone, "output_fmt", None) == "NHWC"  # as in Swin
-    return (features if channels_last else features.permute(0, 2, 3, 1)).contiguous()
+    if getattr(backbone, "output_fmt", None) == "NHWC":  # as in Swin
+        features = features.permute(0, 3, 1, 2)
+    return (features if grid is None else F.adaptive_avg_pool2d(features, grid)).permute(0, 2, 3, 1).contiguous()
 
 
 _loaded: weakref.WeakValueDictionary[tuple[EncoderConfig, str], Encoder] = weakref.WeakValueDictionary()
@@ -115,9 +150,11 @@ def load_encoder(
 
 def load_backbone(config: EncoderConfig, tuned: Mapping[str, Tensor]) -> nn.Module:
     """A fresh copy of the network as timm lays it out, with the fine-tuned weights over the published ones."""
+    if config.carried:
+        return _carried_backbone(config, tuned)
     folder = _folder(config)
     stated = _read_config(folder, config.name)
-    if not hub.parse_repo_id(config.name) and config.revision not in (None, _revision(config, folder)):
+    if config.is_folder and config.revision not in (None, _revision(config, folder)):
         raise ModelError(f"The weights in “{config.name}” have changed since the model was trained on them.")
     with _building(config):
         if tuned_digest(tuned) != config.tuned:
@@ -128,6 +165,15 @@ def load_backbone(config: EncoderConfig, tuned: Mapping[str, Tensor]) -> nn.Modu
             backbone = backbones.build(folder, stated["model_type"], config.stride)
         if unknown := backbone.load_state_dict(tuned, strict=False).unexpected_keys:
             raise ModelError(f"it has no place for the fine-tuned {unknown[0]}.")
+        return backbone
+
+
+def _carried_backbone(config: EncoderConfig, weights: Mapping[str, Tensor]) -> nn.Module:
+    with _building(config):
+        with torch.device("meta"):  # Drawing random weights would take seconds.
+            backbone = build_backbone(config.name, config.stride)
+        counters = {name: torch.tensor(0) for name in backbone.state_dict() if name.endswith("num_batches_tracked")}
+        backbone.to_empty(device="cpu").load_state_dict(counters | dict(weights))
         return backbone
 
 
@@ -210,7 +256,9 @@ def _timm_repo(name: str) -> str:
 
 def _folder(config: EncoderConfig) -> Path:
     if hub.parse_repo_id(config.name):
-        return hub.download(config.name, config.revision, (_CONFIG, _WEIGHTS))
+        return hub.download(
+            config.name, config.revision, (_CONFIG, _WEIGHTS), lambda folder: _stated(folder, config.name)
+        )
     return Path(config.name)
 
 
@@ -222,17 +270,24 @@ def _revision(config: EncoderConfig, folder: Path) -> str:
 
 
 def _read_config(folder: Path, name: str) -> dict:
+    stated = _stated(folder, name)
+    if not (folder / _WEIGHTS).is_file():
+        raise ModelError(f"The encoder “{name}” needs a {_WEIGHTS}.")
+    return stated
+
+
+def _stated(folder: Path, name: str) -> dict:
     try:
-        config = json.loads((folder / _CONFIG).read_bytes())
+        config = json.loads(read_at_most(folder / _CONFIG, MAX_JSON_BYTES))
         # timm would take an architecture such as "hf-hub:owner/repo" as an order to download.
         known = (
             config["architecture"] in timm.list_models()
             if "architecture" in config
             else config["model_type"] in backbones.CLASSES
         )
-        if known and (folder / _WEIGHTS).is_file():
+        if known:
             return config
-    except (OSError, ValueError, KeyError, TypeError):
+    except (OSError, ValueError, KeyError, TypeError, RecursionError):
         pass
     raise ModelError(
         f"The encoder “{name}” needs a {_WEIGHTS}, and a {_CONFIG} that names a timm architecture, DINOv2, ViT or DETR."
@@ -240,11 +295,11 @@ def _read_config(folder: Path, name: str) -> dict:
 
 
 def _fold_batch_norms(backbone: nn.Module) -> None:
-    """Merge each batch norm of a ResNet block into the convolution before it: same features, less work."""
-    for block in backbone.modules():
-        if type(block) not in (BasicBlock, Bottleneck):
-            continue
-        for conv, norm in (("conv1", "bn1"), ("conv2", "bn2"), ("conv3", "bn3")):
-            if type(getattr(block, norm, None)) is nn.BatchNorm2d and type(getattr(block, conv)) is nn.Conv2d:
-                setattr(block, conv, fuse_conv_bn_eval(getattr(block, conv), getattr(block, norm)))
-                setattr(block, norm, nn.Identity())
+    """Merge each batch norm of a ResNet into the convolution before it: same features, less work."""
+    blocks = [block for block in backbone.modules() if type(block) in (BasicBlock, Bottleneck)]
+    pairs = [(block, f"conv{at}", f"bn{at}") for block in blocks for at in (1, 2, 3)]
+    pairs += [(getattr(block, "downsample", None), "0", "1") for block in blocks]  # type: ignore[misc]
+    for owner, conv, norm in [(backbone, "conv1", "bn1"), *pairs] if blocks else []:
+        if type(getattr(owner, norm, None)) is nn.BatchNorm2d and type(getattr(owner, conv)) is nn.Conv2d:
+            setattr(owner, conv, fuse_conv_bn_eval(getattr(owner, conv), getattr(owner, norm)))
+            setattr(owner, norm, nn.Identity())

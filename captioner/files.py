@@ -1,11 +1,23 @@
-"""Writing that a crash or a full disk cannot leave half done."""
+"""Reading with a limit, and writing that a crash or a full disk cannot leave half done."""
 
 import dataclasses
 import json
 import os
+import stat
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
+
+from captioner.errors import CaptionerError
+
+MAX_JSON_BYTES = 20_000_000
+
+
+def read_at_most(path: Path, most: int) -> bytes:
+    """For a file that someone else made. A link to a device or a pipe would never end."""
+    if not stat.S_ISREG((status := path.stat()).st_mode) or status.st_size > most:
+        raise OSError(f"it is no plain file of up to {most // 10**6:,} MB")
+    return path.read_bytes()
 
 
 def write_together(contents: Mapping[Path, bytes]) -> None:
@@ -34,3 +46,9 @@ def write_json(path: Path, value: Any) -> None:
 
 def json_bytes(value: Any) -> bytes:
     return f"{json.dumps(value, indent=1, ensure_ascii=False, default=dataclasses.asdict)}\n".encode()
+
+
+def check_unused(folder: Path) -> None:
+    """A folder to write into must be new or empty."""
+    if folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        raise CaptionerError(f"“{folder}” already exists. Choose a new or empty folder.")

@@ -1,7 +1,9 @@
 """Find a model's files, in a folder or on the Hugging Face Hub, and say why when they cannot be had."""
 
 import re
-from collections.abc import Sequence
+import threading
+from collections.abc import Callable, Sequence
+from concurrent.futures import Future
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +13,8 @@ from huggingface_hub.utils import tqdm
 from captioner.errors import ModelError
 
 _REPO_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")
+_REVISION = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
+_FIRST = "config.json"
 
 
 class _Progress(tqdm):
@@ -30,12 +34,46 @@ def parse_repo_id(text: str) -> tuple[str, str | None] | None:
     return (match["repo"], match["revision"]) if match else None
 
 
-def download(repo: str, revision: str | None, files: Sequence[str]) -> Path:
-    """Fetch those of `files` that the repo has into the Hub's cache, and return their folder."""
+def download(
+    repo: str, revision: str | None, files: Sequence[str], check: Callable[[Path], object] = lambda folder: None
+) -> Path:
+    """Fetch those of `files` that the repo has into the Hub's cache, and return their folder.
+
+    config.json comes first, and `check` sees its folder, so that a repo of the wrong kind costs no large download.
+    """
+
+    def fetch(revision: str | None, files: Sequence[str], **options: Any) -> Path:
+        return Path(
+            snapshot_download(repo, revision=revision, allow_patterns=list(files), tqdm_class=_Progress, **options)
+        )
+
     try:
-        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(files), tqdm_class=_Progress))
+        if revision is not None and not _REVISION.fullmatch(revision):
+            raise ValueError(f"“{revision[:80]}” is no branch, tag or commit.")
+        try:
+            folder = _in_time(lambda: fetch(revision, [_FIRST]))
+        except TimeoutError:
+            return fetch(revision, files, local_files_only=True)
+        check(folder)
+        return fetch(folder.name, files)  # The cache names a snapshot after its commit.
+    except ModelError:
+        raise
     except Exception as error:  # The client passes on errors of its HTTP library and of the file system.
         raise ModelError(f"Cannot fetch “{repo}” from the Hugging Face Hub: {_cause(error, revision)}") from error
+
+
+def _in_time(work: Callable[[], Path]) -> Path:
+    """The client would wait for ever on a network that drops its requests."""
+    result: Future[Path] = Future()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return result.result(constants.HF_HUB_ETAG_TIMEOUT)
 
 
 def _cause(error: BaseException, revision: str | None) -> str:

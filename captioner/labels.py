@@ -15,7 +15,7 @@ _TITLES = {
 
 def encoder_title(name: str) -> str:
     """“ResNet-50” for timm/resnet50.a1_in1k. Other families keep their own name."""
-    match = re.fullmatch(r"timm/(resnet|vgg)(\d+)(\.\w+)?", name)
+    match = re.fullmatch(r"(?:timm/)?(resnet|vgg)(\d+)(\.\w+)?", name)
     if match:
         return f"{'ResNet' if match[1] == 'resnet' else 'VGG'}-{match[2]}"
     return _TITLES.get(name) or PurePath(name).name
@@ -25,11 +25,14 @@ def data_label(checkpoint: Checkpoint) -> str:
     data = checkpoint.config.data
     start = checkpoint.config.started_from
     tuned = ", with self-critical training" * (checkpoint.config.recipe.get("self_critical", "off") != "off")
-    return f"{data.photos:,} photos of {data.name}{tuned}" + (f", starting from {start}" if start else "")
+    amount = f"{data.photos:,} photos of " if data.photos else ""  # An imported model's is unknown.
+    return f"{amount}{data.name}{tuned}" + (f", starting from {start}" if start else "")
 
 
 def encoder_label(checkpoint: Checkpoint) -> str:
     encoder = checkpoint.config.encoder
+    if encoder.carried:
+        return f"{encoder_title(encoder.name)} (the checkpoint's own)"
     marks = [mark for mark, holds in (("adapted", checkpoint.adapter), ("fine-tuned", encoder.tuned)) if holds]
     return encoder_title(encoder.name) + (f" ({', '.join(marks)})" if marks else "")
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import torch
 
 from captioner import hub
-from captioner.checkpoint import FILES, Checkpoint, load_checkpoint
+from captioner.checkpoint import FILES, Checkpoint, check_format, load_checkpoint
 from captioner.encoders import load_encoder
 from captioner.ensemble import Ensemble
 from captioner.errors import ModelError, OptionError
@@ -60,18 +60,29 @@ def _configured(model: str | os.PathLike[str]) -> Iterator[str | os.PathLike[str
 
 
 def _find(model: str | os.PathLike[str]) -> Checkpoint:
+    folder = checkpoint_folder(model)
+    if model in starter_names() or os.path.isdir(os.path.expanduser(model)):
+        return load_checkpoint(folder)
+    checkpoint = load_checkpoint(folder, str(model))
+    if checkpoint.config.encoder.is_folder:
+        raise ModelError(f"“{model}” names a folder of this computer as its encoder, which a Hub repo may not.")
+    return checkpoint
+
+
+def checkpoint_folder(model: str | os.PathLike[str]) -> Path:
+    """A repo is downloaded for it."""
     if not isinstance(model, str | os.PathLike) or model == "":
         raise ModelError(f"A model is a name, a folder or a Hub repo id, not {model!r}.")
     if model in starter_names():
-        return load_checkpoint(STARTERS / model)
+        return STARTERS / model
     path = os.path.expanduser(model)
     if os.path.isdir(path):
-        return load_checkpoint(Path(path))
+        return Path(path)
     if os.path.exists(path):
         raise ModelError(f"“{model}” is a file. Give the checkpoint's folder.")
     if isinstance(model, str) and (repo := hub.parse_repo_id(model)):
         try:
-            return load_checkpoint(hub.download(*repo, FILES), model)
+            return hub.download(*repo, FILES, lambda folder: check_format(folder, model))
         except ModelError as error:
             if os.path.isdir(os.path.dirname(path)):  # "runs/mien" was probably meant as a folder.
                 raise ModelError(f"There is no folder “{model}”. {error}") from error

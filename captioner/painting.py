@@ -43,7 +43,9 @@ def visible_cells(focus: Mask | None, hide: Mask | None, shape: tuple[int, int],
             shares = F.adaptive_avg_pool2d(read_mask(mask)[None], shape).flatten()
         else:
             areas = spread_over_grid(torch.eye(len(boxes)), boxes)
-            shares = (areas * F.adaptive_avg_pool2d(read_mask(mask)[None], areas.shape[1:])).sum((1, 2))
+            shares = (areas * F.adaptive_avg_pool2d(read_mask(mask)[None], (areas.shape[1], areas.shape[2]))).sum(
+                (1, 2)
+            )
         return (shares > 0) & (shares >= shares.max() / 2)  # so that a thin stroke counts too
 
     visible = torch.ones(shape[0] * shape[1], dtype=torch.bool) if focus is None else painted(focus)

@@ -100,7 +100,7 @@ def beam_search(
     decoder: Decoder, features: Tensor, options: SearchOptions, constraints: Constraints | None = None
 ) -> list[Hypothesis]:
     """The best caption of each photo in features [B, L, D], or its best unfinished one if none finishes."""
-    paths = beam_paths(decoder, features, options, constraints or Constraints())
+    paths = beam_paths(decoder, features, options, constraints or Constraints(), best_only=True)
     return [paths.hypothesis(photo) for photo in range(len(features))]
 
 
@@ -111,11 +111,13 @@ def beam_paths(
     options: SearchOptions,
     constraints: Constraints,
     observe: Observer | None = None,
+    best_only: bool = False,
 ) -> Paths:
     """A hypothesis that ends keeps its place in the beam, so width 1 is exactly greedy decoding.
 
     Forbidden tokens are skipped without renormalising, so log-probabilities stay the model's own. Each state of the
-    constraints' automaton has a beam of its own (Anderson et al. 2017), and only the goal's captions may end.
+    constraints' automaton has a beam of its own (Anderson et al. 2017), and only the goal's captions may end. With
+    `best_only`, a photo's search stops once no live beam can beat its best finished caption.
     """
     count, device, width = len(features), features.device, int(options.beam_width)
     photos = torch.arange(count, device=device)[:, None]
@@ -128,6 +130,7 @@ def beam_paths(
     rounds: list[Round] = []
     finished: list[list[tuple[float, int, int]]] = [[] for _ in range(count)]  # rank score, length, beam
     unfinished: dict[int, list[tuple[int, int]]] = {}
+    best = torch.full((count, 1), -math.inf, device=device)  # the rank score of each photo's best finished caption
 
     for length in range(1, options.max_length + 1):
         step, state = decoder.step(state, history[..., -1])
@@ -144,6 +147,11 @@ def beam_paths(
         for photo, row in enumerate((alive & ~ended & (stages == beams.goal)).tolist()):
             if any(row):
                 unfinished[photo] = [(length, beam) for beam, going in enumerate(row) if going]
+        if best_only:
+            best = best.maximum(totals.masked_fill(~ended, -math.inf).amax(1, True) / length**options.length_penalty)
+            # A total only falls, so its rank score is at most what the kindest of the lengths left would make of it.
+            kindest = max(steps**options.length_penalty for steps in (length + 1, options.max_length))
+            totals = totals.masked_fill(totals.amax(1, True) / kindest < best, -math.inf)
         room = room - ended.sum(1, keepdim=True)
         totals = totals.masked_fill(ended | (room == 0), -math.inf)
         if not (totals > -math.inf).any():

@@ -5,17 +5,22 @@ from typing import Any
 
 import gradio as gr
 import plotly
+from starlette.middleware import Middleware
 from starlette.requests import Request
 from starlette.responses import FileResponse
 from starlette.routing import Route
 
 from captioner.photo import MAX_BYTES
+from demo import limits
 from demo.api import add_api
 from demo.compare import build_compare_page
+from demo.guard import Guard
 from demo.studio import Studio
 from demo.tabs import TABS
+from demo.uploads import sweeping
 from demo.views import build_view
 from demo.widgets import STATIC
+from demo.zero_gpu import add_gpu_handler
 
 _TITLE = "Captioner"
 _HEADER = f"""
@@ -23,7 +28,6 @@ _HEADER = f"""
   <h1>{_TITLE}</h1>
   <p>Two models describe your photo. Watch where each one looks, word by word.</p>
 </header>"""
-_HOUR = 3600
 
 
 def build_app(studio: Studio) -> gr.Blocks:
@@ -32,11 +36,13 @@ def build_app(studio: Studio) -> gr.Blocks:
             with gr.Tab(tab.title):
                 build_view(tab, studio, photo)
 
-    with gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=(_HOUR // 6, _HOUR)) as app:
+    # With delete_cache, Gradio deletes what uploads are left when the server stops.
+    with gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=(limits.UPLOAD_SECONDS,) * 2) as app:
         gr.HTML(_HEADER, apply_default_css=False, js_on_load=None)
         build_compare_page(studio, more_tabs)
         add_api(studio)
-    return app
+        add_gpu_handler()
+    return app.queue(max_size=limits.QUEUE_LENGTH)
 
 
 def launch(app: gr.Blocks, **options: Any) -> None:
@@ -48,7 +54,11 @@ def launch(app: gr.Blocks, **options: Any) -> None:
         max_file_size=MAX_BYTES,
         run_history=False,  # It would keep visitors' photos in their browser's storage.
         ssr_mode=False,
-        app_kwargs={"routes": [Route("/plotly.js", _plotly)]},
+        app_kwargs={
+            "routes": [Route("/plotly.js", _plotly)],
+            "middleware": [Middleware(Guard)],
+            "lifespan": lambda server: sweeping(app),
+        },
         **options,
     )
 

@@ -5,6 +5,7 @@ import os
 from collections.abc import Sequence
 
 from captioner.commands import run_command
+from demo.zero_gpu import import_spaces
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -24,6 +25,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 def _serve(options: argparse.Namespace) -> None:
     os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
     print("Loading the models. The first start downloads their encoders.", flush=True)
+    import_spaces()
     from demo.app import build_app, launch
     from demo.studio import Studio, load_models
 

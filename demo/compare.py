@@ -15,7 +15,7 @@ from demo.errors import shown_to_visitor
 from demo.examples import EXAMPLES
 from demo.panel import panel_value
 from demo.studio import Studio, data_url, uploaded_path
-from demo.widgets import widget
+from demo.widgets import announce_failure, widget
 
 _SIDES = {"left": "baseline", "right": "enhanced"}
 _THUMBNAIL_SIDE = 160
@@ -31,7 +31,7 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
 
     def panels(photo: Path, left: str, right: str, beam_width: int, everyone: bool = False) -> list[dict[str, Any]]:
         results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
-        values = [panel_value(name, studio.models[name], result, studio.preview(photo)) for name, result in results]
+        values = [panel_value(name, studio.models[name], result) for name, result in results]
         if everyone:
             results = [(name, studio.caption(photo, name, beam_width)) for name in studio.names]
         return [{"captions": [[name, result.caption.text] for name, result in results], "everyone": everyone}, *values]
@@ -71,7 +71,7 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
                     with gr.Column(elem_id=f"{side}-panel", elem_classes="panel-card", min_width=320):
                         label = f"{side.capitalize()} model"
                         choices.append(widget("choice", name, choices=studio.names, spoken_name=label))
-                        views.append(widget("player", value, uses=("overlay",)))
+                        views.append(widget("player", value, uses=("overlay",), photo=studio.preview(first.path)))
             gr.HTML(f'<p class="guide">{_GUIDE}</p>', apply_default_css=False, js_on_load=None)
         more_tabs(photo)
     gr.HTML(_credits(), apply_default_css=False, js_on_load=None)
@@ -81,7 +81,9 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
         try:
             known = isinstance(example, str) and example in EXAMPLES
             path = EXAMPLES[str(example)].path if known else uploaded_path(getattr(event, "upload", None))
-            return [path, _status(example=example), *panels(path, left, right, beam_width, everyone)]
+            glance, *values = panels(path, left, right, beam_width, everyone)
+            players = (gr.update(value=value, photo=studio.preview(path)) for value in values)
+            return [path, _status(example=example), glance, *players]
         except CaptionerError as error:
             return [gr.skip(), _status(error=str(error)), *(gr.skip() for _ in views)]
 
@@ -96,7 +98,7 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
         "show_progress": "hidden",
         "api_visibility": "private",
     }
-    picker.select(choose, [*choices, beam, everyone], [photo, picker, *views], **shared)
+    announce_failure(picker.select(choose, [*choices, beam, everyone], [photo, picker, *views], **shared), "picker")
     gr.on(
         [beam.change, everyone.change, *(choice.input for choice in choices)],
         redo,

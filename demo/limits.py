@@ -1,4 +1,4 @@
-"""What the app allows a visitor, beyond the library's own limits. docs/app.md lists them all."""
+"""What the app allows a visitor, beyond the library's own limits. docs/hosting.md lists them all."""
 
 from typing import Annotated
 
@@ -6,5 +6,11 @@ from pydantic import Field
 
 ALBUM_PHOTOS = 200
 MASK_SIDE = 56  # as in static/steer.js
-Text = Annotated[str, Field(max_length=1000)]
-References = Annotated[str, Field(max_length=5000)]
+TEXT_LENGTH = 1000
+Text = Annotated[str, Field(max_length=TEXT_LENGTH)]
+References = Annotated[str, Field(max_length=5 * TEXT_LENGTH)]
+
+REQUEST_BYTES, REQUEST_VALUES = 8_000_000, 10_000
+QUEUE_LENGTH = 120
+UPLOAD_SECONDS, SWEEP_SECONDS = 3600, 10
+UPLOADS_BYTES, UPLOADS_KEPT = 2_000_000_000, 500  # A smaller file counts as an equal share of the room.

@@ -9,7 +9,8 @@ from demo.studio import Timed
 from demo.views import caption_value
 
 
-def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[str, Any]:
+def panel_value(name: str, model: Model, result: Timed) -> dict[str, Any]:
+    """The photo is not in it. That is a prop of its own, which is sent only when it changes."""
     checkpoint, attention = model.checkpoint, result.caption.attention
     encoder = encoder_label(checkpoint)
     if result.caption.boxes is not None:
@@ -22,7 +23,6 @@ def panel_value(name: str, model: Model, result: Timed, preview: str) -> dict[st
     return caption_value(result.caption) | {
         "id": uuid.uuid4().hex,  # Gradio does not announce a value that equals the last.
         "model": name,
-        "photo": preview,
         "description": checkpoint.config.description,
         "facts": [
             ["Encoder", encoder],

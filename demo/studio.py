@@ -37,8 +37,7 @@ class Timed:
 
 @dataclasses.dataclass
 class _Photo:
-    preview: str
-    key: str
+    preview: str | None = None  # made when a page first asks, since the API never does
     features: dict[EncoderConfig, tuple[Features, float]] = dataclasses.field(default_factory=dict)
     captions: dict[str, tuple[int, Caption, float]] = dataclasses.field(default_factory=dict)  # each model's latest
 
@@ -67,7 +66,7 @@ class Studio:
         self.models = models
         self.names = list(dict.fromkeys([*models, *starter_names()]))
         # Gradio names an upload's folder after its content, so a path always means the same photo.
-        self._photo = functools.lru_cache(_RECENT_PHOTOS)(self._open)
+        self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
         self._loading = threading.Lock()
 
@@ -84,11 +83,13 @@ class Studio:
         return self.models[name].checkpoint if name in self.models else load_checkpoint_of(name)
 
     def preview(self, path: Path) -> str:
-        return self._photo(path).preview
+        photo = self._photo(path)
+        photo.preview = photo.preview or data_url(self.image(path), _PREVIEW_SIDE)
+        return photo.preview
 
     def preview_key(self, path: Path) -> str:
         """A page that holds the preview says so by this, and is not sent it again."""
-        return self._photo(path).key
+        return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
     def features(self, path: Path, name: str) -> Features:
         return self._encoded(path, self.model(name))[0]
@@ -112,10 +113,6 @@ class Studio:
             known[model.encoder.config] = features, time.perf_counter() - start
         return known[model.encoder.config]
 
-    def _open(self, path: Path) -> _Photo:
-        url = data_url(self.image(path), _PREVIEW_SIDE)
-        return _Photo(url, hashlib.sha256(url.encode()).hexdigest()[:16])
-
 
 def uploaded_path(claim: object) -> Path:
     """The path that a visitor names, if it lies among the uploads."""
@@ -137,7 +134,7 @@ def read_upload(claim: object) -> bytes:
 def data_url(image: Image.Image, side: int) -> str:
     """A JPEG that any browser shows, whatever format the photo came in."""
     small, buffer = image.copy(), io.BytesIO()
-    small.thumbnail((side, side))
+    small.thumbnail((side, side), Image.Resampling.BILINEAR)
     small.save(buffer, "JPEG", quality=85)
     return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
 

@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from captioner import Caption, CaptionerError, Features, Model
 from captioner.validation import describe_invalid
 from demo.studio import Studio
-from demo.widgets import widget
+from demo.widgets import announce_failure, widget
 
 Answer = dict[str, Any]
 Questions = Mapping[str, Callable[..., Answer]]  # Each takes a `Scene`, and then arguments that are checked by type.
@@ -127,9 +127,8 @@ def build_view(tab: Tab, studio: Studio, photo: gr.State) -> None:
         "slow": view.toil(toil, [photo, memory], view, concurrency_id="slow", **shared),
     }
     view.abandon(abandon, memory, queue=False, **shared)
-    for lane, event in events.items():  # The queue is full or the server is gone, and no answer will come.
-        script = f"() => document.dispatchEvent(new CustomEvent('failed', {{detail: '{tab.name} {lane}'}}))"
-        event.failure(None, js=script, api_visibility="private")
+    for lane, event in events.items():
+        announce_failure(event, f"{tab.name} {lane}")
 
 
 def caption_value(caption: Caption) -> Answer:

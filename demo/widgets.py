@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio.events import Dependency
 
 STATIC = Path(__file__).parent / "static"
 
@@ -26,3 +27,9 @@ def widget(name: str, value: Any, *, uses: tuple[str, ...] = (), **options: Any)
         apply_default_css=False,
         **options,
     )
+
+
+def announce_failure(event: Dependency, name: str) -> None:
+    """Tell the page's scripts when the queue is full or the server is gone, so that they stop waiting."""
+    script = f"() => document.dispatchEvent(new CustomEvent('failed', {{detail: '{name}'}}))"
+    event.failure(None, js=script, api_visibility="private")

@@ -1,12 +1,16 @@
 import functools
+import json
 import os
+import shutil
 
+import huggingface_hub
 import hypothesis
 import pytest
 
 import captioner
-from tests import made_up
+from tests import made_up, stand_in_hub
 
+pytest_plugins = ["tests.running_app"]
 hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
 
@@ -67,3 +71,31 @@ def tiny_runs(tmp_path_factory, tiny_encoder, shapes):
         return folder
 
     return run
+
+
+@pytest.fixture(scope="session")
+def shareable_run(tiny_run, tmp_path_factory):
+    """`tiny_run` with its encoder named as a repo of the `hub`."""
+    folder = shutil.copytree(tiny_run, tmp_path_factory.mktemp("shareable") / "shapes")
+    config = json.loads((folder / "config.json").read_text())
+    config["encoder"].update(name="ada/encoder-of-shapes", revision=None)
+    (folder / "config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.fixture
+def hub(shareable_run, tiny_encoder, tmp_path, monkeypatch):
+    """A stand-in, at which the real client is pointed."""
+    with stand_in_hub.Hub() as server:
+        server.add("ada/shapes", shareable_run)
+        server.add("ada/encoder-of-shapes", tiny_encoder)
+        for name, value in {
+            "ENDPOINT": server.address,
+            "HUGGINGFACE_CO_URL_TEMPLATE": server.address + "/{repo_id}/resolve/{revision}/{filename}",
+            "HF_HUB_CACHE": str(tmp_path / "hub-cache"),
+            "HF_HUB_OFFLINE": False,
+            "HF_HUB_DISABLE_IMPLICIT_TOKEN": False,
+        }.items():
+            monkeypatch.setattr(huggingface_hub.constants, name, value)
+        monkeypatch.setenv("HF_TOKEN", "hf_of_ada")
+        yield server

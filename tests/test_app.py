@@ -2,70 +2,19 @@
 
 import base64
 import io
-import os
 import re
-import shutil
 
 import numpy as np
 import pytest
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from PIL import Image
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from captioner.encoders import Encoder
-from demo.app import build_app, launch
-from demo.studio import Studio, load_models
 from tests.made_up import CAT, encoded, shape_photo
 
 COFFEE = CAT.with_name("coffee.jpg")
-expect.set_options(timeout=30_000)
-
-
-@pytest.fixture(scope="module")
-def studio(tiny_run, tiny_runs):
-    return Studio(
-        load_models("baseline", "enhanced", [str(run) for run in (tiny_run, tiny_runs("nic"), tiny_runs("hard"))])
-    )
-
-
-@pytest.fixture(scope="module")
-def address(studio):
-    app = build_app(studio)
-    launch(app, prevent_thread_lock=True, quiet=True, server_name="127.0.0.1")
-    yield app.local_url
-    app.close()
-
-
-@pytest.fixture(scope="module")
-def browser():
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
-    path = next(filter(None, map(shutil.which, names)), None)
-    if path is None:
-        pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM to its program.")
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--use-fake-device-for-media-stream"])
-
-
-@pytest.fixture
-def visit(browser, address):
-    """Open the page. Afterwards, check that no script failed and that no other host was asked for anything."""
-    pages, faults = [], []
-
-    def visit(**options):
-        page = browser.new_page(**{"viewport": {"width": 1280, "height": 900}} | options)
-        pages.append(page)
-        page.on("pageerror", lambda error: faults.append(error))
-        page.on("request", lambda r: r.url.startswith((address, "data:", "blob:")) or faults.append(r.url))
-        page.goto(address)
-        for side in ("left", "right"):
-            expect(caption(page, side)).to_contain_text("cat")
-        return page
-
-    yield visit
-    for page in pages:
-        page.close()
-    assert faults == []
 
 
 def caption(page, side="right"):
@@ -82,7 +31,7 @@ def canvas(page):
 
 
 def upload(page, name, data):
-    page.locator("input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": data})
+    page.locator(".picker input[type=file]").set_input_files({"name": name, "mimeType": "", "buffer": data})
 
 
 def expect_captions(page, studio, photo, beam_width=None):
@@ -209,7 +158,7 @@ def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio, tmp_p
         ("vast.png", encoded(Image.new("1", (14_000, 14_000)), "PNG"), "120 megapixels"),
     ]:
         (tmp_path / name).write_bytes(data)
-        page.locator("input[type=file]").set_input_files(tmp_path / name)
+        page.locator(".picker input[type=file]").set_input_files(tmp_path / name)
         expect(page.locator(".picker-error")).to_contain_text(message)
     page.locator("#beam input[type=range]").fill("1")
     expect_captions(page, studio, CAT, 1)
@@ -245,7 +194,7 @@ def test_the_webcam_takes_a_photo_and_turns_off(visit):
 
 def test_the_api_answers_as_the_library_does(address, studio):
     client = Client(address, verbose=False, analytics_enabled=False)
-    assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/caption"]
+    assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/caption", "/steer", "/score", "/models"]
     answer = client.predict(handle_file(COFFEE), "baseline", 5, api_name="/caption")
     assert answer == studio.models["baseline"].caption(COFFEE, 5).to_dict()
     assert (

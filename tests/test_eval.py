@@ -3,6 +3,7 @@
 import json
 import random
 import shutil
+import statistics
 from pathlib import Path
 
 import numpy as np
@@ -194,3 +195,14 @@ def test_seed_noise_alone_rarely_passes_for_an_effect():
     trials = np.random.default_rng(0).normal(size=(400, 3))
     intervals = np.array([estimate(seeds, np.full(200, seeds.mean())).interval for seeds in trials])
     assert 0.02 < np.mean((intervals[:, 0] > 0) | (intervals[:, 1] < 0)) < 0.08
+
+
+def test_search_by_sentence_ranks_each_captions_own_photo(tiny_run, tiny_model, shapes, capsys):
+    assert eval_cli.main([str(tiny_run), "--data", str(shapes), "--limit", "12", "--retrieval", "--json"]) == 0
+    report, examples = json.loads(capsys.readouterr().out), open_data(shapes).split("test", 12)
+    features, ranks = [tiny_model.encode(example.photo) for example in examples], []
+    for own, example in enumerate(examples):
+        chances = [tiny_model.score(one, example.captions[0]).log_prob for one in features]
+        ranks.append(sum(chance >= chances[own] for chance in chances))
+    assert report["recall_1"] == pytest.approx(100 * ranks.count(1) / 12) and report["recall_10"] == 100
+    assert report["median_rank"] == statistics.median(ranks) < 4

@@ -1,28 +1,18 @@
-import functools
-
 import huggingface_hub
 import pytest
 
 import captioner
-from captioner import hub
 from demo import cli
-from tests import stand_in_hub
 from tests.made_up import shape_photo
 
 PHOTO = shape_photo("green", "ring")
 
 
 @pytest.fixture
-def stop_hub(tiny_run, tiny_encoder, tmp_path, monkeypatch):
-    """Point the real Hub client at a stand-in. Calling the fixture takes the server away."""
-    server = stand_in_hub.serve({"ada/shapes": tiny_run, "ada/encoder": tiny_encoder})
-    download = functools.partial(
-        huggingface_hub.snapshot_download, endpoint=server.__enter__(), cache_dir=tmp_path, token=False
-    )
-    monkeypatch.setattr(hub, "snapshot_download", download)
-    stop = functools.cache(lambda: server.__exit__(None, None, None))
-    yield stop
-    stop()
+def stop_hub(hub, tiny_encoder):
+    """Calling it takes the server away."""
+    hub.add("ada/encoder", tiny_encoder)
+    return hub.stop
 
 
 @pytest.mark.parametrize("name", ["ada/shapes", "ada/shapes@v1"])
@@ -40,6 +30,7 @@ def test_a_repo_loads_and_then_works_offline(stop_hub, tiny_model, name, tmp_pat
         ("ada/missing", "no such repo"),
         ("ada/gated", "it is gated"),
         ("ada/shapes@v9", "no revision “v9”"),
+        ("ada/shapes@../../x", "no branch, tag or commit"),
         ("ada/encoder", "“ada/encoder” is not a usable checkpoint"),
         ("enhancd", "none of the models baseline, enhanced, free-running"),
         ("./nowhere", "is no folder"),
@@ -70,3 +61,24 @@ def test_a_configured_repo_that_fails_stops_the_app_with_the_reason(stop_hub, mo
     assert cli.main([]) == 1
     message = capsys.readouterr().err
     assert "CAPTIONER_BASELINE is set to “ada/missing”" in message and "no such repo" in message
+
+
+def test_a_network_that_never_answers_is_given_up_on(hub, tiny_model, monkeypatch):
+    captioner.load("ada/shapes")
+    hub.answering.clear()
+    monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_ETAG_TIMEOUT", 0.2)
+    assert captioner.load("ada/shapes").caption(PHOTO).text == tiny_model.caption(PHOTO).text
+    with pytest.raises(captioner.ModelError, match="cannot be reached"):
+        captioner.load("ada/other")
+
+
+def test_a_repo_that_is_no_checkpoint_costs_no_download_of_its_weights(hub):
+    with pytest.raises(captioner.ModelError, match="not written by captioner"):
+        captioner.load("ada/encoder-of-shapes")
+    assert not [path for path in hub.asked if path.endswith("model.safetensors")]
+
+
+def test_a_repo_cannot_point_at_a_folder_of_this_computer(hub, tiny_run):
+    hub.add("eve/shapes", tiny_run)
+    with pytest.raises(captioner.ModelError, match="names a folder of this computer"):
+        captioner.load("eve/shapes")

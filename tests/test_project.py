@@ -1,3 +1,5 @@
+import importlib.metadata
+import re
 import shlex
 import subprocess
 import sys
@@ -5,6 +7,7 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from packaging.requirements import Requirement
 
 from captioner.checkpoint import load_checkpoint
 from captioner.starters import STARTERS, starter_names
@@ -14,17 +17,33 @@ from training.recipes import RECIPES
 ROOT = Path(__file__).parents[1]
 
 
-def test_a_space_installs_what_the_package_needs():
+def test_a_space_installs_what_the_app_imports_in_versions_that_the_package_allows():
     needed = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["dependencies"]
-    listed = [line for line in (ROOT / "requirements.txt").read_text().splitlines() if not line.startswith("#")]
-    assert listed == [line for line in needed if not line.startswith("gradio")]
+    lines = [line.partition("#")[0] for line in (ROOT / "requirements.txt").read_text().splitlines()]
+    ours, listed = ({one.name: one.specifier for one in map(Requirement, filter(None, own))} for own in (needed, lines))
+    assert list(listed["torch"].filter(["2.7.1", "2.8.0", "2.11.0", "2.12.0"])) == ["2.8.0", "2.11.0"]  # ZeroGPU's
+    assert all(listed[name] == ours[name] for name in listed if name != "torch")
+
+    source = "\n".join(file.read_text() for package in ("captioner", "demo") for file in (ROOT / package).rglob("*.py"))
+    imported = set(re.findall(r"^\s*(?:from (\w+)[\w.]* import |import (\w+))", source, re.MULTILINE))
+    outside = {first or second for first, second in imported} - {
+        *sys.stdlib_module_names,
+        "captioner",
+        "demo",
+        "gradio",
+    }
+    providers = importlib.metadata.packages_distributions()
+    assert {providers[module][0].lower().replace("_", "-") for module in outside} <= listed.keys()
 
 
 @pytest.mark.parametrize(
     ("modules", "unwanted"),
     [
-        ("captioner.loading", {"demo", "training", "gradio", "plotly"}),
-        ("demo.cli, training.train_cli, training.eval_cli", {"torch", "gradio"}),
+        (
+            "captioner.loading, captioner.explain, captioner.album, captioner.publishing",
+            {"demo", "training", "gradio", "plotly"},
+        ),
+        ("captioner.cli, demo.cli, training.train_cli, training.eval_cli", {"torch", "gradio"}),
     ],
 )
 def test_what_an_import_pulls_in(modules, unwanted):

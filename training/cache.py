@@ -18,7 +18,7 @@ from accelerate import PartialState
 from filelock import FileLock
 from torch import Tensor
 
-from captioner.encoders import Encoder
+from captioner.encoders import Encoder, EncoderConfig
 from captioner.errors import CaptionerError
 from training.disk import check_room
 from training.disk import default_cache_folder as default_cache_folder
@@ -26,6 +26,7 @@ from training.features import CHUNK, PhotoFeatures, encode, file_digest, load_ph
 from training.processes import progress_bar
 
 _LAYOUT = 1  # Raise it when the loader or the squashing changes the pixels.
+_NAMED_IF_SET = ("tuned", "carried", "resampling", "grid")  # so that a cache made without them stays valid
 _LINE = 65  # bytes per line of photos.txt
 
 
@@ -35,8 +36,9 @@ class FeatureCache(PhotoFeatures):
     def __init__(self, encoder: Encoder, root: Path | None = None) -> None:
         super().__init__(encoder)
         settings = dataclasses.asdict(encoder.config)
-        if encoder.config.tuned is None:
-            del settings["tuned"]
+        for name in _NAMED_IF_SET:
+            if settings[name] == getattr(EncoderConfig, name):
+                del settings[name]
         identity = hashlib.sha256(json.dumps([_LAYOUT, settings]).encode()).hexdigest()[:12]
         self.folder = (root or default_cache_folder()) / f"{Path(encoder.config.name).name}-{identity}"
         self._features, self._index = self.folder / "features.f16", self.folder / "photos.txt"

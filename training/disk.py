@@ -7,6 +7,7 @@ from pathlib import Path
 from tqdm import tqdm
 
 from captioner.errors import CaptionerError
+from captioner.files import check_unused as check_unused
 
 
 def default_cache_folder() -> Path:
@@ -26,8 +27,3 @@ def check_room(
     if needed > free:
         wanted, left = (tqdm.format_sizeof(size, "B") for size in (needed, free))
         raise CaptionerError(f"{task} needs {wanted} in “{folder}”, which has {left} free. {advice}")
-
-
-def check_unused(folder: Path) -> None:
-    if folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
-        raise CaptionerError(f"“{folder}” already exists. Choose a new or empty folder.")

@@ -27,6 +27,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     )
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="score at most so many")
     parser.add_argument("--meteor", action="store_true", help="add METEOR 1.5, which needs the java-scores extra")
+    parser.add_argument("--retrieval", action="store_true", help="add search by sentence, which is slow")
     parser.add_argument("--spice", action="store_true", help="add SPICE, which needs it too")
     parser.add_argument(
         "--save-results", type=Path, metavar="FILE", help="write the captions in the COCO results format"
@@ -38,10 +39,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
+    from captioner.loading import load
     from training.data import open_data
     from training.processes import start_accelerator
     from training.report import Entrant, build_report, report_text, shared_examples, split_of_results
     from training.results import read_results, write_results
+    from training.retrieval import retrieval_scores
 
     if options.save_results and options.save_results.exists():
         if any(
@@ -56,6 +59,8 @@ def _evaluate(options: argparse.Namespace) -> None:
             raise OptionError(
                 f"“{options.save_results}” exists and is no results file. Choose another name."
             ) from error
+    if options.retrieval and options.model is None:
+        raise OptionError("--retrieval needs a model, and a results file has only captions.")
     speaks = start_accelerator().is_main_process
     data = open_data(options.data, options.cache)
     split = options.split or (split_of_results(options.results, data) if options.results else "test")
@@ -84,4 +89,6 @@ def _evaluate(options: argparse.Namespace) -> None:
     report = build_report(
         entrants, examples, data.name, split, [name for name in ("meteor", "spice") if vars(options)[name]]
     )
+    if options.retrieval:
+        report |= retrieval_scores(load(options.model, device=start_accelerator().device), examples, options.cache)
     print(json.dumps(report) if options.json else report_text(report))

@@ -9,10 +9,10 @@ from typing import get_args
 import captioner
 from captioner.card import write_card
 from captioner.checkpoint import Bits, load_checkpoint, save_checkpoint
+from captioner.files import check_unused
 from captioner.labels import score_label
 from captioner.model import Model
 from training.data import Source, open_data
-from training.disk import check_unused
 from training.evaluation import evaluate
 from training.processes import start_accelerator
 

@@ -23,7 +23,7 @@ class TunedEncoder(nn.Module):
         self._unfreeze(blocks)
 
     def forward(self, pixels: Tensor) -> Tensor:
-        return run_backbone(self.backbone.eval(), pixels)
+        return run_backbone(self.backbone.eval(), pixels, self._config.grid)
 
     def trained(self) -> dict[str, nn.Parameter]:
         return {name: weight for name, weight in self.backbone.named_parameters() if weight.requires_grad}

@@ -11,7 +11,7 @@ from captioner.caption import Caption
 from captioner.labels import search_label
 from captioner.search import SearchOptions
 from captioner.seen import SeenCaptions
-from training import java_scores
+from training import java_scores, retrieval
 from training.data import DataError, DataSet, Example
 from training.evaluation import caption_usable
 from training.processes import start_accelerator
@@ -24,6 +24,7 @@ _TITLES = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr-D",
     **java_scores.TITLES,
+    **retrieval.TITLES,
     "repeats": "Captions that repeat a phrase",
     "unfinished": "Captions that end mid-phrase",
     "novel": "Captions not in the training set",

@@ -10,10 +10,10 @@ shifts do not overwrite their source. Row and column each get half of the positi
 
 import dataclasses
 import math
-from typing import Any
+from typing import Annotated, Any
 
 import torch
-from pydantic import NonNegativeFloat, PositiveInt
+from pydantic import Field, NonNegativeFloat, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
@@ -32,7 +32,7 @@ class LstNetConfig(TransformerConfig):
     lsa: bool = True
     lsa_groups: PositiveInt = 1  # above 1, LSA's convolutions are grouped and that much cheaper
     lsf_weight: NonNegativeFloat = 0.2  # λ; 0 is no LSF
-    lsf_shift: PositiveInt = 1
+    lsf_shift: Annotated[int, Field(ge=1, le=64)] = 1
 
     def __post_init__(self) -> None:
         super().__post_init__()

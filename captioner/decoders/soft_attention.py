@@ -43,6 +43,9 @@ class SoftAttentionConfig:
     magnitude_prior: NonNegativeFloat = 0.0
     # Gumbel noise on the energy, in training only. Averaging all cells stops being safe, so attention learns to choose.
     attention_noise: NonNegativeFloat = 0.0
+    # For imported checkpoints: sgrvinod's tutorial has "relu" and "none".
+    energy_function: Literal["tanh", "relu"] = "tanh"
+    initial_function: Literal["tanh", "none"] = "tanh"
 
     def __post_init__(self) -> None:
         if self.tie_embedding and self.output == "linear" and self.hidden != self.embedding:
@@ -79,7 +82,9 @@ class SoftAttentionDecoder(Decoder):
         values = self._normalise(self._values(features))  # [B, L, width]
         mean = self.dropout(values.mean(1, keepdim=True))  # [B, 1, width]
         prior = self.config.magnitude_prior * features.norm(dim=-1).clamp_min(1e-6).log()  # [B, L]
-        carry = self.initial_hidden(mean).tanh(), self.initial_cell(mean).tanh()
+        carry: tuple[Tensor, ...] = self.initial_hidden(mean), self.initial_cell(mean)
+        if self.config.initial_function == "tanh":
+            carry = tuple(part.tanh() for part in carry)
         return State((self._normalise(self.key(values)), prior, values), carry)
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
@@ -146,7 +151,8 @@ class SoftAttentionDecoder(Decoder):
         return F.layer_norm(cells, cells.shape[-1:]) if self.config.normalise else cells
 
     def _attend(self, keys: Tensor, prior: Tensor, hidden: Tensor) -> Tensor:
-        energy = (keys + self.query(hidden).unsqueeze(-2)).tanh_() @ self.energy.weight[0]
+        mixed = keys + self.query(hidden).unsqueeze(-2)
+        energy = (mixed.tanh_() if self.config.energy_function == "tanh" else mixed.relu_()) @ self.energy.weight[0]
         energy = self.config.energy_scale * energy + prior
         if self.training and self.config.attention_noise:
             gumbel = -torch.empty_like(energy).exponential_().clamp_min(1e-12).log()

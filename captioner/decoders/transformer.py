@@ -9,16 +9,17 @@ Departure from both papers' code: the positions are real sinusoids. Theirs are o
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import torch
-from pydantic import PositiveInt
+from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
 from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step, drop_channels
 from captioner.decoders.probe import probe
 
+_Layers = Annotated[int, Field(ge=1, le=48)]  # They are built before any weights bear their number out.
 KeysValues = tuple[Tensor, Tensor]  # each [..., heads, positions, head width]
 # Lets rows [..., width] attend through the given block, to the words so far or to one level of the photo.
 ToWords = Callable[["Attention", Tensor], Tensor]
@@ -30,8 +31,8 @@ class TransformerConfig:
     width: PositiveInt = 512
     heads: PositiveInt = 8
     inner: PositiveInt = 2048  # of the feed-forward layers
-    encoder_layers: PositiveInt = 3
-    decoder_layers: PositiveInt = 3
+    encoder_layers: _Layers = 3
+    decoder_layers: _Layers = 3
     dropout: Fraction = 0.1
     attention_dropout: Fraction = 0.0
     shown_layer: int = -1  # the decoder layer whose attention is shown

@@ -70,12 +70,12 @@ def search_tree(
 
     def observe(candidates: Tensor, totals: Tensor, parents: Tensor, tokens: Tensor) -> None:
         survivors = zip(parents[0].tolist(), tokens[0].tolist(), totals[0].tolist(), strict=True)
-        grown = [grow(*survivor, kept=True) for survivor in survivors]
+        grown = [grow(beam, token, total, kept=True) for beam, token, total in survivors]
         others, alive = candidates[0].clone(), totals[0] > -math.inf
         others[parents[0][alive], tokens[0][alive]] = -math.inf
         best = others.flatten().topk(_PRUNED_SHOWN)
         for total, at in zip(best.values.tolist(), best.indices.tolist(), strict=True):
-            grow(*divmod(at, others.shape[-1]), total, kept=False)
+            grow(at // others.shape[-1], at % others.shape[-1], total, kept=False)
         beams.append(grown)
 
     paths = beam_paths(model.decoder, model.cells([features.grid]), options, Constraints(), observe=observe)

@@ -113,5 +113,8 @@ part("camera").addEventListener("close", () => {
   for (const track of part("video").srcObject.getTracks()) track.stop();
 });
 
+document.addEventListener("failed", ({ detail }) => {
+  if (detail === "picker") report({ error: "The server is too busy or out of reach. Please choose the photo again in a moment." });
+});
 watch("value", showAnswer);
 showAnswer();

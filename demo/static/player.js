@@ -72,10 +72,10 @@ function wordButton(word, index) {
 }
 
 async function load() {
-  const value = props.value;
+  const value = { ...props.value, photo: props.photo };
   const photo = Object.assign(new Image(), { src: value.photo });
   await photo.decode();
-  if (value.id !== props.value.id) return; // A newer answer came meanwhile.
+  if (value.id !== props.value.id || value.photo !== props.photo) return; // A newer answer came meanwhile.
 
   const newPhoto = value.photo !== result?.photo;
   result = value;
@@ -126,4 +126,5 @@ for (const button of part("styles").children) {
 }
 
 watch("value", load);
+watch("photo", load);
 load();

@@ -40,15 +40,10 @@ def _results(studio: Studio) -> Answer:
 def _score_row(name: str, checkpoint: Checkpoint) -> list[str]:
     split, scores = reported_scores(checkpoint)
 
-    def cell(metric: str) -> str:
-        if scores is None or metric not in scores.metrics:
-            return "–"
-        interval = scores.intervals.get(metric) if metric in ("bleu_4", "cider") else None
-        return f"{scores.metrics[metric]:.1f}" + (f" ({interval[0]:.1f} to {interval[1]:.1f})" if interval else "")
-
     measured = "not measured" if scores is None else f"{scores.photos:,} {split} photos"
-    metrics = map(cell, ("bleu_4", "cider", "attention_in_box", "centre_in_box"))
-    return [name, encoder_label(checkpoint), *metrics, data_label(checkpoint), measured]
+    cells = [scores.text(key) if scores else "–" for key in ("bleu_4", "cider", "attention_in_box", "centre_in_box")]
+    shares = [cell.partition(" ")[0] for cell in cells[2:]]  # without their intervals, for room
+    return [name, encoder_label(checkpoint), *cells[:2], *shares, data_label(checkpoint), measured]
 
 
 def _method(found: dict[str, Any]) -> str:

@@ -7,16 +7,10 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
+from captioner.folders import PHOTO_SUFFIXES as PHOTO_SUFFIXES
+from captioner.folders import is_photo as is_photo
+from captioner.folders import list_files as list_files
 from training.data.examples import DataError, Entry, Listing
-
-PHOTO_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"),
-    *(".tif", ".tiff", ".gif", ".bmp", ".jp2", ".ppm"),
-)
-
-
-def is_photo(name: str) -> bool:
-    return name.lower().endswith(PHOTO_SUFFIXES)
 
 
 def fold(name: str) -> str:
@@ -26,19 +20,6 @@ def fold(name: str) -> str:
 
 def name_path(name: str) -> PurePosixPath:
     return PurePosixPath(name.replace("\\", "/"))
-
-
-def list_files(root: Path) -> list[Path]:
-    """Every file under the folder, in order, through links, and without what operating systems hide there."""
-    files, visited = [], set()
-    for folder, inner, names in os.walk(root, followlinks=True):
-        if (real := os.path.realpath(folder)) in visited:
-            inner.clear()
-            continue
-        visited.add(real)
-        inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "__MACOSX")
-        files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
-    return files
 
 
 class PhotoFinder:

@@ -1,0 +1,53 @@
+"""A Transformer's search at beam 5 with cached keys and values, against one that computes them again at each step."""
+
+import copy
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.nn import functional as F
+
+import captioner
+from benchmarks.timing import jpegs, report, side_by_side
+from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, Step
+from captioner.search import beam_search
+
+
+class Uncached(Decoder):
+    """For one photo. The encoder layers still run once, and only the last word gets logits."""
+
+    def __init__(self, decoder: Any) -> None:
+        super().__init__()
+        self.whole, self.layers = decoder, copy.deepcopy(decoder)
+        self.layers._encode, self.layers._logits = lambda levels: list(levels.unbind(1)), lambda rows: rows
+
+    def start(self, features: Tensor) -> State:
+        return State((torch.stack(self.whole._encode(features), 1),), (torch.zeros(1, 1, 0, dtype=torch.long),))
+
+    def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
+        said = torch.cat([state.carry[0], tokens[..., None]], -1)
+        _, beams, length = said.shape
+        batch = CaptionBatch(F.pad(said[0], (0, 1)), torch.full((beams,), length), torch.zeros(beams, dtype=torch.long))
+        last = self(state.memory[0], batch).logits[length - 1 :: length]
+        return Step(self.whole._logits(last).log_softmax(-1)[None], None, None), State(state.memory, (said,))
+
+    def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
+        return self.layers(features, batch)
+
+
+def compare(name: str) -> None:
+    model = captioner.load(name)
+    cells = [model.cells([model.encode(photo).grid]) for photo in jpegs(16)]
+    options, uncached = model.search_options(beam_width=5), Uncached(model.decoder)
+    for one in cells:
+        assert beam_search(uncached, one, options)[0].tokens == beam_search(model.decoder, one, options)[0].tokens
+    works = {
+        f"{name}, cached": lambda at: beam_search(model.decoder, cells[at], options),
+        f"{name}, uncached": lambda at: beam_search(uncached, cells[at], options),
+    }
+    report(side_by_side(works))
+
+
+if __name__ == "__main__":
+    compare("m2")
+    compare("lstnet")
