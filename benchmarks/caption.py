@@ -25,7 +25,7 @@ def main() -> None:
         )
     )
 
-    # BLIP-base as published: ViT-B/16 at 384 pixels, and 12 layers of text. Random weights take as long as trained ones.
+    # BLIP-base as published: ViT-B/16 at 384 pixels, and 12 layers of text. Random weights take just as long.
     config = transformers.BlipConfig(text_config={"num_attention_heads": 12}, vision_config={"image_size": 384})
     blip, large = transformers.BlipForConditionalGeneration(config).eval(), torch.randn(1, 3, 384, 384)
     lengths = [len(caption.words) + 1 for caption in model.caption_many(photos, 5)]

@@ -23,9 +23,8 @@ def thirty(server: Server) -> None:
     with ThreadPoolExecutor(30) as pool:  # A byte after its end makes a JPEG new to the server.
         together = list(pool.map(visit, [photo + b"\0" for photo in photos]))
     report({"60 photos, one client": middle - start, "60 photos, thirty clients at once": time.perf_counter() - middle})
-    print(
-        f"{sum(one == other for one, other in zip(alone, together, strict=True))} of 60 got the captions that they get alone."
-    )
+    same = sum(one == other for one, other in zip(alone, together, strict=True))
+    print(f"{same} of 60 got the captions that they get alone.")
 
 
 def beside_a_slow_view(server: Server) -> None:

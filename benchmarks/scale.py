@@ -21,7 +21,8 @@ _WORKS = {
     ),
     "An epoch, features included": (
         "from training.train_cli import main\n"
-        "main(['baseline-starter', '--data', folder, '--out', folder + '-run', '--cache', folder + '-cache', '--epochs', '1'])"
+        "places = ['--data', folder, '--out', folder + '-run', '--cache', folder + '-cache']\n"
+        "main(['baseline-starter', *places, '--epochs', '1'])"
     ),
 }
 

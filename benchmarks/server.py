@@ -1,4 +1,4 @@
-"""A Gradio app in a process of its own on loopback, and a plain HTTP client for it. Memory is read as Linux gives it."""
+"""A Gradio app in a process of its own on loopback, and a plain HTTP client for it. It reads memory as on Linux."""
 
 import contextlib
 import dataclasses

@@ -16,7 +16,7 @@ EXAMPLES = sorted((ROOT / "assets/examples").glob("*.jpg"))
 
 
 def side_by_side(works: Mapping[str, Callable[[int], object]], rounds: int = 15) -> dict[str, float]:
-    """Each one's median seconds. They take turns, so that a busy moment hits all alike. Each gets the round's number."""
+    """Each one's median seconds. They take turns, so that a busy moment hits all alike. Each is given the round."""
     times: dict[str, list[float]] = {name: [] for name in works}
     for number in range(rounds + 1):
         for name, work in works.items():

@@ -19,7 +19,7 @@ from captioner.metrics import caption_metrics
 from captioner.seen import SeenCaptions
 from tests import made_up
 from training import eval_cli, java_scores, train_cli
-from training.data import Box, Example
+from training.data import Box, Example, open_data
 from training.experiments.arms import Arm, estimate
 from training.objects import hallucination_counts
 from training.scoring import Tally
