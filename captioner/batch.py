@@ -20,7 +20,8 @@ from captioner.tables import FORMATS, Row, printable
 if TYPE_CHECKING:
     from captioner.model import Model
 
-_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]|\A\xff\xd8|\AP[1-6]\s")  # the last is PPM, whose head is text
+# A photo's first line has a control character, or else ends so soon that its signature has to tell.
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]|\A(\xff\xd8|\x89PNG|RIFF|GIF8|BM.{,4}\n|P[1-6]\s)")
 
 
 @dataclasses.dataclass(frozen=True)
@@ -64,8 +65,12 @@ def caption_files(
                     _write(f"Skipped: {printable(_with_path(str(error), one.name))}\n", sys.stderr, bar)
                     continue
                 caption = model.caption(image, **search)
-                for kind, file in _new_files(out, one, exports).items():
-                    caption.save(file.with_suffix(f".{kind}"), image)
+                try:
+                    for file in _new_files(out, one, exports):
+                        caption.save(file, image)
+                except OptionError as error:
+                    bad += 1
+                    _write(f"Not exported: {printable(str(error))}\n", sys.stderr, bar)
                 yield Row(one.name, model.checkpoint.config.name, caption.text, caption.log_prob)
         except KeyboardInterrupt:  # What was written still gets its proper end.
             interrupted = True
@@ -77,7 +82,7 @@ def caption_files(
     if interrupted:
         raise KeyboardInterrupt
     if bad:
-        raise PhotoError(f"{bad} of {count} inputs could not be captioned.")
+        raise PhotoError(f"{bad} of {count} inputs failed.")
 
 
 def _named(path: str) -> Iterator[Input]:
@@ -92,8 +97,7 @@ def _named(path: str) -> Iterator[Input]:
 def _piped() -> Iterator[Input]:
     stream = sys.stdin.buffer
     first = stream.readline(4096)
-    # PNG's first line is no text, but has no control character either.
-    if not first or (not os.path.exists(first.rstrip(b"\r\n")) and (_BINARY.search(first) or b"\x89PNG" in first)):
+    if not first or (not os.path.exists(first.rstrip(b"\r\n")) and _BINARY.search(first)):
         yield Input("-", first + stream.read(MAX_BYTES + 1 - len(first)))
         return
     for line in itertools.chain([first], stream):
@@ -101,12 +105,12 @@ def _piped() -> Iterator[Input]:
             yield from _named(path)
 
 
-def _new_files(out: Path, one: Input, kinds: Sequence[str]) -> dict[str, Path]:
+def _new_files(out: Path, one: Input, kinds: Sequence[str]) -> list[Path]:
     """Named after the photo, and numbered where that would overwrite anything."""
-    stem = Path(one.name).stem if one.content is None else "piped"
+    stem = os.fsencode(Path(one.name).stem)[:200].decode(errors="ignore") if one.content is None else "piped"
     names = (f"{stem}-caption{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
-    name = next(name for name in names if not any((out / f"{name}.{kind}").exists() for kind in kinds))
-    return {kind: out / f"{name}.{kind}" for kind in kinds}
+    name = next(name for name in names if not any(os.path.exists(out / f"{name}.{kind}") for kind in kinds))
+    return [out / f"{name}.{kind}" for kind in kinds]
 
 
 def _with_path(message: str, path: str) -> str:

@@ -12,13 +12,18 @@ from captioner.errors import ModelError, OptionError
 from captioner.photo import Photo, load_photo
 from captioner.regions import spread_over_grid
 
-Mask = ArrayLike | Image.Image  # [height, width]: painted where it is not 0
+Mask = (
+    ArrayLike | Image.Image
+)  # [height, width]: painted where it is not 0, or in a see-through image where it is not clear
 GREY = (124, 116, 104)  # ImageNet's mean colour, which the encoders take for 0
 
 
 def read_mask(mask: Mask) -> Tensor:
+    if isinstance(mask, Image.Image):
+        alpha = mask.convert("RGBA").getchannel("A")
+        mask = alpha if np.asarray(alpha).min() == 0 else mask.convert("L")
     try:
-        painted = np.asarray(mask.convert("L") if isinstance(mask, Image.Image) else mask, dtype=np.float32) != 0
+        painted = np.asarray(mask, dtype=np.float32) != 0
     except (TypeError, ValueError) as error:
         raise OptionError("A mask is a table of numbers or a PIL image, painted where it is not 0.") from error
     if painted.ndim != 2:

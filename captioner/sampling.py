@@ -47,7 +47,9 @@ def sample_paths(
         chances = ((scores - scores.amax(-1, keepdim=True)) / max(options.temperature, 1e-6)).softmax(-1)
         if options.top_p < 1:
             ranked, order = chances.sort(-1, descending=True)
-            chances = chances.scatter(-1, order, ranked.masked_fill(ranked.cumsum(-1) - ranked >= options.top_p, 0))
+            chances = chances.scatter(
+                -1, order, ranked.masked_fill(ranked.cumsum(-1) - ranked >= max(options.top_p, 1e-9), 0)
+            )
         tokens = torch.multinomial(chances.flatten(0, 1).cpu(), 1, generator=generator).view(photos, count).to(device)
         rounds.append(Round.of(step, tokens, parents))
         history = torch.cat([history, tokens[..., None]], -1)

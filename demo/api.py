@@ -11,7 +11,8 @@ from captioner.labels import data_label, encoder_label, reported_scores
 from demo.errors import shown_to_visitor
 from demo.guard import REFUSED
 from demo.limits import TEXT_LENGTH
-from demo.studio import Studio, uploaded_path
+from demo.studio import Studio
+from demo.uploads import uploaded_path
 
 
 def add_api(studio: Studio) -> None:

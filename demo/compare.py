@@ -14,7 +14,8 @@ from captioner.search import MAX_BEAM_WIDTH
 from demo.errors import shown_to_visitor
 from demo.examples import EXAMPLES
 from demo.panel import panel_value
-from demo.studio import Studio, data_url, uploaded_path
+from demo.studio import Studio, data_url
+from demo.uploads import uploaded_path
 from demo.widgets import announce_failure, widget
 
 _SIDES = {"left": "baseline", "right": "enhanced"}
@@ -32,9 +33,14 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
     def panels(photo: Path, left: str, right: str, beam_width: int, everyone: bool = False) -> list[dict[str, Any]]:
         results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
         values = [panel_value(name, studio.models[name], result) for name, result in results]
-        if everyone:
-            results = [(name, studio.caption(photo, name, beam_width)) for name in studio.names]
-        return [{"captions": [[name, result.caption.text] for name, result in results], "everyone": everyone}, *values]
+        listed = [[name, text(photo, name, beam_width)] for name in (studio.names if everyone else (left, right))]
+        return [{"captions": listed, "everyone": everyone}, *values]
+
+    def text(photo: Path, name: str, beam_width: int) -> str:
+        try:
+            return studio.caption(photo, name, beam_width).caption.text
+        except CaptionerError as error:  # One model that cannot load is no reason to show none.
+            return f"({error})"
 
     first_name, first = next(iter(EXAMPLES.items()))
     first_width = studio.models["enhanced"].checkpoint.config.search.beam_width

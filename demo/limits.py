@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import Field
 
-ALBUM_PHOTOS = 200
+ALBUM_PHOTOS, ALBUMS = 200, 50
 MASK_SIDE = 56  # as in static/steer.js
 TEXT_LENGTH = 1000
 Text = Annotated[str, Field(max_length=TEXT_LENGTH)]

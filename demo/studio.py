@@ -11,7 +11,6 @@ import time
 from collections.abc import Sequence
 from pathlib import Path
 
-from gradio.utils import get_upload_folder
 from PIL import Image
 
 import captioner
@@ -19,12 +18,12 @@ from captioner import Caption, Features, Model, OptionError, PhotoError, load_ph
 from captioner.checkpoint import Checkpoint
 from captioner.encoders import EncoderConfig
 from captioner.loading import load_checkpoint_of
-from captioner.photo import MAX_BYTES
 from captioner.starters import starter_names
+from demo.uploads import GONE, mark_used
+from demo.uploads import uploaded_path as uploaded_path
 
 _RECENT_PHOTOS = 48
 _PREVIEW_SIDE = 960
-_GONE = "That photo is no longer on the server. Please choose it again."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,29 +105,13 @@ class Studio:
         return Timed(latest[1], encoder_seconds, latest[2], reused)
 
     def _encoded(self, path: Path, model: Model) -> tuple[Features, float]:
+        mark_used(path)
         known = self._photo(path).features
         if model.encoder.config not in known:
             image, start = self.image(path), time.perf_counter()
             features = dataclasses.replace(model.encode(image), photo=None)
             known[model.encoder.config] = features, time.perf_counter() - start
         return known[model.encoder.config]
-
-
-def uploaded_path(claim: object) -> Path:
-    """The path that a visitor names, if it lies among the uploads."""
-    if isinstance(claim, str) and "\0" not in claim and len(claim) < 4096:
-        path = Path(claim).resolve()
-        if path.is_relative_to(Path(get_upload_folder()).resolve()):
-            return path
-    raise PhotoError("No photo was uploaded.")
-
-
-def read_upload(claim: object) -> bytes:
-    try:
-        with uploaded_path(claim).open("rb") as file:
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PhotoError(_GONE) from error
 
 
 def data_url(image: Image.Image, side: int) -> str:
@@ -141,5 +124,5 @@ def data_url(image: Image.Image, side: int) -> str:
 
 def _load(path: Path) -> Image.Image:
     if not os.path.isfile(path):
-        raise PhotoError(_GONE)
+        raise PhotoError(GONE)
     return load_photo(path)

@@ -110,6 +110,7 @@ def build_view(tab: Tab, studio: Studio, photo: gr.State) -> None:
         with concurrent.futures.ThreadPoolExecutor(1) as pool:
             work = pool.submit(respond, tab.slow, path, own, event, progress)
             try:
+                yield gr.update(slow={"id": number, "share": 0})
                 while not concurrent.futures.wait([work], _REPORT_EVERY).done:
                     yield gr.update(slow={"id": number, "share": state["share"]})
                 yield gr.update(slow=work.result())

@@ -59,6 +59,10 @@ def test_a_piped_photo(run, kind):
     assert status == 0 and out.startswith("-\ta red ring")
 
 
+def test_a_piped_photo_whose_size_is_a_line_break(run):
+    assert run("-", piped=encoded(RING.resize((522, 300)), "GIF"))[1].startswith("-\ta red ring")
+
+
 @pytest.mark.parametrize(
     "piped",
     [b"photos/inner\nphotos/000000000042.jpg\n", b"\xef\xbb\xbfphotos/inner/b.png\r\n\r\nphotos/000000000042.jpg"],

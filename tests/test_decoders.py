@@ -38,7 +38,7 @@ SIZES = {"width": 8, "heads": 2, "inner": 8}
 OTHERS = {
     "hard": HardAttentionConfig(8, 8, 4),
     "nic": NicConfig(8, 8),
-    "nic-starter": NicConfig(8, 6, normalise=True, tie_embedding=True),
+    "nic-starter": NicConfig(8, 6, normalise=True, tie_embedding=True, normalise_words=True),
     "transformer": TransformerConfig(**SIZES, tie_embedding=True),
     "m2": M2Config(**SIZES, memory_slots=3),
     "lstnet": LstNetConfig(**SIZES, lsa_groups=2),

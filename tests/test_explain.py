@@ -131,6 +131,19 @@ def test_a_bad_mask_is_named(tiny_model, options, message):
         tiny_model.caption(RING, **options)
 
 
+def test_black_paint_on_a_clear_layer_counts(tiny_model):
+    layer = Image.new("RGBA", (2, 1), (255, 255, 255, 0))
+    layer.putpixel((0, 0), (0, 0, 0, 255))
+    assert tiny_model.caption(RING, focus=layer).to_dict() == tiny_model.caption(RING, focus=LEFT).to_dict()
+
+
+def test_lstnet_gives_gradients_after_running_in_inference_mode(tiny_runs):
+    model = captioner.load(tiny_runs("lstnet"))
+    with torch.inference_mode():
+        assert captioner.load(tiny_runs("lstnet")).caption(RING).text == model.caption(RING).text
+    assert explain.integrated_gradients(model, RING, "a red ring", 2).maps.any()
+
+
 def test_integrated_gradients_are_complete(model):
     rough, fine = (explain.integrated_gradients(model, RING, "a red ring", steps) for steps in (1, 200))
     assert np.abs(fine.gains).sum() > 1e-3 and fine.unexplained < min(0.02, rough.unexplained)

@@ -137,6 +137,16 @@ def test_the_sweep_deletes_old_uploads_and_the_oldest_beyond_the_room(tmp_path, 
     assert [folder.name for folder in tmp_path.iterdir()] == ["new"]
 
 
+def test_an_albums_uploads_go_before_a_photo_in_use(address, studio, monkeypatch):
+    mine, *others = (upload(address, encoded(shape_photo("blue", "ring", at, 7), "PNG"))["path"] for at in range(3))
+    studio.features(Path(mine), "shapes-model")
+    for path in others:
+        uploads.take_upload(path)
+    monkeypatch.setattr(limits, "UPLOADS_KEPT", 1)
+    uploads.sweep({mine, *others})
+    assert list(map(os.path.exists, (mine, *others))) == [True, False, False]
+
+
 def test_a_full_queue_says_so_and_a_running_app_sweeps(browser, tiny_model, monkeypatch):
     monkeypatch.setattr(limits, "QUEUE_LENGTH", 1)
     monkeypatch.setattr(limits, "SWEEP_SECONDS", 0.05)

@@ -182,7 +182,7 @@ def test_honest_gives_two_more_maps_and_their_agreement(visit, studio):
     expect(view["agreement"].locator("tbody tr")).to_have_text([re.compile("Integrated Gradients and occlusion")])
 
 
-def test_slow_work_shows_progress_starves_nothing_and_stops_when_outdated(visit, studio, monkeypatch):
+def test_slow_work_shows_progress_starves_nothing_and_stops_when_left(visit, studio, monkeypatch):
     stopped = threading.Event()
 
     def endless(model, photo, caption, progress):
@@ -199,10 +199,10 @@ def test_slow_work_shows_progress_starves_nothing_and_stops_when_outdated(visit,
     other.get_by_role("button", name="Coffee cup").click()
     expect(other.locator("#right-panel .player-caption")).to_have_text(studio.models["enhanced"].caption(COFFEE).text)
     expect(View(other, "why").words).to_have_text(studio.models["enhanced"].caption(COFFEE).text)
+    page.get_by_role("tab", name="Compare").click()
+    assert stopped.wait(30)
     monkeypatch.undo()
-    view.pick("shapes-model")
-    expect(view["agreement"].locator("tbody tr")).to_have_count(3)
-    assert stopped.is_set()
+    expect(View(page, "honest", "shapes-model")["agreement"].locator("tbody tr")).to_have_count(3)
 
 
 def test_an_album_captions_searches_and_downloads_past_a_bad_file(visit):
@@ -242,6 +242,12 @@ def test_an_album_can_be_cancelled_and_has_a_limit_on_the_server(visit, monkeypa
     expect(view["count"]).to_have_text("1 photo.")
     view["files"].set_input_files(photos[:2])
     expect(view["faults"]).to_contain_text("1.png: An album holds at most 2 photos")
+    monkeypatch.setattr(album, "ALBUMS", 1)
+    other = View(visit(), "album", "shapes-model")
+    other["files"].set_input_files(photos[:1])
+    expect(other["count"]).to_have_text("1 photo.")
+    view["csv"].click()
+    expect(view.error).to_contain_text("no longer holds this album")
 
 
 def test_words_lists_neighbours_and_draws_the_map(visit, studio):

@@ -189,7 +189,7 @@ RECIPES = {
     "nic-starter": replace(
         NIC,
         encoder="timm/resnet50.a1_in1k",
-        decoder=NicConfig(256, 512, 0.3, normalise=True, feature_dropout=0.2, tie_embedding=True),
+        decoder=NicConfig(256, 512, 0.3, normalise=True, feature_dropout=0.2, tie_embedding=True, normalise_words=True),
         search=SearchOptions(),
         label_smoothing=0.1,
         **_QUICK,

@@ -55,9 +55,11 @@ class MultiScale(nn.Module):
     def forward(self, grid: Tensor) -> Tensor:
         if self.training:
             return self.branches(grid)
-        state = [(tensor.data_ptr(), tensor._version) for tensor in (*self.parameters(), *self.buffers())]
+        tensors = *self.parameters(), *self.buffers()
+        state = [(tensor.data_ptr(), tensor.is_inference() or tensor._version) for tensor in tensors]
         if (folded := self._folded) is None or folded[0] != state:
-            folded = self._folded = (state, *self.fold())
+            with torch.inference_mode(False):  # The kernel may later serve a pass with gradients.
+                folded = self._folded = (state, *self.fold())
         return F.conv2d(grid, *folded[1:], padding=1, groups=self.groups)
 
     def branches(self, grid: Tensor) -> Tensor:

@@ -21,11 +21,12 @@ class NicConfig:
     embedding: PositiveInt = 512
     hidden: PositiveInt = 512
     dropout: Fraction = 0.5
-    # Take the running mean off the pooled features, and layer-normalise all that the LSTM reads. Photo and words share
-    # its input weights, so a photo louder than the words saturates the gates, and the model learns to write without it.
+    # Take the running mean off the pooled features, and layer-normalise them and their embedding. What all photos share
+    # otherwise saturates the LSTM's gates, and the model learns to write without the photo.
     normalise: bool = False
     feature_dropout: Fraction = 0.0
     tie_embedding: bool = False  # read the logits through one more layer and the embedding
+    normalise_words: bool = False  # They share the LSTM's input weights with the photo, so they should be as loud.
 
 
 class NicDecoder(Decoder):
@@ -53,11 +54,13 @@ class NicDecoder(Decoder):
                 self.mean.lerp_(pooled.detach().float().mean(0), 0.02 if self.mean.any() else 1.0)
             pooled = F.layer_norm(pooled - self.mean, pooled.shape[-1:])
         image = self.image_embedding(F.dropout(pooled, self.config.feature_dropout, self.training))
-        _, carry = self.lstm(self._normalise(image)[None])
+        if self.config.normalise:
+            image = F.layer_norm(image, image.shape[-1:])
+        _, carry = self.lstm(image[None])
         return State((), tuple(part.transpose(0, 1) for part in carry))
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
-        words = self._normalise(self.embedding(tokens)).flatten(0, 1)[None]
+        words = self._embed(tokens).flatten(0, 1)[None]
         _, carry = self.lstm(words, tuple(part.flatten(0, 1)[None].contiguous() for part in state.carry))
         hidden, cell = (part[0].unflatten(0, tokens.shape) for part in carry)
         return Step(self._logits(hidden).log_softmax(-1), None, None), State((), (hidden, cell))
@@ -67,12 +70,13 @@ class NicDecoder(Decoder):
             return pack_padded_sequence(rows, batch.lengths.cpu(), batch_first=True, enforce_sorted=False)
 
         carry = tuple(part[batch.photos, 0][None] for part in self.start(features).carry)
-        hiddens, _ = self.lstm(pack(self._normalise(self.embedding(batch.tokens[:, :-1]))), carry)
+        hiddens, _ = self.lstm(pack(self._embed(batch.tokens[:, :-1])), carry)
         captions = batch.lengths.new_tensor(range(len(batch.tokens)))[:, None].expand_as(batch.tokens)
         return Predictions(self._logits(hiddens.data), pack(batch.tokens[:, 1:]).data, pack(captions).data, None)
 
-    def _normalise(self, inputs: Tensor) -> Tensor:
-        return F.layer_norm(inputs, inputs.shape[-1:]) if self.config.normalise else inputs
+    def _embed(self, tokens: Tensor) -> Tensor:
+        words = self.embedding(tokens)
+        return F.layer_norm(words, words.shape[-1:]) if self.config.normalise_words else words
 
     def _logits(self, hidden: Tensor) -> Tensor:
         read = self.output(self.dropout(hidden))

@@ -4,7 +4,8 @@ All is post-norm, as in both papers: Att(Q, S) = LN(Q + MHA(Q, S)) and FF(X) = L
 and values are computed once, and each word's are kept for the words after it. The attention that a step returns is the
 mean over the heads of one decoder layer's cross-attention.
 
-Departure from both papers' code: the positions are real sinusoids. Theirs are overwritten by the weight initialisation.
+Departures from both papers' code: the positions are real sinusoids, where theirs are overwritten by the weight
+initialisation, and the decoder's input has dropout, as in the original Transformer.
 """
 
 import dataclasses

@@ -103,6 +103,13 @@ def agreement(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
     """[words]: Spearman's rank correlation of two sets of maps on a 7×7 grid, and 0 where one is flat."""
     from scipy.stats import rankdata
 
-    grids = (F.adaptive_avg_pool2d(torch.tensor(np.asarray(maps)), SIDE).flatten(1).numpy() for maps in (first, second))
+    if np.ndim(first) != 3 or np.ndim(second) != 3 or np.shape(first)[0] != np.shape(second)[0]:
+        raise OptionError(
+            "Both must be maps [words, rows, columns] of the same words. nic has no attention to compare."
+        )
+    grids = (
+        F.adaptive_avg_pool2d(torch.tensor(np.asarray(maps, float)), SIDE).flatten(1).numpy()
+        for maps in (first, second)
+    )
     one, two = (rankdata(grid, axis=1) - (SIDE**2 + 1) / 2 for grid in grids)
     return (one * two).sum(1) / np.maximum(np.sqrt((one**2).sum(1) * (two**2).sum(1)), 1e-9)

@@ -1,5 +1,7 @@
 """The words that a model has learned, and which of them it takes to be alike."""
 
+from numbers import Integral
+
 import numpy as np
 from numpy.typing import NDArray
 from torch.nn import functional as F
@@ -12,6 +14,7 @@ from captioner.vocabulary import SPECIAL_TOKENS
 
 def neighbours(model: Model, word: str, count: int = 10) -> list[tuple[str, float]]:
     """The nearest words in the embedding, each with its cosine similarity."""
+    _check_count(count)
     tokens = known_tokens(model.vocabulary, word, "the search")
     if len(tokens) != 1:
         raise OptionError(f"Give one word, not {len(tokens)}.")
@@ -25,11 +28,17 @@ def word_map(model: Model, count: int = 600) -> dict[str, tuple[float, float]]:
     """A place in the plane for each of the vocabulary's first words, by t-SNE. Only nearness has a meaning."""
     from sklearn.manifold import TSNE
 
+    _check_count(count)
     vectors = _vectors(model)[:count]
     if len(vectors) < 4:
         raise OptionError("A map needs four words or more.")
     places = TSNE(perplexity=min(15, len(vectors) / 4), max_iter=500, random_state=0).fit_transform(vectors)
     return {word: (x, y) for word, (x, y) in zip(model.vocabulary.words, places.tolist(), strict=False)}
+
+
+def _check_count(count: object) -> None:
+    if not isinstance(count, Integral) or count < 1:
+        raise OptionError(f"The count must be a whole number of 1 or more, not {count!r}.")
 
 
 def _vectors(model: Model) -> NDArray[np.float32]:

@@ -21,7 +21,7 @@ def along_the_sentence(caption: Caption) -> list[go.Figure]:
             yaxis={"title_text": title, "hoverformat": ".2f"},
         )
         for values, title, colour in lines
-        if values is not None
+        if values is not None and values.any()
     ]
 
 

@@ -2,17 +2,18 @@
 
 const MOST = 200; // as in demo/limits.py, which has the last word
 const MOST_BYTES = 50e6;
-let kept = []; // {file, card}, in the server's order
+const TRIES = 5; // for each photo, while the server is too busy
+let number = 0; // of this album, among the page's
+let kept = []; // {file, card, index}
 let queue = [];
 let running = false;
-let restart = false; // The server's album is to be emptied before the next photo.
 let current = null; // the file in flight
 
 // Another model must caption every photo again, so they are all sent again.
 const view = new View("album", () => begin([...kept.map(({ file }) => file), ...(current ? [current] : []), ...queue]), ["model"]);
 
 function begin(files) {
-  [kept, queue, restart, current] = [[], [], true, null];
+  [kept, queue, number, current] = [[], [], number + 1, null];
   part("gallery").replaceChildren();
   add(files);
 }
@@ -30,13 +31,10 @@ function fault(text) {
 
 async function work() {
   running = true;
-  for (let done = 0; restart || queue.length; done++) {
+  for (let done = 0; queue.length; done++) {
     Object.assign(part("progress"), { value: done, max: done + queue.length });
     showCount();
-    if (restart) {
-      restart = false;
-      await view.ask("clear");
-    } else if (kept.length >= MOST) {
+    if (kept.length >= MOST) {
       fault(`An album holds at most ${MOST} photos, so ${queue.splice(0).length} more were left out.`);
     } else {
       await send((current = queue.shift()));
@@ -50,15 +48,21 @@ async function work() {
 
 async function send(file) {
   if (file.size > MOST_BYTES) return fault(`${file.name}: it is over the size limit of ${MOST_BYTES / 1e6} MB.`);
+  const mine = number;
   const uploaded = await upload(file).catch(() => null);
-  if (restart) return;
+  if (mine !== number) return;
   if (!uploaded) return fault(`${file.name}: it could not be uploaded.`);
-  const answer = await view.ask("add", { upload: uploaded.path, name: file.name });
-  if (restart) return;
+  let answer = null;
+  for (let tried = 0; tried < TRIES && mine === number; tried++) {
+    answer = await view.ask("add", { number, upload: uploaded.path, name: file.name });
+    if (view.errors.get("add") !== BUSY) break;
+    await new Promise((resolve) => setTimeout(resolve, 3000));
+  }
+  if (mine !== number) return;
   if (!answer || answer.fault) return fault(`${file.name}: ${answer?.fault ?? view.errors.get("add")}`);
   const image = Object.assign(new Image(), { src: answer.thumbnail, alt: "" });
   const card = make("figure", "", image, make("span", "badge"), make("figcaption", "", answer.caption, make("small", "", file.name)));
-  kept.push({ file, card });
+  kept.push({ file, card, index: answer.index });
   part("gallery").append(card);
 }
 
@@ -78,15 +82,17 @@ async function search() {
     part("gallery").append(...kept.map(({ card }) => card));
     return showCount();
   }
-  const answer = await view.ask("search", { sentence });
+  const answer = await view.ask("search", { number, sentence });
   if (!answer || searched !== kept || sentence !== part("query").value.trim()) return;
-  for (const [index, share] of answer.matches) kept[index].card.querySelector(".badge").textContent = percent(share);
-  part("gallery").prepend(...answer.matches.map(([index]) => kept[index].card));
+  const cards = new Map(kept.map(({ index, card }) => [index, card]));
+  const matches = answer.matches.filter(([index]) => cards.has(index));
+  for (const [index, share] of matches) cards.get(index).querySelector(".badge").textContent = percent(share);
+  part("gallery").prepend(...matches.map(([index]) => cards.get(index)));
   showCount(`The shares add up to 100%.${answer.unknown.length ? ` The model does not know ${quoted(answer.unknown)}.` : ""}`);
 }
 
 async function download(kind, name, start) {
-  const answer = await view.ask("download", { kind });
+  const answer = await view.ask("download", { number, kind });
   if (!answer) return;
   const href = URL.createObjectURL(new Blob([start, answer.text]));
   Object.assign(make("a"), { href, download: name }).click();

@@ -4,7 +4,7 @@ let penalty = null; // the model's own, until the visitor moves the slider
 const view = new View("beams", (changed) => {
   if (changed.has("model")) penalty = null;
   showTree();
-  if (!changed.has("photo") && !changed.has("model")) return;
+  if (changed.size === 1 && changed.has("beam")) return;
   showSamples();
   showWidths();
 });

@@ -37,6 +37,8 @@ function showPaint() {
 
 async function steer(index) {
   const [words, use] = [Object.fromEntries(FIELDS.map((name) => [name, part(name).value])), part("use").value];
+  showPaint();
+  view.errors.delete("objects");
   const answer = await view.ask("steer", { ...words, use, paint: mask.join("") });
   part("after").classList.toggle("outdated", !answer && Boolean(view.errors.get("steer")));
   if (!answer) return;
@@ -52,7 +54,8 @@ async function steer(index) {
 function showRivals(index) {
   const { words } = found.after;
   part("rivals-title").textContent = `In place of “${words[index]}”, go on from:`;
-  const rivals = found.rivals[index].filter(([word]) => word !== words[index] && !["<end>", "<unk>"].includes(word));
+  const unwanted = ["<end>", "<unk>", ...part("ban").value.toLowerCase().split(",").map((word) => word.trim())];
+  const rivals = found.rivals[index].filter(([word]) => word !== words[index] && !unwanted.includes(word));
   part("rivals").replaceChildren(...rivals.map(([word, chance]) => button("chip", () => {
     part("prefix").value = [...words.slice(0, index), word].join(" ");
     steer(index);
@@ -105,7 +108,10 @@ part("clear").addEventListener("click", () => {
 part("objects").addEventListener("click", async () => {
   const answer = await view.toil("objects", "Asking the detector");
   if (!answer) return;
-  if (!answer.objects.length) view.errors.set("objects", "The detector is sure of no object that this model has a word for.");
+  if (!answer.objects.length) {
+    view.errors.set("objects", "The detector is sure of no object that this model has a word for.");
+    return view.report();
+  }
   part("require").value = answer.objects.join(", ");
   steer();
 });

@@ -1,6 +1,7 @@
 // What the tabs behind the Compare page share; demo/views.py is the other end.
 // A tab asks only while it is on screen. All that comes back is written as text, never as HTML.
 
+const BUSY = "The server is too busy or out of reach. Please try again in a moment.";
 const part = (name) => element.querySelector(`[data-part="${name}"]`);
 const percent = (share) => (share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`);
 const signed = (number, digits) => number.toFixed(digits).replace("-", "−");
@@ -51,7 +52,12 @@ async function plot(host, { data, layout }, config = {}) {
     document.head.append(Object.assign(document.createElement("script"), { src: "plotly.js", onload, onerror }));
   });
   const mine = (host.latest = Symbol());
-  await window.plotlyLoaded;
+  try {
+    await window.plotlyLoaded;
+  } catch {
+    window.plotlyLoaded = null; // The next figure tries again.
+    return host.replaceChildren(make("p", "note", "The figure could not be loaded."));
+  }
   if (host.latest !== mine) return;
   const { color, fontFamily: family } = getComputedStyle(host);
   host.style.height = `${layout.height}px`;
@@ -91,12 +97,12 @@ class View {
       this.visible = isIntersecting;
       if (isIntersecting) this.catchUp(first);
       if (isIntersecting) first = false;
+      else this.leave();
     }, { rootMargin: "100000px" }).observe(this.root);
     document.addEventListener("changed", ({ detail }) => this.notice(detail));
     document.addEventListener("input", ({ target }) => target.closest("#beam") && this.notice("beam"));
     document.addEventListener("failed", ({ detail }) => {
-      const error = "The server is too busy or out of reach. Please try again in a moment.";
-      for (const lane of ["quick", "slow"]) if (detail === `${name} ${lane}`) this.receive(lane, { id: this[lane]?.id, error });
+      for (const lane of ["quick", "slow"]) if (detail === `${name} ${lane}`) this.receive(lane, { id: this[lane]?.id, error: BUSY });
     });
     watch("value", () => this.receive("quick", props.value));
     watch("slow", () => this.receive("slow", props.slow));
@@ -115,6 +121,13 @@ class View {
     if (!this.follows.includes(what)) return;
     this.changed.add(what);
     if (this.visible) setTimeout(() => this.catchUp()); // by when the slider's box has its new number
+  }
+
+  // Slow work would hold up other visitors' for nothing, so it stops, and begins again on return.
+  leave() {
+    if (!this.slow) return;
+    this.abandon();
+    this.changed.add("slow");
   }
 
   catchUp(anyway = false) {
@@ -139,6 +152,10 @@ class View {
   toil(question, label, args = {}) {
     this.abandon();
     return new Promise((resolve) => {
+      if (!this.visible) {
+        this.changed.add("slow");
+        return resolve(null);
+      }
       this.slow = { question, args, resolve, label };
       trigger('toil', this.request(this.slow));
       this.report();
@@ -179,8 +196,7 @@ class View {
     const { photo, answer, error } = JSON.parse(JSON.stringify(reply)); // Gradio's own copy is a proxy that Plotly cannot use.
     if (photo) {
       const image = Object.assign(new Image(), { src: photo.url });
-      await image.decode();
-      [this.photo, this.photoKey] = [image, photo.key];
+      [this.photo, this.photoKey] = await image.decode().then(() => [image, photo.key], () => [this.photo, null]);
     }
     if (this[lane] === job) this[lane] = null;
     const outdated = lane === "quick" && this.waiting.has(job.question);
@@ -194,7 +210,7 @@ class View {
     this.root.setAttribute("aria-busy", String(Boolean(quick || slow)));
     this.root.classList.toggle("measured", Boolean(slow?.share));
     this.meter.style.setProperty("--share", slow?.share ?? 0);
-    this.status.textContent = slow ? `${slow.label}${slow.share ? `: ${Math.round(100 * slow.share)}%` : "…"}` : "";
+    this.status.textContent = slow ? `${slow.label}${slow.share ? `: ${Math.round(100 * slow.share)}%` : slow.share === 0 ? "…" : ": waiting for a turn…"}` : "";
     this.error.textContent = [...new Set(this.errors.values())].filter(Boolean).join(" ");
   }
 }

@@ -12,8 +12,9 @@ const view = new View("why", async () => {
   heads = thumbnails("heads", (found.heads?.[0] ?? []).map((layer, row) => layer.map((_, column) => `Layer ${row + 1}, head ${column + 1}`)));
   stage.show(view.photo, found.caption);
 
+  const entropy = found.caption.outlines?.[0]?.length === 1 ? "Hard attention reads one cell, so its entropy is always 0." : "Low entropy is a sharp look, and high entropy a broad one.";
   part("along-card").hidden = !found.along.length;
-  part("along-note").textContent = `${found.caption.gates ? "The gate rises where the model leans on the photo." : "This model has no gate."} Low entropy is a sharp look, and high entropy a broad one.`;
+  part("along-note").textContent = `${found.caption.gates ? "The gate rises where the model leans on the photo." : "This model has no gate."} ${entropy}`;
   plots(part("along"), found.along);
   if (found.mesh) plot(part("mesh"), found.mesh);
   for (const name of ["memory", "locality"]) showLayers(name, found[name] ?? []);

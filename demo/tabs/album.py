@@ -1,55 +1,71 @@
 """Album: many photos, one question each, so that the page can show progress and stop between any two."""
 
+import dataclasses
+import weakref
 from typing import Literal
 
 from captioner import Album, OptionError, PhotoError, load_photo
 from captioner.tables import FORMATS
-from demo.limits import ALBUM_PHOTOS, Text
-from demo.studio import data_url, read_upload
+from demo.limits import ALBUM_PHOTOS, ALBUMS, Text
+from demo.studio import data_url
+from demo.uploads import take_upload
 from demo.views import Answer, Scene, Tab
 
 _THUMBNAIL_SIDE = 320
 
 
-def clear(scene: Scene) -> Answer:
-    scene.memory.pop("album", None)
-    return {}
+@dataclasses.dataclass
+class _Held:
+    number: int  # The page counts its albums, so a new number empties the old one.
+    album: Album | None  # None once it has had to make room
 
 
-def add(scene: Scene, upload: str, name: Text) -> Answer:
-    album = scene.memory.get("album")
-    if album is None or album.model is not scene.model:
-        album = scene.memory["album"] = Album(scene.model)
+_everyones: list[weakref.ref[_Held]] = []  # the oldest first
+
+
+def add(scene: Scene, number: int, upload: str, name: Text) -> Answer:
+    if "held" not in scene.memory or scene.memory["held"].number != number:
+        scene.memory["held"] = _begin(number, Album(scene.model))
+    album = _album(scene, number)
     if len(album) >= ALBUM_PHOTOS:
         return {"fault": f"An album holds at most {ALBUM_PHOTOS} photos."}
     try:
-        image = load_photo(read_upload(upload))
+        image = load_photo(take_upload(upload))
     except PhotoError as error:
         return {"fault": str(error)}
     row = album.add(image, name, scene.beam_width)
-    return {"caption": row.caption, "thumbnail": data_url(image, _THUMBNAIL_SIDE)}
+    return {"index": len(album) - 1, "caption": row.caption, "thumbnail": data_url(image, _THUMBNAIL_SIDE)}
 
 
-def search(scene: Scene, sentence: Text) -> Answer:
-    album = _album(scene)
+def search(scene: Scene, number: int, sentence: Text) -> Answer:
+    album = _album(scene, number)
     unknown = [word for word in album.model.read_sentence(sentence)[0] if word not in album.model.vocabulary]
     return {"matches": [[match.index, match.share] for match in album.search(sentence)], "unknown": unknown}
 
 
-def download(scene: Scene, kind: Literal["csv", "coco"]) -> Answer:
-    return {"text": "".join(FORMATS[kind](_album(scene).rows))}
+def download(scene: Scene, number: int, kind: Literal["csv", "coco"]) -> Answer:
+    return {"text": "".join(FORMATS[kind](_album(scene, number).rows))}
 
 
-def _album(scene: Scene) -> Album:
-    if not scene.memory.get("album"):
-        raise OptionError("The album is empty. Add some photos first.")
-    return scene.memory["album"]
+def _begin(number: int, album: Album) -> _Held:
+    alive = [*filter(None, (reference() for reference in _everyones)), _Held(number, album)]
+    for held in alive[:-ALBUMS]:
+        held.album = None
+    _everyones[:] = map(weakref.ref, alive[-ALBUMS:])
+    return alive[-1]
+
+
+def _album(scene: Scene, number: int) -> Album:
+    held = scene.memory.get("held")
+    if held is None or held.number != number or held.album is None:
+        raise OptionError("The server no longer holds this album. Empty it, and add the photos again.")
+    return held.album
 
 
 TAB = Tab(
     "album",
     "Album",
     f"Drop up to {ALBUM_PHOTOS} photos. A search ranks them by how likely the model is to say your sentence of each.",
-    {"clear": clear, "add": add, "search": search, "download": download},
+    {"add": add, "search": search, "download": download},
     shows_photo=False,
 )
