@@ -1,4 +1,4 @@
-"""Record the README's animation from the real app: python assets/record_demo.py"""
+"""Record the README's animation and the tour's pictures from the real app: python assets/record_demo.py"""
 
 import io
 import os
@@ -12,9 +12,12 @@ from playwright.sync_api import Page, sync_playwright
 from demo.app import build_app, launch
 from demo.examples import EXAMPLES
 from demo.studio import Studio, load_models
+from demo.tabs import TABS
 
 _SHOWN = ("cat", "coffee")
 _FRAME_MS = 125
+_TOUR = Path(__file__).parents[1] / "docs/tour"
+_TOUR_HEIGHTS = {"why": 1300, "beams": 770, "steer": 800, "honest": 800, "album": 800}  # at most, in pixels
 
 
 def film(page: Page, example: str) -> list[Image.Image]:
@@ -31,12 +34,37 @@ def film(page: Page, example: str) -> list[Image.Image]:
     return frames
 
 
+def photograph_tabs(page: Page) -> None:
+    page.evaluate("window.exploredModel = 'm2'")
+    page.get_by_title(EXAMPLES["coffee"].title).click()
+    page.wait_for_selector(".picker:not(.busy) [data-name=coffee][aria-pressed=true]")
+    _TOUR.mkdir(exist_ok=True)
+    for tab in (tab for tab in TABS if tab.name in _TOUR_HEIGHTS):
+        page.get_by_role("tab", name=tab.title).click()
+        view = page.locator(f"#{tab.name} .view")
+        if tab.name == "steer":
+            view.get_by_label("Require").fill("spoon")
+        if tab.name == "album":
+            view.locator("input[type=file]").set_input_files([example.path for example in EXAMPLES.values()])
+            view.get_by_label("Search by sentence").fill("a cup of coffee on a table")
+        for _ in range(3):  # One answer leads to the next question.
+            page.wait_for_timeout(1000)
+            page.wait_for_selector(f"#{tab.name} .view[aria-busy=false]", timeout=120_000)
+        picture = Image.open(io.BytesIO(view.screenshot()))
+        picture = picture.crop((0, 0, picture.width, min(picture.height, _TOUR_HEIGHTS[tab.name])))
+        picture.save(_TOUR / f"{tab.name}.webp", quality=80)
+
+
 def main() -> None:
     chromium = shutil.which(os.environ.get("CHROMIUM", "chromium")) or sys.exit("Chromium is not on PATH.")
     app = build_app(Studio(load_models("baseline", "enhanced", [])))
     launch(app, prevent_thread_lock=True, quiet=True)
     with sync_playwright() as playwright:
-        page = playwright.chromium.launch(executable_path=chromium).new_page(viewport={"width": 1200, "height": 800})
+        browser = playwright.chromium.launch(executable_path=chromium)
+        page = browser.new_page(viewport={"width": 1200, "height": 1400}, reduced_motion="reduce")
+        page.goto(str(app.local_url))
+        photograph_tabs(page)
+        page = browser.new_page(viewport={"width": 1200, "height": 800})
         page.clock.install(time=0)
         page.goto(str(app.local_url))
         page.wait_for_selector("#right-panel .player-word")

@@ -101,8 +101,9 @@ def _piped() -> Iterator[Input]:
         yield Input("-", first + stream.read(MAX_BYTES + 1 - len(first)))
         return
     for line in itertools.chain([first], stream):
-        if path := os.fsdecode(line.removeprefix(b"\xef\xbb\xbf").rstrip(b"\r\n")):
-            yield from _named(path)
+        for path in map(os.fsdecode, line.removeprefix(b"\xef\xbb\xbf").splitlines()):
+            if path.strip():
+                yield from _named(path if os.path.exists(path) else path.strip())
 
 
 def _new_files(out: Path, one: Input, kinds: Sequence[str]) -> list[Path]:

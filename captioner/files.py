@@ -48,7 +48,11 @@ def json_bytes(value: Any) -> bytes:
     return f"{json.dumps(value, indent=1, ensure_ascii=False, default=dataclasses.asdict)}\n".encode()
 
 
+def is_used(folder: Path) -> bool:
+    return folder.exists() and (folder.is_file() or any(folder.glob("[!.]*")))
+
+
 def check_unused(folder: Path) -> None:
     """A folder to write into must be new or empty."""
-    if folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+    if is_used(folder):
         raise CaptionerError(f"“{folder}” already exists. Choose a new or empty folder.")

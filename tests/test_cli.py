@@ -65,7 +65,7 @@ def test_a_piped_photo_whose_size_is_a_line_break(run):
 
 @pytest.mark.parametrize(
     "piped",
-    [b"photos/inner\nphotos/000000000042.jpg\n", b"\xef\xbb\xbfphotos/inner/b.png\r\n\r\nphotos/000000000042.jpg"],
+    [b"photos/inner\nphotos/000000000042.jpg\n", b"\xef\xbb\xbfphotos/inner/b.png \r\n \r\nphotos/000000000042.jpg"],
 )
 def test_a_piped_list_of_paths(run, piped):
     status, out, _ = run(piped=piped)

@@ -83,6 +83,9 @@ def test_make_real_pair_adapts_to_the_published_encoders_and_opens_them():
 
 @pytest.mark.parametrize("name", starter_names())
 def test_make_starter_repeats_what_was_shipped(name):
-    training, export = trainings(make("starter", f"MODEL={name}"))
-    assert (training.command, training.data, export.run) == (f"{name}-starter", ["coco-starter"], training.out)
-    assert export.length_penalty == load_checkpoint(STARTERS / name).config.search.length_penalty
+    config = load_checkpoint(STARTERS / name).config
+    first, *later, export = trainings(make("starter", f"MODEL={name}"))
+    assert (first.command, first.data, export.run) == (f"{name}-starter", ["coco-starter"], [first, *later][-1].out)
+    second_stage = [("self-critical-starter", str(first.out))] * ("first_stage" in config.recipe)
+    assert [(stage.command, stage.init) for stage in later] == second_stage
+    assert export.length_penalty == config.search.length_penalty

@@ -10,16 +10,16 @@ from tests.made_up import CAT, encoded, stored_sideways
 from training.recipes import RECIPES, flatten, make_recipe
 
 
-@pytest.fixture(scope="module", params=["baseline", "enhanced"])
+@pytest.fixture(scope="module", params=[name for name in starter_names() if name != "free-running"])
 def model(request):
     return captioner.load(request.param)
 
 
 def test_it_names_the_cat(model):
     result = model.caption(CAT)
-    side = {"baseline": 14, "enhanced": 7}[model.checkpoint.config.name]
+    side = {"baseline": 14, "hard": 14, "enhanced": 7, "m2": 8, "lstnet": 8}.get(model.checkpoint.config.name)
     assert "cat" in result.words
-    assert result.attention.shape == (len(result.words), side, side)
+    assert result.attention is None if side is None else result.attention.shape == (len(result.words), side, side)
 
 
 def test_a_sideways_copy_gets_the_same_caption(model):
@@ -29,7 +29,12 @@ def test_a_sideways_copy_gets_the_same_caption(model):
 
 @pytest.mark.parametrize("name", starter_names())
 def test_its_recipe_is_the_one_that_the_package_offers(name):
-    stored = load_checkpoint(STARTERS / name).config.recipe
+    checkpoint = load_checkpoint(STARTERS / name)
+    stored = dict(checkpoint.config.recipe)
+    if first_stage := stored.pop("first_stage", None):
+        second = make_recipe("self-critical-starter", {"search.length_penalty": 0}, checkpoint)
+        assert make_recipe("self-critical-starter", flatten(stored), checkpoint) == second
+        stored = first_stage
     assert make_recipe(f"{name}-starter", flatten(stored)) == RECIPES[f"{name}-starter"]
 
 

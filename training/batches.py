@@ -19,13 +19,16 @@ def epoch_batches(examples: Sequence[Example], size: int, seed: int, epoch: int)
 
 def caption_batch(examples: Sequence[Example], vocabulary: Vocabulary, max_length: int) -> CaptionBatch:
     """A caption of more than `max_length` tokens loses its tail and its end token, so it teaches no early stop."""
-    rows, photos = [], []
-    for photo, example in enumerate(examples):
-        for caption in example.captions:
-            rows.append(torch.tensor([START, *vocabulary.encode(tokenize(caption)), END][: max_length + 1]))
-            photos.append(photo)
+    return token_batch(
+        [[[*vocabulary.encode(tokenize(caption)), END][:max_length] for caption in one.captions] for one in examples]
+    )
+
+
+def token_batch(photos: Sequence[Sequence[Sequence[int]]]) -> CaptionBatch:
+    """From each photo's captions, as the tokens to predict."""
+    rows = [torch.tensor([START, *tokens]) for captions in photos for tokens in captions]
     return CaptionBatch(
         tokens=pad_sequence(rows, batch_first=True, padding_value=PAD),
         lengths=torch.tensor([len(row) - 1 for row in rows]),
-        photos=torch.tensor(photos),
+        photos=torch.tensor([photo for photo, captions in enumerate(photos) for _ in captions]),
     )

@@ -198,7 +198,7 @@ RECIPES = {
     "lstnet-starter": replace(LSTNET, decoder=LstNetConfig(**_NARROW, lsa_groups=8), **_ON_DINO),
     "transformer-starter": replace(TRANSFORMER, decoder=TransformerConfig(**_NARROW), **_ON_DINO),
     "self-critical-starter": replace(
-        SELF_CRITICAL, batch_photos=16, epochs=3, learning_rate=5e-5, warmup_steps=30, average=0.995
+        SELF_CRITICAL, batch_photos=16, epochs=3, learning_rate=5e-5, warmup_steps=30, decay=0.7, average=0.998
     ),
 }
 

@@ -15,7 +15,7 @@ from torch import nn
 
 from captioner.checkpoint import WEIGHTS
 from captioner.errors import CaptionerError
-from captioner.files import write_atomically, write_json
+from captioner.files import is_used, write_atomically, write_json
 from training.recipes import Recipe, flatten
 
 RUN_VERSION = 1
@@ -45,7 +45,7 @@ class Run:
         """Open a new or empty folder, or one with a run of this recipe. Nothing is written before `claim`."""
         self.folder = folder
         self._settings: dict[str, Any] = {"run_version": RUN_VERSION, "recipe": dataclasses.asdict(recipe)}
-        if not (folder / SETTINGS).exists() and folder.exists() and (folder.is_file() or any(folder.glob("[!.]*"))):
+        if not (folder / SETTINGS).exists() and is_used(folder):
             raise CaptionerError(f"“{folder}” exists and is no training run. Choose a new or empty folder.")
         self._check_same()
 

@@ -3,17 +3,16 @@
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from torch import Tensor
 from torch.nn import functional as F
-from torch.nn.utils.rnn import pad_sequence
 
 from captioner.constraints import Constraints
-from captioner.decoders.base import CaptionBatch, Decoder
+from captioner.decoders.base import Decoder
 from captioner.metrics import Cider, benchmark_tokens, bleu_counts
 from captioner.sampling import SamplingOptions, sample_paths
 from captioner.search import SearchOptions, beam_paths
-from captioner.vocabulary import END, PAD, SPECIAL_TOKENS, START, Vocabulary
+from captioner.vocabulary import END, SPECIAL_TOKENS, Vocabulary
+from training.batches import token_batch
 from training.data import Example
 from training.recipes import Recipe
 
@@ -57,13 +56,7 @@ class SelfCritical:
             for captions, example in zip(written, examples, strict=True)
         ]
         advantages = np.concatenate([(own - own.mean()) / len(own) for own in rewards]) / len(examples)
-        rows = [torch.tensor([START, *tokens]) for captions in written for tokens in captions]
-        batch = CaptionBatch(
-            tokens=pad_sequence(rows, batch_first=True, padding_value=PAD),
-            lengths=torch.tensor([len(row) - 1 for row in rows]),
-            photos=torch.tensor([photo for photo, captions in enumerate(written) for _ in captions]),
-        )
-        predictions = decoder(features, batch.to(features.device))
+        predictions = decoder(features, token_batch(written).to(features.device))
         losses = F.cross_entropy(predictions.logits.float(), predictions.targets, reduction="none")
         loss = (losses * losses.new_tensor(advantages)[predictions.captions]).sum() / self.recipe.search.max_length
         return loss, float(np.mean([own.mean() for own in rewards]))

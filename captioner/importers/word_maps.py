@@ -19,8 +19,10 @@ def read_word_map(file: Path, layout: Layout, size: int) -> tuple[list[int], lis
         raise ModelError(f"The word map “{file}” is not JSON ({error}).") from error
     is_data_set = isinstance(content, dict) and isinstance(content.get("images"), list)
     ids = _rebuilt(file, content["images"], layout, size) if is_data_set else content
-    if not isinstance(ids, dict) or any(type(number) is not int for number in ids.values()):
+    if not isinstance(ids, dict):
         raise ModelError(f"“{file}” is neither a word map, from word to id, nor Karpathy's data set JSON.")
+    if odd := [word for word, number in ids.items() if type(number) is not int]:
+        raise ModelError(f"“{file}” is no word map: the id of {odd[0][:40]!r} is not a whole number.")
     if len(ids) != size:
         raise ModelError(f"It has {size:,} tokens, and “{file}” has {len(ids):,}. Give the map that it was trained on.")
     if sorted(ids.values()) != list(range(size)):
