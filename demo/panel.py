@@ -9,8 +9,8 @@ from demo.studio import Timed
 from demo.views import caption_value
 
 
-def panel_value(name: str, model: Model, result: Timed) -> dict[str, Any]:
-    """The photo is not in it. That is a prop of its own, which is sent only when it changes."""
+def panel_value(name: str, model: Model, result: Timed, preview: str | None = None) -> dict[str, Any]:
+    """The page passes no `preview`. Its photo is a prop of its own, which is sent only when it changes."""
     checkpoint, attention = model.checkpoint, result.caption.attention
     encoder = encoder_label(checkpoint)
     if result.caption.boxes is not None:
@@ -23,6 +23,7 @@ def panel_value(name: str, model: Model, result: Timed) -> dict[str, Any]:
     return caption_value(result.caption) | {
         "id": uuid.uuid4().hex,  # Gradio does not announce a value that equals the last.
         "model": name,
+        **({} if preview is None else {"photo": preview}),
         "description": checkpoint.config.description,
         "facts": [
             ["Encoder", encoder],

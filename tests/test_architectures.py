@@ -10,13 +10,12 @@ import torch
 
 import captioner
 from captioner.decoders import build_decoder
-from captioner.decoders.base import CaptionBatch
+from captioner.decoders.base import CaptionBatch, Dropout
 from captioner.decoders.hard_attention import HardAttentionConfig
 from captioner.decoders.lstnet import MultiScale, shift_quarters
 from captioner.decoders.m2 import M2Config, MemoryAugmentedAttention, MeshedDecoderLayer
 from captioner.decoders.transformer import TransformerConfig
 from captioner.regions import spread_over_grid
-from demo.panel import _outlines
 from tests import made_up
 from training.losses import word_loss
 from training.recipes import RECIPES
@@ -30,6 +29,17 @@ def test_it_learns_the_colours_and_can_be_steered(tiny_runs, shapes, name):
     assert sum(made_up.COLOURS[at % 3] in result.words for at, result in enumerate(results)) >= 28
     assert (results[0].attention is None) == (name == "nic")
     assert model.caption(made_up.CAT, require="blue ring", prefix="a").text.count("blue ring") == 1
+
+
+@pytest.mark.parametrize("share", [0.15, 0.5])
+def test_dropout_drops_its_share_independently_and_keeps_the_mean(share):
+    torch.manual_seed(0)
+    dropout, ones = Dropout(share), torch.ones(401, 399).T
+    values = dropout(ones).flatten()
+    assert (values == 0).float().mean() == pytest.approx(share, abs=0.005)
+    assert values.mean() == pytest.approx(1, abs=0.01)
+    assert (values[1:] * values[:-1]).mean() == pytest.approx(1, abs=0.02)
+    assert torch.equal(dropout.eval()(ones), ones)
 
 
 @pytest.mark.parametrize("baseline", [0.0, 3.0])
@@ -145,7 +155,7 @@ def test_m2_on_regions_gives_boxes_and_lstnet_refuses_them(shapes, tmp_path, cap
     result = captioner.load(tmp_path / "m2").caption(made_up.CAT)
     assert (result.boxes.shape, result.box_attention.shape) == ((36, 4), (len(result.words), 36))
     assert np.allclose(result.attention.sum((1, 2)), 1) and result.attention.shape[1:] == (14, 14)
-    assert _outlines(result)[0][0] == [*result.boxes[result.box_attention[0].argmax()], 1]
+    assert result.outlines()[0][0] == [*result.boxes[result.box_attention[0].argmax()], 1]
     assert made_up.train(shapes, tmp_path / "lstnet", detector, *few, recipe="lstnet-starter") == 1
     assert "need an encoder with a grid" in capsys.readouterr().err
 

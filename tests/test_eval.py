@@ -21,6 +21,7 @@ from tests import made_up
 from training import eval_cli, java_scores, train_cli
 from training.data import Box, Example, open_data
 from training.experiments.arms import Arm, estimate
+from training.experiments.choices import CHOICES
 from training.objects import hallucination_counts
 from training.scoring import Tally
 
@@ -169,6 +170,21 @@ def test_the_ablation_undoes_one_thing_in_each_arm(shapes, tiny_encoder, tmp_pat
         *({"teacher_forcing"}, {"encoder", "stride"}, {"label_smoothing"}, {"clip"}, {"decay"}, {"decoder"})
     ]
     assert capsys.readouterr().out == (tmp_path / "ablation.md").read_text()
+
+
+def test_the_choices_are_scored_on_val_and_each_changes_one_thing(shapes, tiny_encoder, tmp_path, monkeypatch):
+    for name in ("regions", "resnet", "fine-grid"):  # They would download their encoders.
+        monkeypatch.delitem(CHOICES, name)
+    more = shutil.copytree(shapes, tmp_path / "more")
+    few = "--limit", 6, "--epochs", 1, "--set", "stride=32", "--more-data", more
+    _, *flags = made_up.train_arguments(shapes, tmp_path / "out", tiny_encoder, *few, recipe="m2-starter")
+    assert train_cli.main(["experiment", "choices", *flags]) == 0
+    results = json.loads((tmp_path / "out/choices.json").read_text())
+    configs = [json.loads((tmp_path / "out" / name / "seed-0/config.json").read_text()) for name in CHOICES]
+    assert results["split"] == "val" and results["arms"][2]["title"] == "As many photos again from more"
+    assert [(one["data"]["photos"], one["recipe"]["mirror"], one["recipe"]["average"] > 0) for one in configs] == [
+        *((6, False, True), (6, True, True), (12, False, True), (6, False, False))
+    ]
 
 
 def test_the_benchmark_reports_what_eval_measures_on_test(shapes, tiny_encoder, tmp_path, capsys):

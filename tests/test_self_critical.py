@@ -60,7 +60,7 @@ def test_the_real_reward_is_reported_as_a_negative_loss(tiny_run, shapes, tmp_pa
     assert train_cli.main(["self-critical", *places]) == 1
     assert "--init" in capsys.readouterr().err
     assert train_cli.main(["self-critical", *places, "--init", str(tiny_run)]) == 0
-    assert -10 < json.loads((tmp_path / "history.json").read_text())[0]["loss"] < -2
+    assert -10 < json.loads((tmp_path / "history.json").read_text())[-1]["loss"] < -2
 
 
 def test_a_second_stage_on_the_same_data_carries_the_first_one_on(tiny_run, shapes, tmp_path):

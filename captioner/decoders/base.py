@@ -61,6 +61,17 @@ class Predictions:
     drawn: Tensor | None = None  # [W, L]: one-hot where hard attention drew a cell, and else zero
 
 
+class Dropout(nn.Dropout):
+    """On a CPU, drawing the masks takes a sixth of a Transformer's step. Here one draw serves four elements."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not self.training or not self.p or values.device.type != "cpu":
+            return super().forward(values)
+        bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
+        kept = bits[: values.numel()].view(values.shape) >= int(self.p * 2**16) - 2**15
+        return values * kept.to(values.dtype) / (1 - self.p)
+
+
 def drop_channels(features: Tensor, share: float) -> Tensor:
     """The same channels in every cell of a photo. Independent noise would reward attention for averaging many cells."""
     return features * F.dropout(torch.ones_like(features[:, :1]), share)

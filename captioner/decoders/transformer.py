@@ -17,7 +17,7 @@ from pydantic import Field, PositiveInt
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step, drop_channels
+from captioner.decoders.base import CaptionBatch, Decoder, Dropout, Fraction, Predictions, State, Step, drop_channels
 from captioner.decoders.probe import probe
 
 _Layers = Annotated[int, Field(ge=1, le=48)]  # They are built before any weights bear their number out.
@@ -62,7 +62,7 @@ class Attention(nn.Module):
         self.heads = config.heads
         self.query, self.key, self.value, self.output = (nn.Linear(config.width, config.width) for _ in range(4))
         self.norm = nn.LayerNorm(config.width)
-        self.dropout, self.weight_dropout = nn.Dropout(config.dropout), nn.Dropout(config.attention_dropout)
+        self.dropout, self.weight_dropout = Dropout(config.dropout), Dropout(config.attention_dropout)
 
     def forward(self, rows: Tensor, bias: Tensor | None = None) -> Tensor:
         """Self-attention over [B, L, width]."""
@@ -89,7 +89,7 @@ class FeedForward(nn.Module):
     def __init__(self, config: TransformerConfig) -> None:
         super().__init__()
         self.widen, self.narrow = nn.Linear(config.width, config.inner), nn.Linear(config.inner, config.width)
-        self.norm, self.dropout = nn.LayerNorm(config.width), nn.Dropout(config.dropout)
+        self.norm, self.dropout = nn.LayerNorm(config.width), Dropout(config.dropout)
 
     def forward(self, rows: Tensor) -> Tensor:
         return self.norm(rows + self.dropout(self.narrow(self.dropout(self.widen(rows).relu()))))
@@ -127,7 +127,7 @@ class TransformerDecoder(Decoder):
     def __init__(self, config: TransformerConfig, feature_size: int, vocabulary_size: int) -> None:
         super().__init__()
         self.config = config
-        self.dropout = nn.Dropout(config.dropout)
+        self.dropout = Dropout(config.dropout)
         self.project = nn.Sequential(
             nn.Linear(feature_size, config.width), nn.ReLU(), self.dropout, nn.LayerNorm(config.width)
         )
@@ -170,7 +170,7 @@ class TransformerDecoder(Decoder):
             maps.append([])
             rows = layer(rows, to_words, to_photo)
         shown = torch.stack(maps[self.config.shown_layer]).mean(0)
-        return Step(self._logits(rows).log_softmax(-1), shown, None), State(state.memory, tuple(carry))
+        return Step(self._logits(rows).float().log_softmax(-1), shown, None), State(state.memory, tuple(carry))
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
         # The layers work on one row per real token. Only attention spreads them out: by caption, or by photo.
