@@ -51,8 +51,8 @@ def photograph_tabs(page: Page) -> None:
             page.wait_for_timeout(1000)
             page.wait_for_selector(f"#{tab.name} .view[aria-busy=false]", timeout=120_000)
         picture = Image.open(io.BytesIO(view.screenshot()))
-        picture = picture.crop((0, 0, picture.width, min(picture.height, _TOUR_HEIGHTS[tab.name])))
-        picture.save(_TOUR / f"{tab.name}.webp", quality=80)
+        top = picture.crop((0, 0, picture.width, min(picture.height, _TOUR_HEIGHTS[tab.name])))
+        top.save(_TOUR / f"{tab.name}.webp", quality=80)
 
 
 def main() -> None:

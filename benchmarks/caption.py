@@ -1,5 +1,7 @@
 """A whole caption from a JPEG's bytes, against a plain forward pass of its encoder, and against BLIP's architecture."""
 
+from typing import Any
+
 import timm
 import torch
 import transformers
@@ -11,10 +13,8 @@ from benchmarks.timing import jpegs, report, side_by_side
 @torch.no_grad()
 def main() -> None:
     model, photos = captioner.load("enhanced"), list(jpegs(16))
-    plain, pixels = (
-        timm.create_model(f"hf-hub:{model.encoder.config.name}", pretrained=True).eval(),
-        torch.randn(1, 3, 224, 224),
-    )
+    plain: Any = timm.create_model(f"hf-hub:{model.encoder.config.name}", pretrained=True).eval()
+    pixels = torch.randn(1, 3, 224, 224)
     report(
         side_by_side(
             {

@@ -21,12 +21,12 @@ def main() -> None:
         scores, size = model.checkpoint.scores["test"], (STARTERS / name / "model.safetensors").stat().st_size
         cider = {"value": scores.metrics["cider"], "interval": scores.intervals["cider"]}
         results[name] = {"milliseconds": round(1000 * seconds[name]), "cider": cider}
-        shares = [scores.metrics.get(key) for key in ("attention_in_box", "centre_in_box")]
+        shares = [scores.metrics[key] for key in ("attention_in_box", "centre_in_box") if key in scores.metrics]
         cells = [
             *(f"`{name}`", encoder_label(model.checkpoint)),
             f"{sum(weight.numel() for weight in model.decoder.parameters()) / 1e6:.1f} M, {size / 1e6:.1f} MB",
             *map(scores.text, ("bleu_4", "cider")),
-            "–" if None in shares else "{:.1f}% ({:.1f}%)".format(*shares),
+            "{:.1f}% ({:.1f}%)".format(*shares) if shares else "–",
             f"{1000 * seconds[name]:.0f} ms",
         ]
         print(f"| {' | '.join(cells)} |")
