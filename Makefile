@@ -39,7 +39,9 @@ paper-models: .venv/installed
 MODEL ?= enhanced
 first := $(RUNS)/$(MODEL)-starter
 last := $(if $(filter m2 lstnet,$(MODEL)),$(first)-tuned,$(first))
-length_penalty := $(if $(filter m2 lstnet,$(MODEL)),0,0.3)
+m2_penalty := 0
+lstnet_penalty := 1
+length_penalty := $(or $($(MODEL)_penalty),0.3)
 starter: DATA ?= coco-starter
 starter: .venv/installed
 	$(BIN)/captioner-train $(MODEL)-starter --data "$(DATA)" --out $(first) $(ARGS)

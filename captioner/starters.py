@@ -6,7 +6,7 @@ from pathlib import Path
 
 STARTERS = Path(__file__).parent / "pretrained"
 VARIABLES = {"baseline": "CAPTIONER_BASELINE", "enhanced": "CAPTIONER_ENHANCED"}
-BEST = "enhanced"  # by CIDEr on val
+BEST = "m2"  # by CIDEr on val
 
 
 def starter_names() -> list[str]:

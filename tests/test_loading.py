@@ -32,7 +32,7 @@ def test_a_repo_loads_and_then_works_offline(stop_hub, tiny_model, name, tmp_pat
         ("ada/shapes@v9", "no revision “v9”"),
         ("ada/shapes@../../x", "no branch, tag or commit"),
         ("ada/encoder", "“ada/encoder” is not a usable checkpoint"),
-        ("enhancd", "none of the models baseline, enhanced, free-running"),
+        ("enhancd", "none of the models baseline, enhanced, free-running, "),
         ("./nowhere", "is no folder"),
         (__file__, "is a file"),
         (None, "not None"),

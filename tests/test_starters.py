@@ -30,12 +30,12 @@ def test_a_sideways_copy_gets_the_same_caption(model):
 @pytest.mark.parametrize("name", starter_names())
 def test_its_recipe_is_the_one_that_the_package_offers(name):
     checkpoint = load_checkpoint(STARTERS / name)
-    stored = dict(checkpoint.config.recipe)
+    stored, any_machine = dict(checkpoint.config.recipe), {"precision": "auto"}
     if first_stage := stored.pop("first_stage", None):
         second = make_recipe("self-critical-starter", {"search.length_penalty": 0}, checkpoint)
-        assert make_recipe("self-critical-starter", flatten(stored), checkpoint) == second
+        assert make_recipe("self-critical-starter", flatten(stored) | any_machine, checkpoint) == second
         stored = first_stage
-    assert make_recipe(f"{name}-starter", flatten(stored)) == RECIPES[f"{name}-starter"]
+    assert make_recipe(f"{name}-starter", flatten(stored) | any_machine) == RECIPES[f"{name}-starter"]
 
 
 def test_free_running_shows_its_fault_and_says_so():
