@@ -68,6 +68,7 @@ def caption_files(
                 try:
                     for file in _new_files(out, one, exports):
                         caption.save(file, image)
+                        _write(f"Saved {printable(f'{one.name} as {file}')}\n", sys.stderr, bar)
                 except OptionError as error:
                     bad += 1
                     _write(f"Not exported: {printable(str(error))}\n", sys.stderr, bar)

@@ -10,7 +10,21 @@ from captioner.files import write_atomically
 from captioner.labels import adapter_label, data_label, encoder_label, reported_scores, search_label, stand_in_label
 
 _SCORES = {"bleu_1": "BLEU-1", "bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr-D"}
-_SETTINGS = ("epochs", "batch_photos", "learning_rate", "decay", "label_smoothing", "average", "self_critical", "seed")
+_SETTINGS = {
+    "epochs": "Epochs at most",
+    "batch_photos": "Photos in a batch",
+    "learning_rate": "AdamW's rate",
+    "decay": "The factor by which that falls",
+    "label_smoothing": "Label smoothing",
+    "average": "Decay of the weights' moving average",
+    "precision": "Precision",
+    "seed": "Seed",
+}
+_OWN_WORK = " These weights come from an independent implementation, and not from the paper's authors."
+_ON_SCORES = (
+    "All ×100, with 95% intervals in brackets. `scores.json` has more. The splits are those of this model's own data. "
+    "Papers mostly score on Karpathy's 5,000 test photos of COCO, so their figures are a guide and not the same test."
+)
 
 
 def write_card(checkpoint: Checkpoint, folder: Path) -> None:
@@ -30,7 +44,10 @@ def card_text(checkpoint: Checkpoint, repo: str | None = None) -> str:
 
 # {_text(config.name)}
 
-{_text(config.description)}.
+{_text(config.description)}.{"" if "imported_from" in config.recipe else _OWN_WORK}
+
+It loads with the `captioner` package, which is installed from its own repository and not from
+PyPI.{"" if config.encoder.carried else " The first load also downloads the encoder."}
 
 ```python
 import captioner
@@ -40,7 +57,7 @@ print(captioner.load("{repo or "path/to/this/folder"}").caption("photo.jpg").tex
 
 | | |
 |---|---|
-| Encoder | {_text(f"{encoder_label(checkpoint)}: {config.encoder.name}. {notes}")} |
+| Encoder | {_text(f"{encoder_label(checkpoint)}, from {config.encoder.name}. {notes}")} |
 | Decoder | {checkpoint.decoder.architecture}, {parameters:,} parameters, {len(checkpoint.vocabulary.words):,} words |
 
 ## Scores
@@ -50,6 +67,7 @@ print(captioner.load("{repo or "path/to/this/folder"}").caption("photo.jpg").tex
 ## Data and its terms
 
 Trained on {_text(data_label(checkpoint))}.{captions} {_text(terms)}
+This card states no licence for the weights. The encoder has its own.
 
 ## Recipe
 
@@ -87,7 +105,7 @@ def _scores(checkpoint: Checkpoint) -> str:
     for split, scores in checkpoint.scores.items():
         where = _text(f"{scores.photos:,} {split} photos of {scores.data}; {search_label(scores.search)}")
         lines.append(f"| {where} | {' | '.join(map(scores.text, _SCORES))} |")
-    return "\n".join([*lines, "", "All ×100, with 95% intervals in brackets. `scores.json` has more."])
+    return "\n".join([*lines, "", _ON_SCORES])
 
 
 def _recipe(checkpoint: Checkpoint) -> str:
@@ -95,14 +113,15 @@ def _recipe(checkpoint: Checkpoint) -> str:
     while isinstance(earlier := stages[0].get("first_stage"), dict):
         stages.insert(0, earlier)
     rows = [
-        f"| `{name}` | {_text(', then '.join(str(stage.get(name, '–')) for stage in stages))} |"
-        for name in _SETTINGS
+        f"| {title}, `{name}` | {' | '.join(_text(str(stage.get(name, '–'))) for stage in stages)} |"
+        for name, title in _SETTINGS.items()
         if name in stages[-1]
     ]
     if not rows:
         return "It was trained with another project's code, whose settings are not recorded."
     after = "`config.json` holds the whole recipe, and `history.json` the learning curves."
-    return "\n".join(["| Setting | Value |", "|---|---|", *rows, "", after])
+    losses = ["Cross-entropy" if stage.get("self_critical", "off") == "off" else "Self-critical" for stage in stages]
+    return "\n".join([f"| Stage | {' | '.join(losses)} |", "|---" * (len(stages) + 1) + "|", *rows, "", after])
 
 
 def _text(text: str) -> str:

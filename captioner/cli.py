@@ -1,6 +1,7 @@
 """The `captioner` command. What needs torch is imported only once a command runs."""
 
 import argparse
+import sys
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -84,6 +85,8 @@ def _caption(options: argparse.Namespace) -> None:
 
     if options.out is not None and not options.export:
         raise OptionError("--out is where --export saves. To keep the captions in a file, use: > FILE")
+    if options.out is not None and options.out.is_file():
+        raise OptionError(f"--out takes a folder, and “{options.out}” is a file.")
     inputs = find_inputs(options.paths)
     from captioner.loading import load
 
@@ -122,3 +125,5 @@ def _push(options: argparse.Namespace) -> None:
         print(push_model(options.model, options.repo, private=options.private))
     else:
         print(push_space(options.space, private=options.private, **settings))
+        if options.baseline or options.enhanced:
+            print("If a model's repo is private, add HF_TOKEN as a secret in the Space's settings.", file=sys.stderr)

@@ -6,6 +6,7 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 
 import torch
+from huggingface_hub.errors import RepositoryNotFoundError
 
 from captioner import hub
 from captioner.checkpoint import FILES, Checkpoint, check_format, load_checkpoint
@@ -30,8 +31,8 @@ def load(model: Source | Sequence[Source] = "enhanced", *, device: str | torch.d
         torch.empty(0, device=device)
     except (RuntimeError, AssertionError, TypeError, ImportError) as error:
         raise OptionError(f"The device “{device}” is not available: {str(error).splitlines()[0]}") from error
-    if isinstance(model, str) and "+" in model.strip("+") and not os.path.exists(os.path.expanduser(model)):
-        model = model.split("+")
+    if _names_ensemble(model):
+        model = str(model).split("+")
     if isinstance(model, list | tuple) and model:
         members = [load(member, device=device) for member in model]
         return members[0] if len(members) == 1 else Ensemble(members)
@@ -44,6 +45,10 @@ def load_checkpoint_of(model: str | os.PathLike[str]) -> Checkpoint:
     """What `load` would find, without building its encoder."""
     with _configured(model) as source:
         return _find(source)
+
+
+def _names_ensemble(model: object) -> bool:
+    return isinstance(model, str) and "+" in model.strip("+") and not os.path.exists(os.path.expanduser(model))
 
 
 @contextlib.contextmanager
@@ -80,11 +85,14 @@ def checkpoint_folder(model: str | os.PathLike[str]) -> Path:
         return Path(path)
     if os.path.exists(path):
         raise ModelError(f"“{model}” is a file. Give the checkpoint's folder.")
+    if _names_ensemble(model):
+        raise ModelError(f"“{model}” is an ensemble, which has no checkpoint of its own. Name one of its models.")
     if isinstance(model, str) and (repo := hub.parse_repo_id(model)):
         try:
             return hub.download(*repo, FILES, lambda folder: check_format(folder, model))
         except ModelError as error:
-            if os.path.isdir(os.path.dirname(path)):  # "runs/mien" was probably meant as a folder.
+            # "runs/mine" may well have been meant as a folder.
+            if os.path.isdir(os.path.dirname(path)) or isinstance(error.__cause__, RepositoryNotFoundError):
                 raise ModelError(f"There is no folder “{model}”. {error}") from error
             raise
     raise ModelError(

@@ -105,13 +105,14 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
         "api_visibility": "private",
     }
     announce_failure(picker.select(choose, [*choices, beam, everyone], [photo, picker, *views], **shared), "picker")
-    gr.on(
+    redone = gr.on(
         [beam.change, everyone.change, *(choice.input for choice in choices)],
         redo,
         [photo, *choices, beam, everyone],
         views,
         **shared,
     )
+    announce_failure(redone, "panels")
 
 
 def _nearest_width(typed: object, default: int) -> int:

@@ -3,6 +3,7 @@
 import base64
 import io
 import re
+import threading
 
 import numpy as np
 import pytest
@@ -220,6 +221,18 @@ def test_every_models_caption_can_be_listed(visit, studio):
     expect(page.locator(".glance dd")).to_have_text(
         [studio.models[name].caption(COFFEE, 3).text for name in studio.names]
     )
+
+
+def test_the_page_says_that_it_waits_for_a_model(visit, studio, monkeypatch):
+    page, may_answer, answer = visit(), threading.Event(), studio.caption
+    monkeypatch.setattr(studio, "caption", lambda *arguments: may_answer.wait(30) and answer(*arguments))
+    page.get_by_label("Right model").select_option("tiny-nic")
+    page.get_by_label("List every model's caption").check()
+    expect(page.locator("#right-panel")).to_contain_text("Asking tiny-nic…")
+    expect(page.get_by_text("asking the other models")).to_be_visible()
+    may_answer.set()
+    expect(page.locator(".glance dt")).to_have_text(studio.names)
+    expect(page.locator("#right-panel")).not_to_contain_text("Asking")
 
 
 def test_a_model_without_attention_says_so(visit):

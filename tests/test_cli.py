@@ -77,6 +77,7 @@ def test_a_bad_option_is_refused_before_any_output(run):
         (("--beam-width", "99"), "1 to 20"),
         (("--require", "rign"), "ring"),
         (("--out", "x"), "--export"),
+        (("--out", __file__, "--export", "gif"), "takes a folder"),
     ]:
         status, out, errors = run("photos", "--format", "csv", *arguments)
         assert (status, out) == (1, "") and message in errors
@@ -105,12 +106,9 @@ def test_file_names_stay_text(run):
 
 def test_exports_overwrite_nothing(run, tmp_path):
     RING.save("photos/b.jpg")
-    assert (
-        run("photos/b.jpg", "photos/inner", "--out", "kept", *(f"--export={kind}" for kind in ("gif", "png", "json")))[
-            0
-        ]
-        == 0
-    )
+    kinds = (f"--export={kind}" for kind in ("gif", "png", "json"))
+    status, _, errors = run("photos/b.jpg", "photos/inner", "--out", "kept", *kinds)
+    assert status == 0 and "Saved photos/b.jpg as kept/b-caption.gif" in errors
     first, second = (json.loads((tmp_path / f"kept/{name}.json").read_text()) for name in ("b-caption", "b-caption-2"))
     assert "ring" in first["words"] and "square" in second["words"]
     assert Image.open("kept/b-caption.gif").n_frames > len(first["words"])

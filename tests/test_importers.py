@@ -224,6 +224,21 @@ def test_a_name_outside_the_list_is_refused_and_not_run(tmp_path, zipped):
     assert not (tmp_path / "ran").exists()
 
 
+@pytest.mark.parametrize(
+    ("content", "hint"),
+    [
+        (b"version https://git-lfs.github.com/spec/v1\n", "git lfs pull"),
+        (b"<!DOCTYPE html>", "a web page"),
+        (b'{\n "a": 1}', "after --words"),
+        (b'\x0a\0\0\0\0\0\0\0{"a": {}}', "safetensors"),
+    ],
+)
+def test_a_common_wrong_file_is_named(tmp_path, content, hint):
+    (tmp_path / "file").write_bytes(content)
+    with pytest.raises(captioner.ModelError, match=hint):
+        read_tensors(tmp_path / "file")
+
+
 def test_a_pickle_that_loops_is_refused(tmp_path):
     loop = {}
     loop["a"] = loop["b"] = loop

@@ -9,7 +9,9 @@ from huggingface_hub import ModelCard
 
 import captioner
 from captioner import cli
+from captioner.card import card_text
 from captioner.checkpoint import FILES
+from captioner.loading import load_checkpoint_of
 from demo.app import build_app
 from demo.studio import Studio
 from tests.made_up import shape_photo
@@ -35,6 +37,12 @@ def test_the_card_has_scores_data_recipe_limits_and_how_to_load(hub):
         assert fact in card.text
 
 
+def test_the_card_shows_both_stages_and_warns_against_comparing_with_papers():
+    text = card_text(load_checkpoint_of("m2"))
+    assert "| Cross-entropy | Self-critical |" in text and "`learning_rate` | 0.001 | 5e-05 |" in text
+    assert "not the same test" in text
+
+
 def test_a_second_push_removes_what_the_first_left_and_keeps_other_files(hub, shareable_run, tmp_path):
     folder = shutil.copytree(shareable_run, tmp_path / "run")
     (folder / "seen.u32").unlink()
@@ -56,6 +64,8 @@ def test_a_private_repo_opens_with_its_token_alone(hub, shareable_run, monkeypat
     [
         ("enhanced ada/new", "nonsense", "not logged in"),
         ("enhanced eve/new", "hf_of_ada", "may not write there"),
+        ("m2+lstnet ada/new", "hf_of_ada", "is an ensemble"),
+        ("runs/mine ada/new", "hf_of_ada", "There is no folder “runs/mine”"),
         ("enhanced new", "hf_of_ada", "owner/name"),
         ("enhanced", "hf_of_ada", "Give MODEL and owner/repo"),
         ("enhanced ada/shapes --private", "hf_of_ada", "exists and is public"),

@@ -288,6 +288,14 @@ def test_results_are_drawn_from_the_files(visit, studio):
     expect(curves.locator(".trace")).to_have_count(len(studio.names) - 1)
 
 
+def test_a_figures_text_follows_a_change_of_theme(visit):
+    page = visit(color_scheme="light")
+    label = View(page, "results")["ablation"].get_by_text("No teacher forcing")
+    light = label.evaluate("text => text.style.fill")
+    page.emulate_media(color_scheme="dark")
+    expect(label).not_to_have_css("fill", light)
+
+
 def test_take_it_away_saves_three_files(visit, studio):
     page, expected = visit(), studio.models["enhanced"].caption(CAT)
     view = View(page, "keep")

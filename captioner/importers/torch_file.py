@@ -7,6 +7,7 @@ stand-in, any other is refused, and a tensor is only a note of where its bytes l
 import dataclasses
 import math
 import pickle
+import re
 import struct
 import zipfile
 from collections.abc import Callable, Iterator
@@ -20,6 +21,12 @@ from captioner.errors import ModelError
 
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C
 _MOST_OBJECTS, _DEEPEST = 100_000, 16
+_MISTAKES = {  # by how the file begins
+    rb"version https://git-lfs": " It is a Git LFS pointer: run `git lfs pull` to get the weights.",
+    rb"<[!h]": " It is a web page, as a failed download leaves.",
+    rb'\{\s*"': " It is JSON. The word map goes after --words.",
+    rb'.{8}\{"': " It is a safetensors file, which none of the three projects writes.",
+}
 _DTYPES = {"Float": torch.float32, "Double": torch.float64, "Half": torch.float16, "BFloat16": torch.bfloat16}
 _DTYPES |= {"Long": torch.int64, "Int": torch.int32, "Byte": torch.uint8, "Bool": torch.bool}
 _STORAGES = {f"{home}.{kind}Storage": dtype for kind, dtype in _DTYPES.items() for home in ("torch", "torch.cuda")}
@@ -121,7 +128,13 @@ def read_tensors(path: Path) -> dict[str, Tensor]:
     except OSError as error:
         raise ModelError(f"It cannot be read: {error.strerror or error}.") from error
     except Exception as error:  # A damaged pickle raises nearly every built-in type.
-        raise ModelError("It is cut off, damaged, or no file that PyTorch saved.") from error
+        raise ModelError(f"It is cut off, damaged, or no file that PyTorch saved.{_hint(path)}") from error
+
+
+def _hint(path: Path) -> str:
+    with path.open("rb") as file:
+        start = file.read(64)
+    return next((hint for begins, hint in _MISTAKES.items() if re.match(begins, start, re.DOTALL)), "")
 
 
 def _open_zip(file: IO[bytes], size: int) -> tuple[Any, Callable[[str], Tensor]]:

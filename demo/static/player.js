@@ -125,6 +125,14 @@ for (const button of part("styles").children) {
   });
 }
 
+// A model's first use loads it, which can take seconds.
+element.closest(".panel-card").addEventListener("change", ({ target }) => {
+  if (target.matches(".choice")) part("description").textContent = `Asking ${target.value}…`;
+});
+document.addEventListener("failed", ({ detail }) => {
+  if (detail === "panels") part("description").textContent = `No new answer came. This is still ${result.model}.`;
+});
+
 watch("value", load);
 watch("photo", load);
 load();

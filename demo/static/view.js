@@ -64,11 +64,14 @@ async function plot(host, { data, layout }, config = {}) {
   await Plotly.react(host, data, { ...layout, font: { color, family, size: 12 } }, { displayModeBar: false, ...config });
   host.resizer ??= new ResizeObserver(() => host.offsetWidth && Plotly.Plots.resize(host));
   host.resizer.observe(host);
+  host.themer ??= new MutationObserver(() => Plotly.relayout(host, { "font.color": getComputedStyle(host).color }));
+  host.themer.observe(document.body, { attributeFilter: ["class"] }); // The system can turn dark while a figure is up.
 }
 
 function plots(host, figures) {
   for (const old of host.children) {
     old.resizer?.disconnect();
+    old.themer?.disconnect();
     window.Plotly?.purge(old);
   }
   host.replaceChildren(...figures.map(() => make("div", "plot")));
