@@ -77,7 +77,7 @@ def test_why_shows_rivals_and_lights_the_words_that_looked_at_a_place(visit, stu
 def test_why_opens_up_transformers_and_says_what_others_lack(visit):
     view = View(visit(), "why", "tiny-m2")
     expect(view["heads"].locator("canvas")).to_have_count(8)
-    expect(view["mesh"].locator(".yaxislayer-above .ytick")).to_have_count(6)
+    expect(view["mesh"].locator(".yaxislayer-above .ytick text")).to_have_count(6)
     expect(view["memory"].locator("figcaption")).to_have_count(3)
     view.pick("tiny-lstnet")
     expect(view["locality"].locator("canvas")).to_have_count(3)

@@ -104,7 +104,7 @@ def test_export_stores_the_scores_that_eval_measures(tiny_run, shapes, tmp_path,
     assert {key: printed[key] for key in stored.metrics} == stored.metrics
     assert printed["bleu_4"] > 85 and printed["object_words"] > 30
     assert (out / "model.safetensors").stat().st_size < 0.6 * (tiny_run / "model.safetensors").stat().st_size
-    assert f"BLEU-4 {printed['bleu_4']:.1f}" in (out / "README.md").read_text()
+    assert f"| {stored.text('bleu_4')} |" in (out / "README.md").read_text()
     assert not (out / "state.safetensors").exists()
 
 
