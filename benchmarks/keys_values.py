@@ -9,8 +9,10 @@ from torch.nn import functional as F
 
 import captioner
 from benchmarks.timing import jpegs, report, side_by_side
+from captioner.decoders import build_decoder
 from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, Step
-from captioner.search import beam_search
+from captioner.search import SearchOptions, beam_search
+from training.recipes import RECIPES
 
 
 class Uncached(Decoder):
@@ -35,19 +37,27 @@ class Uncached(Decoder):
         return self.layers(features, batch)
 
 
-def compare(name: str) -> None:
-    model = captioner.load(name)
-    cells = [model.cells([model.encode(photo).grid]) for photo in jpegs(16)]
-    options, uncached = model.search_options(beam_width=5), Uncached(model.decoder)
-    for one in cells:
-        assert beam_search(uncached, one, options)[0].tokens == beam_search(model.decoder, one, options)[0].tokens
+def compare(title: str, decoder: Decoder, cells: list[Tensor], options: SearchOptions) -> None:
+    uncached = Uncached(decoder)
+    for one in cells[:4]:
+        assert beam_search(uncached, one, options)[0].tokens == beam_search(decoder, one, options)[0].tokens
     works = {
-        f"{name}, cached": lambda at: beam_search(model.decoder, cells[at], options),
-        f"{name}, uncached": lambda at: beam_search(uncached, cells[at], options),
+        f"{title}, cached": lambda at: beam_search(decoder, cells[at], options),
+        f"{title}, uncached": lambda at: beam_search(uncached, cells[at], options),
     }
     report(side_by_side(works))
 
 
+def main() -> None:
+    torch.manual_seed(0)
+    for name in ("m2", "lstnet"):
+        model = captioner.load(name)
+        cells = [model.cells([model.encode(photo).grid]) for photo in jpegs(16)]
+        compare(name, model.decoder, cells, model.search_options(beam_width=5))
+        # Random weights never end a caption, so it is cut at the mean length of COCO's.
+        large = build_decoder(RECIPES[name].decoder, cells[0].shape[-1], 10_000).eval()
+        compare(f"{name} at its paper's size", large, cells, SearchOptions(beam_width=5, max_length=12))
+
+
 if __name__ == "__main__":
-    compare("m2")
-    compare("lstnet")
+    main()

@@ -100,7 +100,8 @@ def beam_search(
     decoder: Decoder, features: Tensor, options: SearchOptions, constraints: Constraints | None = None
 ) -> list[Hypothesis]:
     """The best caption of each photo in features [B, L, D], or its best unfinished one if none finishes."""
-    paths = beam_paths(decoder, features, options, constraints or Constraints(), best_only=True)
+    with torch.inference_mode():  # Only here, so that the tensors returned are ordinary ones.
+        paths = beam_paths(decoder, features, options, constraints or Constraints(), best_only=True)
     return [paths.hypothesis(photo) for photo in range(len(features))]
 
 

@@ -65,7 +65,9 @@ class Dropout(nn.Dropout):
     """On a CPU, drawing the masks takes a sixth of a Transformer's step. Here one draw serves four elements."""
 
     def forward(self, values: Tensor) -> Tensor:
-        if not self.training or not self.p or values.device.type != "cpu":
+        if not self.training or not self.p:
+            return values
+        if values.device.type != "cpu":
             return super().forward(values)
         bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None).view(torch.int16)
         kept = bits[: values.numel()].view(values.shape) >= int(self.p * 2**16) - 2**15

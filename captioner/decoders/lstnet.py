@@ -140,10 +140,13 @@ class LstNetDecoder(TransformerDecoder):
 
     def _relative_bias(self, places: Tensor) -> Tensor:
         """[heads, L, L]. Of the four measures of a pair, the two that compare sizes are 0 on a grid."""
-        distances = ((places[:, None] - places).abs() / 2).clamp_min(1e-3).log()
+        distances = (places / 2).clamp_min(1e-3).log()  # The offsets that two cells can have are just the places.
         rates = 100 / 1000 ** (torch.arange(8, device=places.device) / 8)
         angles = (F.pad(distances, (0, 2))[..., None] * rates).flatten(-2)
-        return self.geometry(torch.cat([angles.sin(), angles.cos()], -1)).clamp_min(1e-6).log().permute(2, 0, 1)
+        by_offset = self.geometry(torch.cat([angles.sin(), angles.cos()], -1)).clamp_min(1e-6).log().T
+        rows, columns = (places[:, None] - places).abs().unbind(-1)
+        offsets = rows * math.isqrt(len(places)) + columns
+        return by_offset.index_select(1, offsets.flatten()).unflatten(1, offsets.shape)
 
 
 def shift_quarters(cells: Tensor, sources: tuple[tuple[int, int], ...], distance: int) -> Tensor:

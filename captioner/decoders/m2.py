@@ -62,11 +62,11 @@ class MeshedDecoderLayer(DecoderLayer):
         self.gates = nn.ModuleList(nn.Linear(2 * config.width, config.width) for _ in range(config.encoder_layers))
 
     def read_photo(self, rows: Tensor, to_photo: ToPhoto) -> Tensor:
-        attention, queries, gated = self.cross_attention, self.cross_attention.query(rows), []
-        for level, gate in enumerate(self.gates):  # One attention block serves all levels.
-            found = attention.finish(rows, to_photo(attention, queries, level))
-            gated.append(probe("mesh", gate(torch.cat([rows, found], -1)).sigmoid()) * found)
-        return torch.stack(gated).sum(0) / len(gated) ** 0.5
+        attention = self.cross_attention  # One block serves all levels.
+        found = attention.finish(rows, to_photo(attention, attention.query(rows), slice(None)))
+        pairs = torch.cat([rows.expand_as(found), found], -1)
+        gates = torch.stack([gate(pair) for gate, pair in zip(self.gates, pairs, strict=True)]).sigmoid()
+        return (probe("mesh", gates) * found).sum(0) / len(found) ** 0.5
 
 
 class M2Decoder(TransformerDecoder):

@@ -23,8 +23,9 @@ from captioner.decoders.probe import probe
 _Layers = Annotated[int, Field(ge=1, le=48)]  # They are built before any weights bear their number out.
 KeysValues = tuple[Tensor, Tensor]  # each [..., heads, positions, head width]
 # Lets rows [..., width] attend through the given block, to the words so far or to one level of the photo.
+# A slice of levels gives [levels, ..., width].
 ToWords = Callable[["Attention", Tensor], Tensor]
-ToPhoto = Callable[["Attention", Tensor, int], Tensor]
+ToPhoto = Callable[["Attention", Tensor, int | slice], Tensor]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -146,13 +147,14 @@ class TransformerDecoder(Decoder):
         if self.training and self.config.feature_dropout:
             features = drop_channels(features, self.config.feature_dropout)
         levels = torch.stack(self._encode(features), 1)  # [B, levels, L, width]
-        memory = [part for layer in self._layers() for part in layer.cross_attention.keys_values(levels)]
+        # Contiguous, or else every step's products would copy them.
+        memory = [part.contiguous() for layer in self._layers() for part in layer.cross_attention.keys_values(levels)]
         nothing = memory[0].new_zeros(len(features), 1, self.config.heads, 0, memory[0].shape[-1])
         return State(tuple(memory), (nothing,) * len(memory))
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         carry: list[Tensor] = []
-        maps: list[list[Tensor]] = []
+        maps: list[Tensor] = []  # for each layer [levels, B, heads, K, L]
 
         def to_words(attention: Attention, rows: Tensor) -> Tensor:
             past, row = state.carry[len(carry) : len(carry) + 2], rows[:, :, None]
@@ -160,16 +162,15 @@ class TransformerDecoder(Decoder):
             carry.extend((keys, values))
             return attention.finish(rows, attention.mix(attention.query(row), (keys, values))[0][:, :, 0])
 
-        def to_photo(attention: Attention, queries: Tensor, level: int) -> Tensor:
-            mixed, weights = attention.mix(queries, _level(state.memory, len(maps) - 1, level))
-            maps[-1].append(probe("heads", weights).mean(1))
+        def to_photo(attention: Attention, queries: Tensor, level: int | slice) -> Tensor:
+            mixed, weights = attention.mix(queries, _level(state.memory, len(maps), level))
+            maps.append(probe("heads", weights if isinstance(level, slice) else weights[None]))
             return mixed
 
         rows = self._embed(tokens, torch.full_like(tokens, state.carry[0].shape[-2]))
         for layer in self.layers:
-            maps.append([])
             rows = layer(rows, to_words, to_photo)
-        shown = torch.stack(maps[self.config.shown_layer]).mean(0)
+        shown = maps[self.config.shown_layer].mean((0, 2))
         return Step(self._logits(rows).float().log_softmax(-1), shown, None), State(state.memory, tuple(carry))
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
@@ -191,7 +192,7 @@ class TransformerDecoder(Decoder):
             mixed, _ = attention.mix(queries, (attention.split(keys), attention.split(values)), causal)
             return attention.finish(rows, by_caption.gather(mixed))
 
-        def to_photo(attention: Attention, queries: Tensor, level: int) -> Tensor:
+        def to_photo(attention: Attention, queries: Tensor, level: int | slice) -> Tensor:
             return by_photo.gather(attention.mix(by_photo.spread(queries), _level(memory, depth, level))[0])
 
         rows = self._embed(batch.tokens[captions, positions], positions)
@@ -238,8 +239,8 @@ class _Seats:
         return table.index_copy(0, self._index, rows).unflatten(0, self._shape)
 
     def gather(self, table: Tensor) -> Tensor:
-        return table.flatten(0, 1).index_select(0, self._index)
+        return table.flatten(-3, -2).index_select(-2, self._index)
 
 
-def _level(memory: Sequence[Tensor], layer: int, level: int) -> KeysValues:
-    return memory[2 * layer][:, level], memory[2 * layer + 1][:, level]
+def _level(memory: Sequence[Tensor], layer: int, level: int | slice) -> KeysValues:
+    return memory[2 * layer].transpose(0, 1)[level], memory[2 * layer + 1].transpose(0, 1)[level]

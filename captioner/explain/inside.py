@@ -65,7 +65,7 @@ def _layers(model: Model, features: Features, recorded: Recorded) -> dict[str, A
 
     def by_word(name: str) -> Tensor:
         """[words, decoder layers, levels, ...], without the step that gave the end token."""
-        return torch.cat(recorded[name]).cpu().unflatten(0, (len(recorded["next"]), config.decoder_layers, -1))[:-1]
+        return torch.stack(recorded[name])[:, :, 0].cpu().unflatten(0, (-1, config.decoder_layers))[:-1]
 
     def by_cell(values: Tensor) -> Array:
         """For regions, the mean of those that cover each cell."""
