@@ -16,7 +16,7 @@ from demo.examples import EXAMPLES
 from demo.panel import panel_value
 from demo.studio import Studio, data_url
 from demo.uploads import uploaded_path
-from demo.widgets import announce_failure, widget
+from demo.widgets import announce_failure, packed, widget
 
 _SIDES = {"left": "baseline", "right": "enhanced"}
 _THUMBNAIL_SIDE = 160
@@ -30,9 +30,9 @@ _GUIDE = (
 def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = lambda photo: None) -> None:
     """`more_tabs` adds tabs after this one. It gets the visitor's photo."""
 
-    def panels(photo: Path, left: str, right: str, beam_width: int, everyone: bool = False) -> list[dict[str, Any]]:
+    def panels(photo: Path, left: str, right: str, beam_width: int, everyone: bool = False) -> list[Any]:
         results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
-        values = [panel_value(name, studio.models[name], result) for name, result in results]
+        values = [packed(panel_value(name, studio.models[name], result)) for name, result in results]
         listed = [[name, text(photo, name, beam_width)] for name in (studio.names if everyone else (left, right))]
         return [{"captions": listed, "everyone": everyone}, *values]
 
@@ -93,7 +93,7 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
         except CaptionerError as error:
             return [gr.skip(), _status(error=str(error)), *(gr.skip() for _ in views)]
 
-    def redo(path: Path, left: str, right: str, beam_width: int, everyone: bool) -> list[dict[str, Any]]:
+    def redo(path: Path, left: str, right: str, beam_width: int, everyone: bool) -> list[Any]:
         with shown_to_visitor():
             return panels(path, left, right, beam_width, everyone)
 

@@ -19,6 +19,7 @@ from captioner.checkpoint import Checkpoint
 from captioner.encoders import EncoderConfig
 from captioner.loading import load_checkpoint_of
 from captioner.starters import starter_names
+from demo.memory import release_now_and_then
 from demo.uploads import GONE, mark_used
 from demo.uploads import uploaded_path as uploaded_path
 
@@ -111,6 +112,7 @@ class Studio:
             image, start = self.image(path), time.perf_counter()
             features = dataclasses.replace(model.encode(image), photo=None)
             known[model.encoder.config] = features, time.perf_counter() - start
+            release_now_and_then()
         return known[model.encoder.config]
 
 

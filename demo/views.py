@@ -20,7 +20,7 @@ from numpy.typing import ArrayLike
 from captioner import Caption, CaptionerError, Features, Model
 from captioner.validation import describe_invalid
 from demo.studio import Studio
-from demo.widgets import announce_failure, widget
+from demo.widgets import announce_failure, packed, widget
 
 Answer = dict[str, Any]
 Questions = Mapping[str, Callable[..., Answer]]  # Each takes a `Scene`, and then arguments that are checked by type.
@@ -87,7 +87,7 @@ def build_view(tab: Tab, studio: Studio, photo: gr.State) -> None:
             if request.question not in questions:
                 raise CaptionerError("This tab has no such question.")
             scene = Scene(studio, path, request.model, request.beam, own, progress)
-            answer = head | {"answer": _checked(questions[request.question])(scene, **request.arguments)}
+            answer = head | {"answer": packed(_checked(questions[request.question])(scene, **request.arguments))}
             if tab.shows_photo and (key := studio.preview_key(path)) != request.has_photo:
                 answer["photo"] = {"key": key, "url": studio.preview(path)}
             return answer
@@ -147,7 +147,7 @@ def caption_value(caption: Caption) -> Answer:
 
 
 def rounded(array: ArrayLike | None) -> Any:
-    """Plain lists, short enough to send. Gradio would turn an array into text."""
+    """Plain lists, short enough to send."""
     return None if array is None else np.asarray(array, float).round(5).tolist()
 
 

@@ -4,6 +4,7 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
+import pydantic_core
 from gradio.events import Dependency
 
 STATIC = Path(__file__).parent / "static"
@@ -27,6 +28,11 @@ def widget(name: str, value: Any, *, uses: tuple[str, ...] = (), **options: Any)
         apply_default_css=False,
         **options,
     )
+
+
+def packed(value: object) -> str:
+    """JSON text, for a prop with many numbers. Gradio's page would otherwise wrap and copy each of them, many times."""
+    return pydantic_core.to_json(value, inf_nan_mode="null").decode()
 
 
 def announce_failure(event: Dependency, name: str) -> None:

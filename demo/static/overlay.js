@@ -28,16 +28,21 @@ function smoothingWeights(cells) {
   });
 }
 
+function dot(one, other) {
+  let sum = 0;
+  for (let at = 0; at < one.length; at++) sum += one[at] * other[at];
+  return sum;
+}
+
 // RGBA pixels for a map. It is scaled by its peak and not by its range, so that flat attention looks flat.
 function paintMap(map, style) {
-  const dot = (weights, value) => weights.reduce((sum, weight, index) => sum + weight * value(index), 0);
-  const across = smoothingWeights(map[0].length);
-  const widened = map.map((row) => across.map((weights) => dot(weights, (column) => row[column])));
-  const field = smoothingWeights(map.length).flatMap((weights) => across.map((_, x) => dot(weights, (row) => widened[row][x])));
+  const columns = smoothingWeights(map[0].length).map((weights) => map.map((row) => dot(weights, row)));
+  const field = smoothingWeights(map.length).flatMap((weights) => columns.map((column) => dot(weights, column)));
   const peak = field.reduce((most, value) => Math.max(most, value), 1e-9);
-  const colours = Array.from({ length: 256 }, (_, level) => colourAt(PALETTES[style], level / 255));
+  const levels = Array.from({ length: 256 }, (_, level) => colourAt(PALETTES[style], level / 255));
+  const colours = new Uint32Array(Uint8ClampedArray.from(levels.flat()).buffer); // one number for each pixel's four bytes
   const pixels = new ImageData(FIELD, FIELD);
-  field.forEach((value, index) => pixels.data.set(colours[Math.round((255 * value) / peak)], 4 * index));
+  new Uint32Array(pixels.data.buffer).set(field.map((value) => colours[Math.round((255 * value) / peak)]));
   return pixels;
 }
 

@@ -72,14 +72,16 @@ function wordButton(word, index) {
 }
 
 async function load() {
-  const value = { ...props.value, photo: props.photo };
-  const photo = Object.assign(new Image(), { src: value.photo });
-  await photo.decode();
-  if (value.id !== props.value.id || value.photo !== props.photo) return; // A newer answer came meanwhile.
-
+  const text = props.value;
+  const value = { ...JSON.parse(text), photo: props.photo };
   const newPhoto = value.photo !== result?.photo;
+  if (newPhoto) {
+    const photo = Object.assign(new Image(), { src: value.photo });
+    await photo.decode();
+    if (text !== props.value || value.photo !== props.photo) return; // A newer answer came meanwhile.
+    overlay.setPhoto(photo);
+  }
   result = value;
-  if (newPhoto) overlay.setPhoto(photo);
   buttons = value.words.map(wordButton);
   part("caption").replaceChildren(...buttons.flatMap((button) => [button, " "]));
   if (value.cut_off) part("caption").append(make("span", "… cut off at the length limit", "player-cut"));

@@ -10,6 +10,7 @@ const NOTES = {
 const FIELDS = ["prefix", "require", "ban"];
 const mask = new Uint8Array(SIDE * SIDE);
 let found = null;
+let onEasel = "";
 
 const easel = new Picture(part("easel"));
 const after = new Stage(part("after"), showRivals);
@@ -31,8 +32,12 @@ function painted(colour) {
 }
 
 function showPaint() {
-  part("use-note").textContent = NOTES[part("use").value];
-  if (view.photo) easel.paint(painted(part("use").value === "focus" ? [252, 211, 77, 130] : [28, 25, 23, 190]), "The photo. Drag to paint on it.");
+  const use = part("use").value;
+  part("use-note").textContent = NOTES[use];
+  const wanted = [view.photoKey, use, mask.join("")].join();
+  if (!view.photo || (wanted === onEasel && view.photoKey)) return;
+  onEasel = wanted;
+  easel.paint(painted(use === "focus" ? [252, 211, 77, 130] : [28, 25, 23, 190]), "The photo. Drag to paint on it.");
 }
 
 async function steer(index) {
@@ -43,7 +48,7 @@ async function steer(index) {
   part("after").classList.toggle("outdated", !answer && Boolean(view.errors.get("steer")));
   if (!answer) return;
   found = answer;
-  const [old, now] = [found.before.words, found.after.words];
+  const [old, now] = [found.before, found.after.words];
   showPaint();
   part("before").replaceChildren(...old.flatMap((word) => [make(now.includes(word) ? "span" : "del", "", word), " "]));
   const firstNew = now.findIndex((word) => !old.includes(word));

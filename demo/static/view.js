@@ -196,7 +196,7 @@ class View {
       return this.report();
     }
     job.answered = true;
-    const { photo, answer, error } = JSON.parse(JSON.stringify(reply)); // Gradio's own copy is a proxy that Plotly cannot use.
+    const { photo, answer, error } = reply;
     if (photo) {
       const image = Object.assign(new Image(), { src: photo.url });
       [this.photo, this.photoKey] = await image.decode().then(() => [image, photo.key], () => [this.photo, null]);
@@ -204,7 +204,7 @@ class View {
     if (this[lane] === job) this[lane] = null;
     const outdated = lane === "quick" && this.waiting.has(job.question);
     if (!outdated) this.errors.set(job.question, error);
-    job.resolve(outdated ? null : answer ?? null);
+    job.resolve(outdated || !answer ? null : JSON.parse(answer));
     this.sendNext();
   }
 

@@ -28,7 +28,7 @@ def steer(
             features, scene.beam_width, prefix=prefix, require=require.split(","), ban=ban.split(","), **masks
         )
     rivals = look_inside(model, features, after, **masks).rivals
-    return {"before": caption_value(scene.caption), "after": caption_value(after), "rivals": rivals}
+    return {"before": scene.caption.words, "after": caption_value(after), "rivals": rivals}
 
 
 def objects(scene: Scene) -> Answer:
