@@ -4,10 +4,11 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
-import pydantic_core
+import pydantic
 from gradio.events import Dependency
 
 STATIC = Path(__file__).parent / "static"
+_ANYTHING = pydantic.TypeAdapter[object](Any)  # It writes NaN as null, which a browser can read.
 
 
 def packaged(name: str, source: str) -> Path:
@@ -32,7 +33,7 @@ def widget(name: str, value: Any, *, uses: tuple[str, ...] = (), **options: Any)
 
 def packed(value: object) -> str:
     """JSON text, for a prop with many numbers. Gradio's page would otherwise wrap and copy each of them, many times."""
-    return pydantic_core.to_json(value, inf_nan_mode="null").decode()
+    return _ANYTHING.dump_json(value).decode()
 
 
 def announce_failure(event: Dependency, name: str) -> None:
