@@ -40,6 +40,7 @@ MODEL ?= enhanced
 first := $(RUNS)/$(MODEL)-starter
 last := $(if $(filter m2 lstnet,$(MODEL)),$(first)-tuned,$(first))
 nic_penalty := 0
+hard_penalty := 0
 m2_penalty := 0
 lstnet_penalty := 1
 length_penalty := $(or $($(MODEL)_penalty),0.3)
