@@ -34,7 +34,8 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
         results = [(name, studio.caption(photo, name, beam_width)) for name in (left, right)]
         values = [packed(panel_value(name, studio.models[name], result)) for name, result in results]
         listed = [[name, text(photo, name, beam_width)] for name in (studio.names if everyone else (left, right))]
-        return [{"captions": listed, "everyone": everyone}, *values]
+        about = {name: model.checkpoint.config.description for name, model in list(studio.models.items())}
+        return [{"captions": listed, "everyone": everyone, "about": about}, *values]
 
     def text(photo: Path, name: str, beam_width: int) -> str:
         try:

@@ -131,6 +131,21 @@ def test_steering_by_words_needs_no_encoder(visit, studio, monkeypatch):
     expect(view.error).to_contain_text("The nearest that it knows: frisbee")
 
 
+def test_a_model_picked_in_a_panel_carries_over_and_its_forerunner_fades(visit):
+    page = visit()
+    page.get_by_label("Left model").select_option("hard")
+    view = View(page, "steer")
+    expect(view.root.get_by_label("Model", exact=True)).to_have_value("hard")
+    expect(view["before"]).to_contain_text("cat")
+    view.type("require", "zorp")
+    expect(view.error).to_contain_text("zorp")
+    expect(view["before"]).not_to_have_class(re.compile("outdated"))
+    view.pick("enhanced")
+    expect(view["before"]).to_have_class(re.compile("outdated"))
+    view["reset"].click()
+    expect(view["before"]).not_to_have_class(re.compile("outdated"))
+
+
 def test_steering_by_paint(visit):
     page, photo = visit(), shape_photo("red", "square", 5, 70, 80)
     photo.paste(shape_photo("blue", "square", 140, 70, 80).crop((112, 0, 224, 224)), (112, 0))

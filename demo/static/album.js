@@ -10,7 +10,11 @@ let running = false;
 let current = null; // the file in flight
 
 // Another model must caption every photo again, so they are all sent again.
-const view = new View("album", () => begin([...kept.map(({ file }) => file), ...(current ? [current] : []), ...queue]), ["model"]);
+const view = new View("album", () => {
+  const faults = [...part("faults").children];
+  begin([...kept.map(({ file }) => file), ...(current ? [current] : []), ...queue]);
+  part("faults").prepend(...faults);
+}, ["model"]);
 
 function begin(files) {
   [kept, queue, number, current] = [[], [], number + 1, null];

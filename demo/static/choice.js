@@ -6,4 +6,6 @@ menu.append(...props.choices.map((name) => new Option(name, name, false, name ==
 menu.addEventListener("change", () => {
   props.value = menu.value;
   trigger('input');
+  window.exploredModel = menu.value; // The other tabs open on the model last picked.
+  document.dispatchEvent(new CustomEvent("changed", { detail: "model" }));
 });

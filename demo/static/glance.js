@@ -1,11 +1,12 @@
 // Every model's caption on request. Else the two panels', for screens so narrow that they stand one above the other.
 
-const cell = (tag, textContent) => Object.assign(document.createElement(tag), { textContent });
+const cell = (tag, textContent, title = "") => Object.assign(document.createElement(tag), { textContent, title });
 
 function list() {
   element.querySelector("dl").classList.toggle("everyone", props.value.everyone);
   element.querySelector("dl").ariaHidden = String(!props.value.everyone); // The panels announce their own.
-  element.querySelector("dl").replaceChildren(...props.value.captions.flatMap(([name, text]) => [cell("dt", name), cell("dd", text)]));
+  const { captions, about } = props.value;
+  element.querySelector("dl").replaceChildren(...captions.flatMap(([name, text]) => [cell("dt", name, about[name]), cell("dd", text, about[name])]));
 }
 
 document.addEventListener("change", ({ target }) => {

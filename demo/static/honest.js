@@ -33,7 +33,7 @@ function showWord(index) {
   const waiting = (answer) => (answer === null ? "Not available." : "On its way…");
   part("attention-note").textContent = caption.attention ? `Where the model read for ${word}.` : "This model has no attention.";
   part("gradients-note").textContent = gradients
-    ? `This photo, against a grey one, makes ${word} ${factor(gradients.gains[index])}. The map shares that out; over the caption its sums are off by ${percent(gradients.missed)}.`
+    ? `This photo, against a grey one, makes ${word} ${factor(gradients.gains[index])}. Bright places count for the word, and those against it stay dark. The method's numerical error is ${percent(gradients.missed)}.`
     : waiting(gradients);
   part("covered-note").textContent = covered
     ? `A grey patch over the brightest place makes ${word} ${factor(-Math.max(...covered.maps[index].flat()))}.`

@@ -4,6 +4,7 @@ const view = new View("results", async () => {
   const answer = await view.ask("results");
   if (!answer) return view.changed.add("retry");
   table(part("scores"), ["Model", "Encoder", "BLEU-4", "CIDEr", "In the box", "The centre", "Trained on", "Scored on"], answer.scores, ["name", "setting", "number", "number", "number", "number", "long", "setting"]);
+  part("about").replaceChildren(...answer.names.flatMap((name, at) => [make("dt", "", name), make("dd", "", answer.about[at])]));
   table(part("published"), ["Model", "By", "BLEU-4", "CIDEr", "Data", "Features"], answer.published, ["name", "setting", "number", "number", "long", "long"]);
   for (const [name, shown] of Object.entries({ ...answer.experiments, time: answer.time })) {
     if (!shown) continue;

@@ -74,7 +74,7 @@ class Stage {
 
   show(photo, caption, index) {
     Object.assign(this, { photo, caption });
-    this.note.textContent = caption.attention ? "" : "This model has no attention. “Is attention honest?” gives it a map by other means.";
+    this.note.textContent = caption.attention ? "" : "This model has no attention. “Is attention honest?” maps its own caption by other means.";
     this.words.show(caption, index);
   }
 }

@@ -15,6 +15,7 @@ let onEasel = "";
 const easel = new Picture(part("easel"));
 const after = new Stage(part("after"), showRivals);
 const view = new View("steer", (changed) => {
+  part("before").classList.add("outdated"); // until an answer comes, which a bad word can prevent
   if (changed.has("photo")) reset();
   else steer();
 });
@@ -33,7 +34,8 @@ function painted(colour) {
 
 function showPaint() {
   const use = part("use").value;
-  part("use-note").textContent = NOTES[use];
+  const pooled = found && !found.after.attention && use !== "erase";
+  part("use-note").textContent = `${NOTES[use]}${pooled ? " With no attention, this model averages the places that it may read." : ""}`;
   const wanted = [view.photoKey, use, mask.join("")].join();
   if (!view.photo || (wanted === onEasel && view.photoKey)) return;
   onEasel = wanted;
@@ -45,8 +47,9 @@ async function steer(index) {
   showPaint();
   view.errors.delete("objects");
   const answer = await view.ask("steer", { ...words, use, paint: mask.join("") });
-  part("after").classList.toggle("outdated", !answer && Boolean(view.errors.get("steer")));
+  for (const name of ["after", "rivals"]) part(name).classList.toggle("outdated", !answer && Boolean(view.errors.get("steer")));
   if (!answer) return;
+  part("before").classList.remove("outdated");
   found = answer;
   const [old, now] = [found.before, found.after.words];
   showPaint();

@@ -2,6 +2,7 @@
 
 let found = null;
 let heads = [];
+const oneCell = () => found.caption.outlines?.[0]?.length === 1;
 const stage = new Stage(part("stage"), showWord);
 const view = new View("why", async () => {
   const answer = await view.ask("inside");
@@ -12,9 +13,9 @@ const view = new View("why", async () => {
   heads = thumbnails("heads", (found.heads?.[0] ?? []).map((layer, row) => layer.map((_, column) => `Layer ${row + 1}, head ${column + 1}`)));
   stage.show(view.photo, found.caption);
 
-  const entropy = found.caption.outlines?.[0]?.length === 1 ? "Hard attention reads one cell, so its entropy is always 0." : "Low entropy is a sharp look, and high entropy a broad one.";
+  const entropy = oneCell() ? "Hard attention reads one cell, so its entropy is always 0." : "Low entropy is a sharp look, and high entropy a broad one.";
   part("along-card").hidden = !found.along.length;
-  part("along-note").textContent = `${found.caption.gates ? "The gate rises where the model leans on the photo." : "This model has no gate."} ${entropy}`;
+  part("along-note").textContent = `${found.caption.gates ? "The gate rises where the model leans on the photo." : ""} ${entropy}`.trim();
   plots(part("along"), found.along);
   if (found.mesh) plot(part("mesh"), found.mesh);
   for (const name of ["memory", "locality"]) showLayers(name, found[name] ?? []);
@@ -63,7 +64,9 @@ function pointAt(next) {
   const [rows, columns] = [maps[0].length, maps[0][0].length];
   const box = [cell[1] / columns, cell[0] / rows, (cell[1] + 1) / columns, (cell[0] + 1) / rows, 1];
   const label = most > 1e-9 ? `“${found.caption.words[weights.indexOf(most)]}” looked here most` : "No word looked here";
-  stage.picture.paint(view.photo, label, null, { boxes: [box], style: "clear" });
+  // Hard attention reads so few cells that they are marked, or else they would be hard to find.
+  const read = oneCell() ? found.caption.outlines.map(([own]) => [...own.slice(0, 4), 0.45]) : [];
+  stage.picture.paint(view.photo, label, null, { boxes: [...read, box], style: "clear" });
 }
 
 const canvas = stage.picture.canvas;

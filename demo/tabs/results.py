@@ -30,6 +30,7 @@ def _results(studio: Studio) -> Answer:
         "published": json.loads(_PUBLISHED.read_bytes()),
         "curves": [as_json(one) for one in learning_curves({name: own.history for name, own in checkpoints.items()})],
         "names": list(checkpoints),
+        "about": [checkpoint.config.description for checkpoint in checkpoints.values()],
         "time": timing and [as_json(quality_against_time(timing["models"])), timing["method"]],
         "experiments": {
             name: [as_json(differences(found["arms"])), _method(found)] for name, found in experiments.items() if found

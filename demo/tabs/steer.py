@@ -38,7 +38,7 @@ def objects(scene: Scene) -> Answer:
 TAB = Tab(
     "steer",
     "Steer",
-    "Force or forbid words, or paint on the left photo. The right one shows what the model says then.",
+    "Force or forbid words, or paint on the first photo. The second shows what the model says then.",
     {"steer": steer},
     {"objects": objects},
 )
