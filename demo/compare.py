@@ -83,7 +83,7 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
         more_tabs(photo)
     gr.HTML(_credits(), apply_default_css=False, js_on_load=None)
 
-    def choose(left: str, right: str, beam_width: int, everyone: bool, event: gr.EventData) -> list[Any]:
+    def choose(last: Path, left: str, right: str, beam_width: int, everyone: bool, event: gr.EventData) -> list[Any]:
         example = getattr(event, "example", None)
         try:
             known = isinstance(example, str) and example in EXAMPLES
@@ -92,7 +92,7 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
             players = (gr.update(value=value, photo=studio.preview(path)) for value in values)
             return [path, _status(example=example), glance, *players]
         except CaptionerError as error:
-            return [gr.skip(), _status(error=str(error)), *(gr.skip() for _ in views)]
+            return [last, _status(error=str(error)), *(gr.skip() for _ in views)]
 
     def redo(path: Path, left: str, right: str, beam_width: int, everyone: bool) -> list[Any]:
         with shown_to_visitor():
@@ -105,7 +105,9 @@ def build_compare_page(studio: Studio, more_tabs: Callable[[gr.State], None] = l
         "show_progress": "hidden",
         "api_visibility": "private",
     }
-    announce_failure(picker.select(choose, [*choices, beam, everyone], [photo, picker, *views], **shared), "picker")
+    announce_failure(
+        picker.select(choose, [photo, *choices, beam, everyone], [photo, picker, *views], **shared), "picker"
+    )
     redone = gr.on(
         [beam.change, everyone.change, *(choice.input for choice in choices)],
         redo,

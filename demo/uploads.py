@@ -13,6 +13,7 @@ from gradio.utils import get_upload_folder
 from captioner.errors import PhotoError
 from captioner.photo import MAX_BYTES
 from demo import limits
+from demo.memory import forget_empty_sessions
 
 GONE = "That photo is no longer on the server. Please choose it again."
 
@@ -65,6 +66,7 @@ async def sweeping(app: gr.Blocks) -> AsyncIterator[None]:
     async def keep_sweeping() -> None:
         while True:
             await asyncio.sleep(limits.SWEEP_SECONDS)
+            forget_empty_sessions(app)
             await asyncio.to_thread(sweep, app.upload_file_set)
 
     task = asyncio.create_task(keep_sweeping())

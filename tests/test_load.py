@@ -175,3 +175,28 @@ def test_a_full_queue_says_so_and_a_running_app_sweeps(browser, tiny_model, monk
     finally:
         gate.set()
         app.close()
+
+
+def test_a_callers_session_is_forgotten_and_a_pages_is_kept(browser, tiny_model, monkeypatch):
+    monkeypatch.setattr(limits, "SWEEP_SECONDS", 0.1)
+    app = build_app(Studio({"baseline": tiny_model, "enhanced": tiny_model}))
+    launch(app, prevent_thread_lock=True, quiet=True, server_name="127.0.0.1")
+    try:
+        page = browser.new_page()
+        page.goto(app.local_url)
+        page.locator(".picker input[type=file]").set_input_files(
+            {"name": "p.png", "mimeType": "", "buffer": encoded(RING, "PNG")}
+        )
+        expect(page.locator("#right-panel .player-caption")).to_have_text(tiny_model.caption(RING).text)
+        for _ in range(5):
+            assert (
+                call(app.local_url, "caption", upload(app.local_url, CAT.read_bytes()), "enhanced", 1)[0] == "complete"
+            )
+        for _ in range(300):
+            if len(sessions := list(app.state_holder.session_data.values())) <= 1:
+                break
+            time.sleep(0.1)
+        assert [[Path(value).name for value in one.state_data.values()] for one in sessions] == [["p.png"]]
+        page.close()
+    finally:
+        app.close()
