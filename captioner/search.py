@@ -217,16 +217,16 @@ def _best(scores: Tensor, width: int, room: Tensor | int) -> tuple[Tensor, Tenso
     return totals.masked_fill(torch.arange(totals.shape[1], device=totals.device) >= room, -math.inf), chosen
 
 
-@torch.no_grad()
 def follow_tokens(decoder: Decoder, features: Tensor, tokens: list[int]) -> Hypothesis:
     """Step through the given tokens on one photo's features [L, D], in place of choosing them."""
-    state = decoder.start(features[None])
     path = torch.tensor([START, *tokens], device=features.device).view(-1, 1, 1)
     rounds = []
-    for last, token in itertools.pairwise(path):
-        step, state = decoder.step(state, last)
-        probe("next", step.log_probs)
-        rounds.append(Round.of(step, token, torch.zeros_like(token)))
+    with torch.inference_mode():
+        state = decoder.start(features[None])
+        for last, token in itertools.pairwise(path):
+            step, state = decoder.step(state, last)
+            probe("next", step.log_probs)
+            rounds.append(Round.of(step, token, torch.zeros_like(token)))
     return _trace_back(rounds, 0, 0)
 
 
