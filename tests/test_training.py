@@ -16,8 +16,11 @@ from training.free_running import free_running_predictions
 from training.recipes import RECIPES, make_recipe
 
 
-def test_a_tiny_model_learns_shapes_from_pixels_to_captions(tiny_model, shapes):
-    assert made_up.shapes_named_right(tiny_model, shapes) >= 33
+def test_a_tiny_model_learns_shapes_from_pixels_to_captions(tiny_encoder, tmp_path):
+    # On the fixture's 240 photos, a processor's rounding decides one or two of the 36.
+    shapes = made_up.shapes_data(tmp_path / "shapes", train=720, val=72, test=36)
+    assert made_up.train(shapes, tmp_path / "run", tiny_encoder, "--epochs", 12, "--set", "patience=12") == 0
+    assert made_up.shapes_named_right(captioner.load(tmp_path / "run"), shapes) >= 33
 
 
 def test_the_checkpoint_records_what_made_it(tiny_model, tiny_encoder):
