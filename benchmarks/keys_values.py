@@ -39,7 +39,7 @@ class Uncached(Decoder):
 
 def compare(title: str, decoder: Decoder, cells: list[Tensor], options: SearchOptions) -> None:
     uncached = Uncached(decoder)
-    for one in cells[:4]:
+    for one in cells:
         assert beam_search(uncached, one, options)[0].tokens == beam_search(decoder, one, options)[0].tokens
     works = {
         f"{title}, cached": lambda at: beam_search(decoder, cells[at], options),
