@@ -21,7 +21,7 @@ class Uncached(Decoder):
     def __init__(self, decoder: Any) -> None:
         super().__init__()
         self.whole, self.layers = decoder, copy.deepcopy(decoder)
-        self.layers._encode, self.layers._logits = lambda levels: list(levels.unbind(1)), lambda rows: rows
+        self.layers._encode, self.layers._logits = lambda levels: list(levels.unbind(1)), lambda rows, _: rows
 
     def start(self, features: Tensor) -> State:
         return State((torch.stack(self.whole._encode(features), 1),), (torch.zeros(1, 1, 0, dtype=torch.long),))
@@ -31,7 +31,7 @@ class Uncached(Decoder):
         _, beams, length = said.shape
         batch = CaptionBatch(F.pad(said[0], (0, 1)), torch.full((beams,), length), torch.zeros(beams, dtype=torch.long))
         last = self(state.memory[0], batch).logits[length - 1 :: length]
-        return Step(self.whole._logits(last).log_softmax(-1)[None], None, None), State(state.memory, (said,))
+        return Step(self.whole._logits(last, None).log_softmax(-1)[None], None, None), State(state.memory, (said,))
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
         return self.layers(features, batch)

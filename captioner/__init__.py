@@ -13,8 +13,10 @@ from captioner.errors import CaptionerError, ModelError, OptionError, PhotoError
 if TYPE_CHECKING:
     from captioner.album import Album
     from captioner.caption import Caption
+    from captioner.encoders import Features
+    from captioner.judging import Verdict, judge
     from captioner.loading import load
-    from captioner.model import Features, Model
+    from captioner.model import Model
     from captioner.photo import load_photo
 
 __all__ = [
@@ -26,6 +28,8 @@ __all__ = [
     "ModelError",
     "OptionError",
     "PhotoError",
+    "Verdict",
+    "judge",
     "load",
     "load_photo",
 ]
@@ -34,8 +38,10 @@ __all__ = [
 _MODULES = {
     "Album": "album",
     "Caption": "caption",
-    "Features": "model",
+    "Features": "encoders",
     "Model": "model",
+    "Verdict": "judging",
+    "judge": "judging",
     "load": "loading",
     "load_photo": "photo",
 }

@@ -6,33 +6,42 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
+from typing import Literal
 
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from torch import Tensor
 
+from captioner import single_tensor
+from captioner.encoders import Features, siglip
+from captioner.errors import OptionError
+from captioner.judging import Judge, checked_sentence, load_judge
 from captioner.likelihood import token_log_probs
-from captioner.model import Features, Model
+from captioner.model import Model
 from captioner.photo import Photo
 from captioner.tables import Row
 
 _PHOTOS_AT_ONCE, _SENTENCES_AT_ONCE = 32, 8
+_JUDGED_SIZE = (siglip.BASE.size,) * 2
 
 
 @dataclasses.dataclass(frozen=True)
 class Match:
     index: int  # in `Album.rows`
-    share: float  # P(sentence | this photo) over its sum for all photos
+    share: float  # P(sentence | this photo), or the judge's odds, over the sum of that for all photos
 
 
 class Album:
-    """The features lie in a temporary file, so memory does not grow with the photos. Threads can share an album."""
+    """The photos' features lie in a temporary file, so memory hardly grows with them. Threads can share an album."""
 
     def __init__(self, model: Model) -> None:
         self.model = model
         self.rows: list[Row] = []
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
+        self._places: list[tuple[int, int, int]] = []  # in the file: each photo's start, and its two parts' sizes
+        self._wholes: dict[int, Tensor] = {}  # the judge's vectors, made when it first ranks a photo
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
@@ -41,41 +50,73 @@ class Album:
     def add(self, photo: Photo | Features, name: str | None = None, beam_width: int | None = None) -> Row:
         """Caption a photo and keep it. A bad one raises `PhotoError` and leaves the album as it was."""
         features = self.model.encode(photo)
-        caption, grid = self.model.caption(features, beam_width), features.grid.half().cpu().numpy()
+        caption, numbers = self.model.caption(features, beam_width), features.to_row().numpy().tobytes()
+        for_judge = features.photo if features.encoder != siglip.BASE else None
+        pixels = b"" if for_judge is None else for_judge.resize(_JUDGED_SIZE, Image.Resampling.BICUBIC).tobytes()
         with self._lock:
             name = name or (str(photo) if isinstance(photo, str | PurePath) else f"photo {len(self) + 1}")
-            self._file.seek(len(self) * grid.nbytes)
-            self._file.write(grid.tobytes())
+            start = self._file.seek(0, 2)
+            self._file.write(numbers + pixels)
+            self._places.append((start, len(numbers), len(pixels)))
             self.rows.append(Row(name, self.model.checkpoint.config.name, caption.text, caption.log_prob))
             return self.rows[-1]
 
-    def search(self, sentence: str) -> list[Match]:
-        """Every photo, the best first, by how likely the model is to say this of it (Vinyals et al. 2015)."""
-        found = log_likelihoods(self.model, self._read, len(self), [sentence])[:, 0]
+    def search(self, sentence: str, by: Literal["likelihood", "judge"] = "likelihood") -> list[Match]:
+        """Every photo, the best first.
+
+        By likelihood is by how likely the model is to say this of it (Vinyals et al. 2015). The judge finds far more,
+        and encodes each photo once unless the album's model has its encoder.
+        """
+        if by == "likelihood":
+            found = log_likelihoods(self.model, self._features, len(self), [sentence])[:, 0]
+        elif by == "judge":
+            text, judge = checked_sentence(sentence), load_judge(str(self.model.encoder.device))
+            found = np.array([float(judge.fits(self._whole(judge, index), [text])) for index in range(len(self))])
+        else:
+            raise OptionError(f"An album is searched by “likelihood” or by “judge”, not by {by!r}.")
         shares = torch.from_numpy(found).softmax(0).tolist()
         return [Match(index, shares[index]) for index in np.argsort(-found, kind="stable").tolist()]
 
-    def _read(self, chosen: range) -> Tensor:
-        grids = np.empty((len(chosen), *self.model.encoder.shape), np.float16)
+    def _features(self, chosen: range) -> list[Features]:
+        rows = (torch.frombuffer(bytearray(self._read(index)[0]), dtype=torch.float16) for index in chosen)
+        return list(map(self.model.encoder.from_row, rows))
+
+    def _whole(self, judge: Judge, index: int) -> Tensor:
+        if index not in self._wholes:
+            pixels = self._read(index)[1]
+            photo = (
+                Image.frombytes("RGB", _JUDGED_SIZE, pixels) if pixels else self._features(range(index, index + 1))[0]
+            )
+            self._wholes[index] = judge.whole(photo).clone()
+        return self._wholes[index]
+
+    def _read(self, index: int) -> tuple[bytes, bytes]:
+        start, numbers, pixels = self._places[index]
         with self._lock:
-            self._file.seek(chosen.start * grids[0].nbytes)
-            self._file.readinto(grids.data)
-        return torch.from_numpy(grids).float()
+            self._file.seek(start)
+            return self._file.read(numbers), self._file.read(pixels)
 
 
 @torch.no_grad()
 def log_likelihoods(
-    model: Model, read: Callable[[range], Tensor], photos: int, sentences: Sequence[str]
+    model: Model, read: Callable[[range], Sequence[Features] | Tensor], photos: int, sentences: Sequence[str]
 ) -> NDArray[np.float32]:
-    """[photos, sentences]: log P(sentence | photo). `read` gives the encoder's grids of some of the photos."""
+    """[photos, sentences]: log P(sentence | photo). `read` gives the features of some of the photos."""
     tokens = [model.read_sentence(sentence)[1] for sentence in sentences]
     order = sorted(range(len(tokens)), key=lambda at: len(tokens[at]))  # Sentences of one length need no padding.
     found = np.empty((photos, len(tokens)), np.float32)
     for first in range(0, photos, _PHOTOS_AT_ONCE):
         chosen = range(photos)[first : first + _PHOTOS_AT_ONCE]
-        state = model.decoder.start(model.cells(read(chosen)))
+        batch = single_tensor.as_features(read(chosen), model.encoder.blank)
+        decoder = model.decoder_for(batch)
+        state = decoder.start(model.cells(batch))
         for start in range(0, len(order), _SENTENCES_AT_ONCE):
             group = order[start : start + _SENTENCES_AT_ONCE]
-            log_probs = token_log_probs(model.decoder, state, [tokens[at] for at in group])
+            log_probs = token_log_probs(decoder, state, [tokens[at] for at in group])
             found[chosen.start : chosen.stop, group] = log_probs.sum(-1).cpu().numpy()
+        for photo, features in zip(chosen, batch, strict=True):  # A sentence with the photo's own name is read with it.
+            own = model.namer.best(features.whole) if model.namer and features.whole is not None else None
+            for at, sentence in enumerate(sentences):
+                if own is not None and own.is_in(sentence):
+                    found[photo, at] = model.score(features, sentence).log_prob
     return found

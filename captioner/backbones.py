@@ -1,4 +1,4 @@
-"""Encoders that come through transformers, which is imported only here: DINOv2, ViT and the DETR detector."""
+"""Networks that come through transformers, which is imported only here: DINOv2, ViT, SigLIP and the DETR detector."""
 
 import json
 import re
@@ -10,21 +10,33 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from captioner import single_tensor
 from captioner.errors import ModelError
 
 # By a config's model_type. A repo can choose among these classes, and name no other code.
-CLASSES = {"dinov2": "Dinov2Model", "vit": "ViTModel", "detr": "DetrForObjectDetection"}
+CLASSES = {"dinov2": "Dinov2Model", "vit": "ViTModel", "siglip": "SiglipVisionModel", "detr": "DetrForObjectDetection"}
+_TOWERS = ("siglip_vision_model", "siglip_text_model")
 _DETECTOR_BACKBONES = ("resnet", "timm_backbone", "resnet18", "resnet34", "resnet50", "resnet101")
 _FETCHING = re.compile("implementation|quantization|auto_map|custom|kernel_config|pretrained|_weights$|backbone_kwargs")
 DETECTOR, DETECTOR_SIZE = "facebook/detr-resnet-50", 384
 REGIONS = 36
-REGION_FACTS = 6  # A region's vector ends with its box (left, top, right, bottom), its class and its confidence.
+REGION_FACTS = single_tensor.REGION_FACTS
 
 
-class PatchGrid(nn.Module):
-    """A vision Transformer's last patch tokens, averaged over squares of patches where the stride is larger."""
-
+class Backbone(nn.Module):
     output_fmt = "NHWC"
+
+    def fields(self, pixels: Tensor) -> dict[str, Tensor]:
+        """From [B, 3, S, S]: the fields of `Features`, each with B rows."""
+        raise NotImplementedError
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        """As a timm network's."""
+        return [single_tensor.join(**self.fields(pixels))]
+
+
+class PatchGrid(Backbone):
+    """A vision Transformer's last patch tokens, averaged over squares of patches where the stride is larger."""
 
     def __init__(self, network: Any, stride: int) -> None:
         super().__init__()
@@ -35,38 +47,49 @@ class PatchGrid(nn.Module):
         blocks = [name for name, module in network.named_modules() if type(module).__name__.endswith("Layer")]
         self.feature_info = types.SimpleNamespace(info=[{"module": name} for name in blocks], out_indices=[-1])
 
-    def forward(self, pixels: Tensor) -> list[Tensor]:
+    def fields(self, pixels: Tensor) -> dict[str, Tensor]:
+        return {"cells": self._cells(self.model(pixels).last_hidden_state, pixels)}
+
+    def _cells(self, tokens: Tensor, pixels: Tensor) -> Tensor:
         side = pixels.shape[-1] // self._patch
-        patches = self.model(pixels).last_hidden_state[:, -side * side :].unflatten(1, (side, side))
-        return [F.avg_pool2d(patches.permute(0, 3, 1, 2), self._pool, ceil_mode=True).permute(0, 2, 3, 1)]
+        patches = tokens[:, -side * side :].float().unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        return F.avg_pool2d(patches, self._pool, ceil_mode=True).permute(0, 2, 3, 1).contiguous()
 
 
-class Regions(nn.Module):
-    """DETR's surest objects as a column of cells, [B, REGIONS, 1, D + REGION_FACTS], the surest first."""
-
-    output_fmt = "NHWC"
+class Regions(Backbone):
+    """DETR's surest objects as a column of cells, the surest first."""
 
     def __init__(self, network: Any) -> None:
         super().__init__()
         self.model = network
         self.classes: dict[int, str] = network.config.id2label
 
-    def forward(self, pixels: Tensor) -> list[Tensor]:
+    def fields(self, pixels: Tensor) -> dict[str, Tensor]:
         found = self.model(pixels)
-        confidence, kind = found.logits.softmax(-1)[..., :-1].max(-1, keepdim=True)  # The last class is "no object".
+        confidences, classes = found.logits.softmax(-1)[..., :-1].max(-1)  # The last class is "no object".
         centre, size = found.pred_boxes.chunk(2, -1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], -1).clamp(0, 1)
-        regions = torch.cat([found.last_hidden_state, boxes, kind, confidence], -1)
-        surest = confidence.topk(min(REGIONS, regions.shape[1]), 1).indices
-        return [regions.take_along_dim(surest, 1)[:, :, None]]
+        photos = torch.arange(len(pixels), device=pixels.device)[:, None]
+        surest = photos, confidences.topk(min(REGIONS, confidences.shape[1]), 1).indices
+        return {
+            "cells": found.last_hidden_state[surest][:, :, None],
+            "boxes": boxes[surest],
+            "classes": classes[surest],
+            "confidences": confidences[surest],
+        }
 
 
 def build(folder: Path, model_type: str, stride: int) -> nn.Module:
+    network = load_network(folder, CLASSES[model_type], **{"vit": {"add_pooling_layer": False}}.get(model_type, {}))
+    return Regions(network) if model_type == "detr" else PatchGrid(network, stride)
+
+
+def load_network(folder: Path, class_name: str, section: str | None = None, **options: Any) -> Any:
+    """`section` is the key in config.json of a network that is one part of its model."""
     import transformers
 
-    kind = getattr(transformers, CLASSES[model_type])
-    config = kind.config_class.from_dict(_plain(json.loads((folder / "config.json").read_bytes())))
-    options = {"vit": {"add_pooling_layer": False}}.get(model_type, {})
+    kind, settings = getattr(transformers, class_name), _plain(json.loads((folder / "config.json").read_bytes()))
+    config = kind.config_class.from_dict(settings if section is None else settings.get(section, {}))
     verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()  # It would list the classifier's weights, which are not needed.
     transformers.logging.disable_progress_bar()
@@ -90,7 +113,7 @@ def build(folder: Path, model_type: str, stride: int) -> nn.Module:
             transformers.logging.enable_progress_bar()
     if report["missing_keys"]:
         raise ModelError(f"its weights lack {min(report['missing_keys'])}.")
-    return Regions(network) if model_type == "detr" else PatchGrid(network, stride)
+    return network
 
 
 def _plain(settings: dict[str, Any]) -> dict[str, Any]:
@@ -99,7 +122,7 @@ def _plain(settings: dict[str, Any]) -> dict[str, Any]:
     for key, value in settings.items():
         if key.startswith("_") or _FETCHING.search(key):
             continue
-        if key in ("backbone", "model_type") and value not in (None, *CLASSES, *_DETECTOR_BACKBONES):
+        if key in ("backbone", "model_type") and value not in (None, *CLASSES, *_TOWERS, *_DETECTOR_BACKBONES):
             raise ModelError(f"its {key} “{value}” is none that captioner builds.")
         most = 64 if "layers" in key or key == "depths" else 100_000
         if any(isinstance(one, int) and one > most for one in (value if isinstance(value, list) else [value])):
@@ -110,6 +133,7 @@ def _plain(settings: dict[str, Any]) -> dict[str, Any]:
 
 def preprocessing(stated: dict[str, Any]) -> dict[str, Any]:
     """The settings of an `EncoderConfig` in which these networks differ from ImageNet's usual ones."""
-    if stated["model_type"] == "vit":
-        return {"size": stated.get("image_size", 224), "mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
+    if stated["model_type"] in ("vit", "siglip"):
+        size = stated.get("vision_config", stated).get("image_size", 224)
+        return {"size": size, "mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
     return {"size": DETECTOR_SIZE} if stated["model_type"] == "detr" else {}

@@ -19,10 +19,22 @@ from captioner import pictures
 from captioner.errors import OptionError
 from captioner.files import write_atomically
 from captioner.photo import Photo
-from captioner.regions import region_boxes, spread_over_grid
+from captioner.regions import spread_over_grid
 from captioner.search import Hypothesis
+from captioner.single_tensor import region_boxes
 
 _MOST_BOXES = 3
+
+
+@dataclasses.dataclass(frozen=True)
+class Named:
+    """A word that came from the lexicon or from the user, and not from the training captions."""
+
+    position: int  # in `Caption.words`
+    word: str
+    kind: str
+    fit: float | None  # SigLIP's log-odds that it describes the photo
+    runners_up: tuple[tuple[str, float], ...]  # the lexicon's other names that fit best, each with its fit
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
@@ -39,6 +51,8 @@ class Caption:
     boxes: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [regions, 4]
     box_attention: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [words, regions]
     photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
+    named: tuple[Named, ...] = ()
+    offered: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # the names that the decoder was given
 
     @classmethod
     def from_hypothesis(cls, found: Hypothesis, words: Sequence[str], grid: Sequence[int]) -> "Caption":
@@ -52,13 +66,17 @@ class Caption:
             cut_off=not found.finished,
         )
 
-    def over_regions(self, regions: Tensor) -> "Caption":
-        """For a caption whose grid is a column of regions."""
+    def over_boxes(self, boxes: Tensor) -> "Caption":
+        """For a caption whose cells are regions, with these boxes [regions, 4]."""
         if self.attention is None:
             return self
-        weights, boxes = self.attention[..., 0], region_boxes(regions)
+        weights = self.attention[..., 0]
         maps = spread_over_grid(torch.from_numpy(weights), boxes).numpy()
         return dataclasses.replace(self, attention=maps, boxes=boxes.numpy(), box_attention=weights)
+
+    def over_regions(self, regions: Tensor) -> "Caption":
+        """The same, from `Features.grid`."""
+        return self.over_boxes(region_boxes(regions))
 
     @property
     def text(self) -> str:
@@ -125,12 +143,17 @@ class Caption:
         regions = {
             name: array.tolist() for name in ("boxes", "box_attention") if (array := getattr(self, name)) is not None
         }
-        return regions | {
-            "caption": self.text,
-            "words": list(self.words),
-            "log_prob": self.log_prob,
-            "cut_off": self.cut_off,
-            "probabilities": self.probabilities.tolist(),
-            "gates": None if self.gates is None else self.gates.tolist(),
-            "attention": None if self.attention is None else self.attention.tolist(),
-        }
+        named = {"named": [dataclasses.asdict(one) for one in self.named]} if self.named else {}
+        return (
+            regions
+            | named
+            | {
+                "caption": self.text,
+                "words": list(self.words),
+                "log_prob": self.log_prob,
+                "cut_off": self.cut_off,
+                "probabilities": self.probabilities.tolist(),
+                "gates": None if self.gates is None else self.gates.tolist(),
+                "attention": None if self.attention is None else self.attention.tolist(),
+            }
+        )

@@ -5,7 +5,7 @@ import dataclasses
 import json
 from collections.abc import Iterator, Mapping
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Annotated, Any, Literal, TypeVar
 
 import numpy as np
 import pydantic
@@ -21,15 +21,17 @@ from captioner.errors import ModelError
 from captioner.files import MAX_JSON_BYTES, json_bytes, read_at_most, write_together
 from captioner.files import write_atomically as write_atomically
 from captioner.files import write_json as write_json
+from captioner.lexicon import Lexicon, Name
 from captioner.search import SearchOptions
 from captioner.seen import SeenCaptions
 from captioner.validation import describe_invalid as describe_invalid
 from captioner.vocabulary import Vocabulary
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # the latest. A checkpoint without a lexicon is written as 1.
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"
 SCORES, HISTORY, SEEN, CARD = "scores.json", "history.json", "seen.u32", "README.md"
-FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, SEEN, CARD)
+LEXICON, LEXICON_VECTORS = "lexicon.json", "lexicon.safetensors"
+FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, SEEN, CARD, LEXICON, LEXICON_VECTORS)
 _SCALE, _ADAPTER, _ENCODER = ".scale", "adapter.", "encoder."
 _MAX_BINARY_BYTES = 8_000_000_000
 _DIGEST = "encoder_sha256"
@@ -77,6 +79,14 @@ class Scores:
         return f"{self.metrics[metric]:.1f}" + (f" ({interval[0]:.1f} to {interval[1]:.1f})" if interval else "")
 
 
+@dataclasses.dataclass(frozen=True)
+class _LexiconFile:
+    encoder: str
+    scale: pydantic.FiniteFloat
+    bias: pydantic.FiniteFloat
+    names: Annotated[list[Name], pydantic.Field(min_length=1)]
+
+
 @dataclasses.dataclass
 class Checkpoint:
     config: ModelConfig
@@ -87,6 +97,7 @@ class Checkpoint:
     adapter: Adapter | None = None
     tuned_encoder: dict[str, Tensor] = dataclasses.field(default_factory=dict)  # those weights that were fine-tuned
     seen: SeenCaptions | None = None
+    lexicon: Lexicon | None = None
 
 
 def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) -> None:
@@ -94,7 +105,8 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) ->
     folder.mkdir(parents=True, exist_ok=True)
     decoder, adapter = checkpoint.decoder, checkpoint.adapter
     tensors = _narrow(_stored(decoder.state_dict()), bits) | _stored(checkpoint.tuned_encoder, _ENCODER)
-    head = {"format_version": FORMAT_VERSION, "architecture": decoder.architecture, "decoder": decoder.config}
+    version = 1 if checkpoint.lexicon is None else 2
+    head = {"format_version": version, "architecture": decoder.architecture, "decoder": decoder.config}
     if digest := tuned_digest(checkpoint.tuned_encoder):
         tensors[_DIGEST] = torch.tensor(list(bytes.fromhex(digest)), dtype=torch.uint8)
     if adapter is not None:
@@ -106,6 +118,7 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) ->
         SCORES: json_bytes(checkpoint.scores),
         HISTORY: json_bytes(checkpoint.history),
         **({} if checkpoint.seen is None else {SEEN: checkpoint.seen.hashes.astype("<u4").tobytes()}),
+        **({} if checkpoint.lexicon is None else lexicon_files(checkpoint.lexicon)),
         CONFIG: json_bytes(head | dataclasses.asdict(checkpoint.config)),  # Last: it makes the folder a checkpoint.
     }
     write_together({folder / name: content for name, content in contents.items()})
@@ -115,6 +128,23 @@ def load_checkpoint(folder: Path, name: str | None = None) -> Checkpoint:
     """Read the folder. Messages call it `name`, if given."""
     with _unusable(name or folder):
         return _read(folder)
+
+
+def lexicon_files(lexicon: Lexicon) -> dict[str, bytes]:
+    """By name. The vectors take 8 bits, which moves a fit by about 0.1."""
+    about = _LexiconFile(lexicon.encoder, lexicon.scale, lexicon.bias, list(lexicon.names))
+    rows = ",\n".join(json.dumps(vars(name), ensure_ascii=False) for name in about.names)
+    head = json.dumps(vars(about) | {"names": []}).removesuffix("]}")
+    vectors = _narrow({"vectors": lexicon.vectors.contiguous()}, 8)
+    return {LEXICON: f"{head}\n{rows}\n]}}\n".encode(), LEXICON_VECTORS: safetensors.torch.save(vectors)}
+
+
+def load_lexicon(folder: Path) -> Lexicon:
+    """From a checkpoint's folder, or from one that `captioner-train lexicon` wrote."""
+    try:
+        return _read_lexicon(folder)
+    except ModelError as error:
+        raise ModelError(f"“{folder}” holds no usable lexicon: {error}") from error
 
 
 def check_format(folder: Path, name: str) -> None:
@@ -135,8 +165,10 @@ def _read_config(folder: Path) -> dict[str, Any]:
     raw = _parse(dict[str, Any], _read_json(folder, CONFIG), CONFIG)
     version = raw.pop("format_version", None)
     if isinstance(version, int) and version > FORMAT_VERSION:
-        raise ModelError(f"its format version is {version}, and this captioner reads {FORMAT_VERSION}. Upgrade it.")
-    if version != FORMAT_VERSION:
+        raise ModelError(
+            f"its format version is {version}, and this captioner reads up to {FORMAT_VERSION}. Upgrade it."
+        )
+    if version not in range(1, FORMAT_VERSION + 1):
         raise ModelError(f"its {CONFIG} has no format version, so it was not written by captioner.")
     return raw
 
@@ -175,6 +207,10 @@ def _read(folder: Path) -> Checkpoint:
         raise ModelError(f"{min(stored)} in {WEIGHTS} is no part of the decoder. It may need a newer captioner.")
 
     checkpoint = Checkpoint(config, decoder.eval(), vocabulary, adapter=adapter, tuned_encoder=tuned)
+    if decoder.places_names:
+        checkpoint.lexicon = _read_lexicon(folder)
+        if checkpoint.lexicon.vectors.shape[1] != config.feature_size:
+            raise ModelError(f"the vectors in {LEXICON_VECTORS} are not of the encoder's width, {config.feature_size}.")
     if (folder / SEEN).exists():
         checkpoint.seen = _read_seen(folder)
     if (folder / SCORES).exists():
@@ -208,36 +244,52 @@ def _read_seen(folder: Path) -> SeenCaptions:
         raise ModelError(f"{SEEN} is cut off or damaged ({error}).") from error
 
 
-def _read_tensors(folder: Path) -> dict[str, Tensor]:
+def _read_lexicon(folder: Path) -> Lexicon:
+    about, stored = _parse(_LexiconFile, _read_json(folder, LEXICON), LEXICON), _read_tensors(folder, LEXICON_VECTORS)
+    width = stored["vectors"].shape[-1:] if "vectors" in stored else (0,)
+    vectors = _take(
+        stored,
+        "vectors",
+        torch.empty(len(about.names), *width, device="meta"),
+        LEXICON_VECTORS,
+        f"the names in {LEXICON}",
+    )
+    return Lexicon(about.names, vectors, about.encoder, about.scale, about.bias)
+
+
+def _read_tensors(folder: Path, file: str = WEIGHTS) -> dict[str, Tensor]:
     try:
         # From bytes: a mapped file could not be replaced on Windows while the model lives.
-        return safetensors.torch.load(read_at_most(folder / WEIGHTS, _MAX_BINARY_BYTES))
+        return safetensors.torch.load(read_at_most(folder / file, _MAX_BINARY_BYTES))
     except FileNotFoundError as error:
-        raise ModelError(f"it has no {WEIGHTS}.") from error
+        raise ModelError(f"it has no {file}.") from error
     except (OSError, safetensors.SafetensorError) as error:
-        raise ModelError(f"{WEIGHTS} is cut off or damaged ({error}).") from error
+        raise ModelError(f"{file} is cut off or damaged ({error}).") from error
 
 
 def _take_weights(stored: dict[str, Tensor], module: nn.Module, prefix: str = "") -> None:
     """Move the module's tensors out of `stored` and into it."""
-    weights = {}
-    for key, expected in module.state_dict().items():
-        name = prefix + key
-        tensor = stored.pop(name, None)
-        if tensor is None or tensor.shape != expected.shape:
-            found = "missing" if tensor is None else list(tensor.shape)
-            raise ModelError(
-                f"{name} in {WEIGHTS} is {found}, but {CONFIG} and {VOCABULARY} call for {list(expected.shape)}."
-            )
-        if tensor.dtype == torch.int8:
-            scale = stored.pop(name + _SCALE, None)
-            if scale is None or scale.shape != (len(tensor), 1):
-                raise ModelError(f"{name} in {WEIGHTS} is 8-bit but has no scale for each row.")
-            tensor = tensor * scale
-        weights[key] = tensor.to(expected.dtype)
-        if not weights[key].isfinite().all():
-            raise ModelError(f"{name} in {WEIGHTS} holds values that are not finite.")
+    weights = {
+        key: _take(stored, prefix + key, expected, WEIGHTS, f"{CONFIG} and {VOCABULARY}")
+        for key, expected in module.state_dict().items()
+    }
     module.load_state_dict(weights, assign=True)
+
+
+def _take(stored: dict[str, Tensor], name: str, expected: Tensor, file: str, settings: str) -> Tensor:
+    """Move one tensor out of `stored`, widened. It must have the shape that the files named in `settings` imply."""
+    tensor = stored.pop(name, None)
+    if tensor is None or tensor.shape != expected.shape:
+        found = "missing" if tensor is None else list(tensor.shape)
+        raise ModelError(f"{name} in {file} is {found}, but {settings} call for {list(expected.shape)}.")
+    if tensor.dtype == torch.int8:
+        scale = stored.pop(name + _SCALE, None)
+        if scale is None or scale.shape != (len(tensor), 1):
+            raise ModelError(f"{name} in {file} is 8-bit but has no scale for each row.")
+        tensor = tensor * scale
+    if not (tensor := tensor.to(expected.dtype)).isfinite().all():
+        raise ModelError(f"{name} in {file} holds values that are not finite.")
+    return tensor
 
 
 def _stored(tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, Tensor]:

@@ -3,10 +3,10 @@
 import dataclasses
 import difflib
 import functools
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 
 from captioner.errors import OptionError
-from captioner.vocabulary import PAD, Vocabulary, tokenize
+from captioner.vocabulary import PAD, Vocabulary
 
 MAX_REQUIRED, MAX_PHRASE_WORDS = 3, 3
 Phrase = tuple[int, ...]
@@ -18,6 +18,7 @@ class Constraints:
     prefix: Phrase = ()
     required: tuple[Phrase, ...] = ()
     banned: tuple[Phrase, ...] = ()
+    one_of: Phrase = ()  # If there are any, one of these tokens is required too.
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, prefix: str | None, require: Phrases, ban: Phrases) -> "Constraints":
@@ -35,23 +36,28 @@ class Constraints:
 
     @property
     def forced_length(self) -> int:
-        return len(self.prefix) + sum(map(len, self.required))
+        return len(self.prefix) + sum(map(len, self.required)) + bool(self.one_of)
 
     @functools.cached_property
     def automaton(self) -> tuple[list[int], list[list[int]], int]:
         """The required tokens; for each state, where each of those leads and lastly any other; and the goal.
 
-        A state tells how much of each phrase the latest tokens spell, or that it has been said. State 0 is the start.
+        A state tells how much of each phrase the latest tokens spell, or that it has been said, and lastly whether
+        `one_of` is met. State 0 is the start.
         """
-        tokens = sorted({token for phrase in self.required for token in phrase})
-        states, table = [(0,) * len(self.required)], []
+        tokens = sorted({token for phrase in (*self.required, self.one_of) for token in phrase})
+
+        def after(state: Phrase, token: int) -> Phrase:
+            matched = map(functools.partial(_advance, token), self.required, state)
+            return *matched, state[-1] or token in self.one_of
+
+        states: list[Phrase] = [(*(0 for _ in self.required), not self.one_of)]
+        table = []
         for state in states:  # The list grows as new states are reached.
-            successors = [
-                tuple(map(functools.partial(_advance, token), self.required, state)) for token in (*tokens, PAD)
-            ]
+            successors = [after(state, token) for token in (*tokens, PAD)]
             states += [successor for successor in dict.fromkeys(successors) if successor not in states]
             table.append([states.index(successor) for successor in successors])
-        return tokens, table, states.index(tuple(map(len, self.required)))
+        return tokens, table, states.index((*map(len, self.required), True))
 
 
 def _advance(token: int, phrase: Phrase, matched: int) -> int:
@@ -61,18 +67,23 @@ def _advance(token: int, phrase: Phrase, matched: int) -> int:
     return next(length for length in range(len(said), -1, -1) if said[len(said) - length :] == phrase[:length])
 
 
-def _phrases(vocabulary: Vocabulary, given: Phrases, role: str) -> tuple[Phrase, ...]:
-    texts: Sequence[object] = (
-        () if given is None else [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
+def as_texts(given: Phrases, role: str) -> list[str]:
+    texts = (
+        [] if given is None else [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
     )
-    return tuple(dict.fromkeys(filter(None, (known_tokens(vocabulary, text, role) for text in texts))))
+    for text in texts:
+        if not isinstance(text, str):
+            raise OptionError(f"{role} takes text, not {text!r}.")
+    return texts
 
 
-def known_tokens(vocabulary: Vocabulary, text: object, role: str) -> Phrase:
+def _phrases(vocabulary: Vocabulary, given: Phrases, role: str) -> tuple[Phrase, ...]:
+    return tuple(dict.fromkeys(filter(None, (known_tokens(vocabulary, text, role) for text in as_texts(given, role)))))
+
+
+def known_tokens(vocabulary: Vocabulary, text: str, role: str) -> Phrase:
     """A word outside the vocabulary is refused, with the nearest ones. The message names `role` as its user."""
-    if not isinstance(text, str):
-        raise OptionError(f"{role} takes text, not {text!r}.")
-    words = tokenize(text)
+    words = vocabulary.split(*as_texts([text], role))
     for word in words:
         if word not in vocabulary:
             word = word if len(word) <= 40 else f"{word[:40]}…"

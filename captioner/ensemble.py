@@ -3,7 +3,6 @@
 import copy
 import dataclasses
 import hashlib
-import math
 from collections.abc import Sequence
 
 import torch
@@ -13,16 +12,20 @@ from torch import Tensor, nn
 from captioner.caption import Caption
 from captioner.checkpoint import Checkpoint
 from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, Step
-from captioner.encoders import Encoder, EncoderConfig
+from captioner.encoders import EncoderConfig, Features, ImageEncoder
 from captioner.errors import ModelError
 from captioner.labels import encoder_title
 from captioner.model import Model
+from captioner.naming import Offer
 from captioner.painting import Mask
 from captioner.search import Hypothesis
 
 
 class Ensemble(Model):
-    """The first member gives the search options. The attention is the mean of those on the first one's grid."""
+    """The first member gives the search options. The attention is the mean of those on the first one's grid.
+
+    It keeps to the vocabulary that its members share, so it names nothing from a lexicon.
+    """
 
     def __init__(self, members: Sequence[Model]) -> None:
         first = members[0]
@@ -33,9 +36,9 @@ class Ensemble(Model):
                     f"{both} have different vocabularies. An ensemble's models must learn from the same data."
                 )
         self.members = tuple(members)
-        encoders = list(dict.fromkeys(member.encoder for member in members))
+        self._encoders = encoders = list(dict.fromkeys(member.encoder for member in members))
         encoder = encoders[0] if len(encoders) == 1 else _Together(encoders)
-        decoder = _Averaged(members, encoders)
+        self._averaged = decoder = _Averaged(members)
         names = [member.checkpoint.config.name for member in members]
         config = dataclasses.replace(
             first.checkpoint.config,
@@ -46,44 +49,53 @@ class Ensemble(Model):
             stands_in_for=None,
         )
         super().__init__(Checkpoint(config, decoder, first.vocabulary, seen=first.checkpoint.seen), encoder)
-        self.front, self._averaged = nn.Identity(), decoder
 
-    def _decoder(self, grid: Tensor, focus: Mask | None, hide: Mask | None) -> Decoder:
-        grids = [self._averaged.grids_of(member, grid[None])[0] for member in self.members]
-        pairs = zip(self.members, grids, strict=True)
-        return self._averaged.using([member._decoder(own, focus, hide) for member, own in pairs])
+    def decoder_for(
+        self,
+        photos: Sequence[Features],
+        offers: Sequence[Offer] = (),
+        focus: Mask | None = None,
+        hide: Mask | None = None,
+    ) -> Decoder:
+        return self._averaged.using([own.decoder_for(self._own(own, photos), (), focus, hide) for own in self.members])
 
-    def _caption(self, found: Hypothesis, words: Sequence[str], grid: Tensor) -> Caption:
+    def caption_of(self, found: Hypothesis, features: Features, words: Sequence[str] | None = None) -> Caption:
         lead = self._averaged.lead
-        return lead._caption(found, words, self._averaged.grids_of(lead, grid[None])[0])
+        return lead.caption_of(found, dataclasses.replace(self._own(lead, [features])[0], photo=features.photo), words)
+
+    def _cells(self, photos: Sequence[Features]) -> Tensor:
+        """A search passes its decoder one tensor, so the members' cells travel end to end."""
+        return torch.cat([member.cells(self._own(member, photos)).flatten(1) for member in self.members], 1)
+
+    def _own(self, member: Model, photos: Sequence[Features]) -> list[Features]:
+        return [(one, *one.others)[self._encoders.index(member.encoder)] for one in photos]
 
 
-class _Together(Encoder):
-    """Several encoders' grids, laid end to end in a single cell."""
-
-    def __init__(self, encoders: Sequence[Encoder]) -> None:
-        self._encoders, self.device, self.gives_regions = encoders, encoders[0].device, False
+class _Together(ImageEncoder):
+    def __init__(self, encoders: Sequence[ImageEncoder]) -> None:
+        self._encoders, self.device = encoders, encoders[0].device
         configs = [encoder.config for encoder in encoders]
         name = " + ".join(encoder_title(config.name) for config in configs)
         self.config = EncoderConfig(name, hashlib.sha256(repr(configs).encode()).hexdigest())
-        self.shape = (1, 1, sum(math.prod(encoder.shape) for encoder in encoders))
+        self.blank = self._joined(*(encoder.blank for encoder in encoders))
 
-    def __call__(self, images: Sequence[Image.Image]) -> Tensor:
-        return torch.cat([encoder(images).flatten(1) for encoder in self._encoders], 1)[:, None, None]
+    def encode(self, images: Sequence[Image.Image]) -> list[Features]:
+        return list(map(self._joined, *(encoder.encode(images) for encoder in self._encoders)))
+
+    def _joined(self, first: Features, *others: Features) -> Features:
+        return dataclasses.replace(first, encoder=self.config, others=others)
 
 
 class _Averaged(Decoder):
     architecture = "ensemble"
 
-    def __init__(self, members: Sequence[Model], encoders: Sequence[Encoder]) -> None:
+    def __init__(self, members: Sequence[Model]) -> None:
         super().__init__()
-        self._members, self._encoders = members, encoders
         self._decoders = [member.decoder for member in members]
         self.decoders = nn.ModuleList(self._decoders)
         with torch.no_grad():  # One empty photo tells how large each member's state is, and whether it attends.
-            blank = [
-                member.front(torch.ones(1, *member.encoder.shape, device=member.encoder.device)) for member in members
-            ]
+            blank = [member.front(member.encoder.blank.cells[None]) for member in members]
+            self._shapes = [grid.flatten(1, 2).shape[1:] for grid in blank]
             states = [member.decoder.start(grid.flatten(1, 2)) for member, grid in zip(members, blank, strict=True)]
             start = torch.ones(1, 1, dtype=torch.long, device=blank[0].device)
             steps = [member.decoder.step(state, start)[0] for member, state in zip(members, states, strict=True)]
@@ -101,13 +113,10 @@ class _Averaged(Decoder):
     def smooth(self) -> Decoder:
         return self.using([decoder.smooth() for decoder in self._decoders])
 
-    def grids_of(self, member: Model, features: Tensor) -> Tensor:
-        parts = features.flatten(1).split([math.prod(encoder.shape) for encoder in self._encoders], 1)
-        return parts[self._encoders.index(member.encoder)].unflatten(1, member.encoder.shape)
-
     def start(self, features: Tensor) -> State:
-        grids = (member.front(self.grids_of(member, features)) for member in self._members)
-        return _joined([decoder.start(grid.flatten(1, 2)) for decoder, grid in zip(self._decoders, grids, strict=True)])
+        parts = zip(features.split([shape.numel() for shape in self._shapes], 1), self._shapes, strict=True)
+        cells = (part.unflatten(1, shape) for part, shape in parts)
+        return _joined([decoder.start(own) for decoder, own in zip(self._decoders, cells, strict=True)])
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         memory, carry, steps, states = iter(state.memory), iter(state.carry), [], []

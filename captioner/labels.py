@@ -10,6 +10,7 @@ _TITLES = {
     "facebook/dinov2-small": "DINOv2-small",
     "facebook/detr-resnet-50": "DETR",
     "google/vit-base-patch16-224": "ViT-B/16",
+    "google/siglip-base-patch16-224": "SigLIP-B/16",
 }
 
 

@@ -58,6 +58,12 @@ def photo_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) -
         "bleu": np.array([bleu_counts(*pair) for pair in pairs]),
         "rouge_l": np.array([(rouge_l(*pair), 1) for pair in pairs]),
         "cider": np.array([(cider(*pair), 1) for pair in pairs]),
+    } | fluency_counts(captions)
+
+
+def fluency_counts(captions: Sequence[str]) -> Counts:
+    said = [benchmark_tokens(caption) for caption in captions]
+    return {
         "repeats": np.array([(repeats_a_phrase(words), 1) for words in said]),
         "unfinished": np.array([(not words or words[-1] in _OPENERS, 1) for words in said]),
     }

@@ -8,6 +8,7 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, Step
+from captioner.encoders.base import GREY
 from captioner.errors import ModelError, OptionError
 from captioner.photo import Photo, load_photo
 from captioner.regions import spread_over_grid
@@ -15,7 +16,6 @@ from captioner.regions import spread_over_grid
 Mask = (
     ArrayLike | Image.Image
 )  # [height, width]: painted where it is not 0, or in a see-through image where it is not clear
-GREY = (124, 116, 104)  # ImageNet's mean colour, which the encoders take for 0
 
 
 def read_mask(mask: Mask) -> Tensor:

@@ -1,23 +1,9 @@
 """What sets a detector's regions apart from a grid."""
 
 import torch
-from torch import Tensor, nn
-
-from captioner.backbones import REGION_FACTS
+from torch import Tensor
 
 _MAP_SIDE = 14
-
-
-class WithoutFacts(nn.Module):
-    """The decoder reads a region's vector alone, as in the M² paper."""
-
-    def forward(self, regions: Tensor) -> Tensor:
-        return regions[..., :-REGION_FACTS]
-
-
-def region_boxes(regions: Tensor) -> Tensor:
-    """[regions, 4]: left, top, right and bottom, in fractions of the photo."""
-    return regions[:, 0, -REGION_FACTS:-2].float().cpu()
 
 
 def spread_over_grid(weights: Tensor, boxes: Tensor) -> Tensor:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 STARTERS = Path(__file__).parent / "pretrained"
 VARIABLES = {"baseline": "CAPTIONER_BASELINE", "enhanced": "CAPTIONER_ENHANCED"}
+OPEN = "m2-open"  # It has the lexicon that the judge reads too.
 BEST = "m2"  # by CIDEr on val
 
 

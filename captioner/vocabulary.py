@@ -36,6 +36,10 @@ class Vocabulary:
     def __contains__(self, word: str) -> bool:
         return word in self._ids
 
+    def split(self, text: str) -> list[str]:
+        """The text as one entry for each token."""
+        return tokenize(text)
+
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, UNKNOWN) for word in words]
 

@@ -29,9 +29,9 @@ def fill(encoder, tmp_path, monkeypatch):
     """Fill a newly opened cache, check what it reads, and return how many photos the encoder saw."""
 
     def fill(photos):
-        cache, seen, original = FeatureCache(encoder, tmp_path / "cache"), [], Encoder.__call__
+        cache, seen, original = FeatureCache(encoder, tmp_path / "cache"), [], Encoder.encode
         with monkeypatch.context() as patch:
-            patch.setattr(Encoder, "__call__", lambda self, images: seen.extend(images) or original(self, images))
+            patch.setattr(Encoder, "encode", lambda self, images: seen.extend(images) or original(self, images))
             assert cache.fill(photos) == {}
         expected = encoder([load_photo(photo) for photo in photos])
         torch.testing.assert_close(cache.read(photos), expected, rtol=2e-3, atol=1e-3)

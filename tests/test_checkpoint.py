@@ -54,7 +54,7 @@ def test_a_missing_or_cut_off_file_is_named(folder, file):
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"format_version": 2}, "Upgrade"),
+        ({"format_version": 3}, "Upgrade"),
         ({"format_version": None}, "not written by captioner"),
         ({"architecture": "os.system"}, "architecture “os.system” is unknown"),
         ({"decoder": {"gate": "open"}}, "at gate"),

@@ -97,7 +97,7 @@ def test_a_focus_keeps_attention_inside_and_a_whole_one_changes_nothing(model):
 def test_what_is_hidden_cannot_reach_the_decoder(model):
     if model.encoder.gives_regions:
         features = model.encode(RING)
-        features.grid[:, 0, -6:-2] = torch.tensor([[0.1, 0.1, 0.4, 0.9], [0.6, 0.1, 0.9, 0.9]]).repeat(18, 1)
+        features.boxes[:] = torch.tensor([[0.1, 0.1, 0.4, 0.9], [0.6, 0.1, 0.9, 0.9]]).repeat(18, 1)
         assert (model.caption(features, hide=LEFT).box_attention.sum(0) > 0).tolist() == [False, True] * 18
         return
     features = model.encode(RING)

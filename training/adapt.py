@@ -51,6 +51,10 @@ def adapt(
     checkpoint = model.checkpoint
     if isinstance(model, Ensemble):
         raise OptionError("An ensemble cannot be adapted. Adapt its models one by one.")
+    if checkpoint.lexicon is not None:
+        raise OptionError(
+            f"“{init}” cannot be adapted: its lexicon belongs to {encoder_title(model.encoder.config.name)}."
+        )
     if checkpoint.adapter is not None:
         raise OptionError(
             f"“{init}” is adapted already, and the errors of two maps add up. Adapt the model it came from."
@@ -108,7 +112,8 @@ def _blocks(adapter: Adapter, photos: Sequence[Path], old: FeatureCache, new: Fe
     with progress_bar("Fitting the map", len(photos), "photo") as progress:
         for first in range(0, len(photos), CHUNK):
             chunk = photos[first : first + CHUNK]
-            inputs, wanted = adapter.inputs(new.read(chunk)), old.read(chunk)
+            given, wanted = (torch.stack([one.cells for one in cache.features(chunk)]) for cache in (new, old))
+            inputs = adapter.inputs(given)
             energy = wanted.square().sum(-1).clamp_min(1e-12)  # Loud cells hold the objects, so they count most.
             weights = energy / energy.mean((1, 2), keepdim=True)
             yield inputs.flatten(0, 2), adapter.targets(wanted).flatten(0, 2), weights.flatten()

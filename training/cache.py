@@ -16,13 +16,12 @@ import numpy as np
 import torch
 from accelerate import PartialState
 from filelock import FileLock
-from torch import Tensor
 
-from captioner.encoders import Encoder, EncoderConfig
+from captioner.encoders import EncoderConfig, Features, ImageEncoder
 from captioner.errors import CaptionerError
 from training.disk import check_room
 from training.disk import default_cache_folder as default_cache_folder
-from training.features import CHUNK, PhotoFeatures, encode, file_digest, load_photos
+from training.features import CHUNK, PhotoFeatures, encode_photos, file_digest, load_photos
 from training.processes import progress_bar
 
 _LAYOUT = 1  # Raise it when the loader or the squashing changes the pixels.
@@ -31,19 +30,21 @@ _LINE = 65  # bytes per line of photos.txt
 
 
 class FeatureCache(PhotoFeatures):
-    """Features by photo path. Call `fill` with the photos first, then `read`."""
+    """Features by photo path. Call `fill` with the photos first, then `features`."""
 
-    def __init__(self, encoder: Encoder, root: Path | None = None) -> None:
+    def __init__(self, encoder: ImageEncoder, root: Path | None = None) -> None:
         super().__init__(encoder)
         settings = dataclasses.asdict(encoder.config)
         for name in _NAMED_IF_SET:
             if settings[name] == getattr(EncoderConfig, name):
                 del settings[name]
+        if encoder.gives_regions or any(other.boxes is not None for other in encoder.blank.others):
+            settings["boxes"] = "after the cells"  # An older cache has each region's box inside its row.
         identity = hashlib.sha256(json.dumps([_LAYOUT, settings]).encode()).hexdigest()[:12]
         self.folder = (root or default_cache_folder()) / f"{Path(encoder.config.name).name}-{identity}"
         self._features, self._index = self.folder / "features.f16", self.folder / "photos.txt"
         self._lock = FileLock(self.folder / "lock")
-        self._row_bytes = 2 * int(np.prod(self.encoder.shape))
+        self._row_bytes = encoder.blank.to_row().nbytes
         self._rows: dict[str, int] = {}
 
     def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
@@ -67,19 +68,19 @@ class FeatureCache(PhotoFeatures):
                         failed[photo] = f"“{photo}” changed while it was being read."
                         del images[photo]
                 if distinct := {self.digests[photo]: image for photo, image in images.items()}:
-                    self._append(dict(zip(distinct, encode(self.encoder, list(distinct.values())), strict=True)))
+                    encoded = encode_photos(self.encoder, list(distinct.values()))
+                    self._append(dict(zip(distinct, encoded, strict=True)))
                 progress.update(len(queue[first : first + CHUNK]))
         return failed
 
-    def read(self, photos: Sequence[Path]) -> Tensor:
-        """[B, rows, columns, D]"""
-        rows = np.empty((len(photos), *self.encoder.shape), np.float16)
+    def features(self, photos: Sequence[Path]) -> list[Features]:
+        rows = np.empty((len(photos), self._row_bytes // 2), np.float16)
         with self._features.open("rb") as file:  # A mapped file would count toward the process's memory.
             for row, photo in zip(rows, photos, strict=True):
                 file.seek(self._rows[self.digests[photo]] * self._row_bytes)
                 if file.readinto(row) != self._row_bytes:
                     raise CaptionerError(f"“{self.folder}” was emptied while in use. The same command fills it again.")
-        return torch.from_numpy(rows).float()
+        return list(map(self.encoder.from_row, torch.from_numpy(rows)))
 
     def _missing(self, photos: Sequence[Path]) -> list[Path]:
         return [photo for photo in dict.fromkeys(photos) if self.digests[photo] not in self._rows]
@@ -97,12 +98,12 @@ class FeatureCache(PhotoFeatures):
             index.seek(known * _LINE)
             self._rows.update({digest: row for row, digest in enumerate(index.read().decode().split(), known)})
 
-    def _append(self, grids: dict[str, Tensor]) -> None:
+    def _append(self, photos: dict[str, Features]) -> None:
         with self._lock:
             self._catch_up()
-            new = [digest for digest in grids if digest not in self._rows]
+            new = [digest for digest in photos if digest not in self._rows]
             with self._features.open("ab") as features:
-                features.writelines(grids[digest].half().numpy().tobytes() for digest in new)
+                features.writelines(photos[digest].to_row().numpy().tobytes() for digest in new)
                 features.flush()
                 os.fsync(features.fileno())  # The index must never name a row that is not on disk.
             with self._index.open("ab") as index:

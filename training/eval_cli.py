@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.commands import positive_int, run_command
-from captioner.errors import CaptionerError, OptionError
+from captioner.errors import CaptionerError, ModelError, OptionError
 from training.train_cli import CACHE_HELP, DATA_HELP
 
 
@@ -25,6 +25,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--allow-repeats", action="store_true", help="turn the guard against repeats off, to compare with papers"
     )
+    parser.add_argument("--no-naming", action="store_true", help="keep m2-open to the words of its training captions")
+    parser.add_argument(
+        "--judge", action="store_true", help="add SigLIP's score, which needs no captions: DATA may be any photos"
+    )
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="score at most so many")
     parser.add_argument("--meteor", action="store_true", help="add METEOR 1.5, which needs the java-scores extra")
     parser.add_argument("--retrieval", action="store_true", help="add search by sentence, which is slow")
@@ -39,12 +43,16 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
+    from captioner.judging import load_judge
     from captioner.loading import load
+    from training.cache import FeatureCache
     from training.data import open_data
+    from training.evaluation import cached_examples
+    from training.judging import judge_counts
     from training.processes import start_accelerator
     from training.report import Entrant, build_report, report_text, shared_examples, split_of_results
     from training.results import read_results, write_results
-    from training.retrieval import retrieval_scores
+    from training.retrieval import judged_retrieval_scores, retrieval_scores
 
     if options.save_results and options.save_results.exists():
         if any(
@@ -62,12 +70,15 @@ def _evaluate(options: argparse.Namespace) -> None:
     if options.retrieval and options.model is None:
         raise OptionError("--retrieval needs a model, and a results file has only captions.")
     speaks = start_accelerator().is_main_process
-    data = open_data(options.data, options.cache)
-    split = options.split or (split_of_results(options.results, data) if options.results else "test")
+    data = open_data(options.data, options.cache, bare_photos=options.judge and not options.retrieval)
+    split = options.split or (split_of_results(options.results, data) if options.results else data.usual_split)
     other = Path(options.against) if options.against and options.against.lower().endswith(".json") else options.against
     sources = [source for source in (options.results, options.model, other) if source is not None]
     examples = data.split(
-        split, options.limit, photos=any(isinstance(source, str) for source in sources), whole_file=True
+        split,
+        options.limit,
+        photos=options.judge or any(isinstance(source, str) for source in sources),
+        whole_file=True,
     )
     changes = {
         "beam_width": options.beam_width,
@@ -77,7 +88,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     entrants = [
         Entrant.from_results(source, data, split)
         if isinstance(source, Path)
-        else Entrant.from_model(source, examples, changes, options.cache)
+        else Entrant.from_model(source, examples, changes, options.cache, not options.no_naming)
         for source in sources
     ]
     if not speaks:
@@ -86,9 +97,22 @@ def _evaluate(options: argparse.Namespace) -> None:
     if options.save_results:
         options.save_results.parent.mkdir(parents=True, exist_ok=True)
         write_results(options.save_results, examples, entrants[0].of(examples))
-    report = build_report(
-        entrants, examples, data.name, split, [name for name in ("meteor", "spice") if vars(options)[name]]
-    )
+    judged, searched, unavailable = [], {}, {}
+    if options.judge:
+        try:
+            judge = load_judge(str(start_accelerator().device))
+        except ModelError as error:
+            if not examples[0].captions:
+                raise
+            unavailable["judge"] = str(error)
+        else:
+            photos = FeatureCache(judge.encoder, options.cache)
+            examples = cached_examples(examples, photos)
+            judged = [judge_counts(judge, photos, list(map(str, own.of(examples))), examples) for own in entrants]
+            searched = judged_retrieval_scores(judge, photos, examples) if options.retrieval else {}
+    extra = [name for name in ("meteor", "spice") if vars(options)[name]]
+    report = build_report(entrants, examples, data.name, split, extra, judged) | searched
+    report["unavailable"] |= unavailable
     if options.retrieval:
         report |= retrieval_scores(load(options.model, device=start_accelerator().device), examples, options.cache)
     print(json.dumps(report) if options.json else report_text(report))

@@ -32,12 +32,12 @@ def evaluate(
 
 
 def caption_usable(
-    model: Model, examples: Sequence[Example], search: SearchOptions, cache: Path | None = None
+    model: Model, examples: Sequence[Example], search: SearchOptions, cache: Path | None = None, naming: bool = True
 ) -> tuple[list[Example], list[Caption]]:
     """The examples whose photos can be read, and the model's caption for each."""
     features = FeatureCache(model.encoder, cache)
     usable = cached_examples(examples, features)
-    return usable, caption_examples(model, usable, features, search)
+    return usable, caption_examples(model, usable, features, search, naming)
 
 
 def cached_examples(examples: Sequence[Example], cache: PhotoFeatures) -> list[Example]:
@@ -59,18 +59,18 @@ def cached_splits(splits: Sequence[Sequence[Example]], cache: PhotoFeatures) -> 
 
 
 def caption_examples(
-    model: Model, examples: Sequence[Example], cache: PhotoFeatures, search: SearchOptions
+    model: Model, examples: Sequence[Example], cache: PhotoFeatures, search: SearchOptions, naming: bool = True
 ) -> list[Caption]:
     """Caption examples that are in the cache. Several processes share them out, and each gets all the captions."""
 
     def features(mine: Sequence[Example]) -> Iterator[Features]:
         with progress_bar("Captioning", len(mine), "photo") as progress:
             for first in range(0, len(mine), CHUNK):
-                for grid in cache.read([example.photo for example in mine[first : first + CHUNK]]):
-                    yield Features(cache.encoder.config, grid)
+                for one in cache.features([example.photo for example in mine[first : first + CHUNK]]):
+                    yield one
                     progress.update()
 
-    return share_out(lambda mine: model.caption_many(features(mine), **vars(search)), examples)
+    return share_out(lambda mine: model.caption_many(features(mine), **vars(search), naming=naming), examples)
 
 
 def measure(model: Model, examples: Sequence[Example], cache: PhotoFeatures, search: SearchOptions) -> dict[str, float]:

@@ -5,11 +5,11 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-import torch
 from PIL import Image
 from torch import Tensor
 
-from captioner.encoders import Encoder
+from captioner import single_tensor
+from captioner.encoders import Encoder, Features, ImageEncoder
 from captioner.errors import PhotoError
 from captioner.photo import load_photo
 from training.processes import progress_bar
@@ -18,9 +18,9 @@ CHUNK = 64  # photos in memory at a time
 
 
 class PhotoFeatures:
-    """Runs the encoder at each `read`, which is what an encoder that still learns needs."""
+    """Runs the encoder at each call, which is what an encoder that still learns needs."""
 
-    def __init__(self, encoder: Encoder) -> None:
+    def __init__(self, encoder: ImageEncoder) -> None:
         self.encoder = encoder
         self.digests: dict[Path, str] = {}  # of every photo given to `fill`
 
@@ -34,11 +34,15 @@ class PhotoFeatures:
                 progress.update(len(photos[first : first + CHUNK]))
         return failed
 
+    def features(self, photos: Sequence[Path]) -> list[Features]:
+        return encode_photos(self.encoder, _images(photos))
+
     def read(self, photos: Sequence[Path]) -> Tensor:
-        """[B, rows, columns, D]"""
-        return encode(self.encoder, _images(photos))
+        """Each one's `Features.grid`, stacked."""
+        return single_tensor.stack(self.features(photos))
 
     def pixels(self, photos: Sequence[Path]) -> Tensor:
+        assert isinstance(self.encoder, Encoder)
         return self.encoder.pixels(_images(photos))
 
     def _hash(self, photos: Sequence[Path]) -> None:
@@ -63,10 +67,15 @@ def load_photos(photos: Sequence[Path]) -> tuple[dict[Path, Image.Image], dict[P
     return images, {photo: result for photo, result in results.items() if isinstance(result, str)}
 
 
-def encode(encoder: Encoder, images: Sequence[Image.Image]) -> Tensor:
+def encode_photos(encoder: ImageEncoder, images: Sequence[Image.Image]) -> list[Features]:
     # On a CPU, batches are slower than single photos, whose activations stay in the processor's cache.
     size = 1 if encoder.device.type == "cpu" else CHUNK
-    return torch.cat([encoder(images[first : first + size]).cpu() for first in range(0, len(images), size)])
+    batches = (encoder.encode(images[first : first + size]) for first in range(0, len(images), size))
+    return [features.map(Tensor.cpu) for batch in batches for features in batch]
+
+
+def encode(encoder: ImageEncoder, images: Sequence[Image.Image]) -> Tensor:
+    return single_tensor.stack(encode_photos(encoder, images))
 
 
 def file_digest(photo: Path) -> str:

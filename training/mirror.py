@@ -4,11 +4,11 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
-import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from captioner.encoders import Encoder
+from captioner import single_tensor
+from captioner.encoders import Features, ImageEncoder
 from captioner.vocabulary import tokenize
 from training.cache import FeatureCache
 from training.data import Example
@@ -24,14 +24,16 @@ class MirrorCache:
         photos = [example.photo for example in training if may_mirror(example)]
         self._photos = set(photos) - self._mirrored.fill(photos).keys()
 
-    def read(self, examples: Sequence[Example], seed: int, step: int) -> Tensor:
-        grids = []
+    def features(self, examples: Sequence[Example], seed: int, step: int) -> list[Features]:
+        found = []
         for example in examples:
             coin = np.random.default_rng([seed, step, int(self._plain.digests[example.photo][:8], 16)]).random()
-            grids.append(
-                (self._mirrored if coin < 0.5 and example.photo in self._photos else self._plain).read([example.photo])
-            )
-        return torch.cat(grids)
+            cache = self._mirrored if coin < 0.5 and example.photo in self._photos else self._plain
+            found += cache.features([example.photo])
+        return found
+
+    def read(self, examples: Sequence[Example], seed: int, step: int) -> Tensor:
+        return single_tensor.stack(self.features(examples, seed, step))
 
 
 def may_mirror(example: Example) -> bool:
@@ -39,10 +41,10 @@ def may_mirror(example: Example) -> bool:
     return not any(_SIDES.intersection(tokenize(caption)) for caption in example.captions)
 
 
-class _MirrorEncoder(Encoder):
-    def __init__(self, encoder: Encoder) -> None:
-        self._encoder, self.device, self.shape = encoder, encoder.device, encoder.shape
+class _MirrorEncoder(ImageEncoder):
+    def __init__(self, encoder: ImageEncoder) -> None:
+        self._encoder, self.device, self.blank = encoder, encoder.device, encoder.blank
         self.config = dataclasses.replace(encoder.config, name=f"{encoder.config.name}-mirrored")
 
-    def __call__(self, images: Sequence[Image.Image]) -> Tensor:
-        return self._encoder([ImageOps.mirror(image) for image in images])
+    def encode(self, images: Sequence[Image.Image]) -> list[Features]:
+        return self._encoder.encode([ImageOps.mirror(image) for image in images])

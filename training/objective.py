@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor, nn
 
-from captioner.decoders.base import CaptionBatch, Decoder
+from captioner.decoders.base import NO_HINTS, CaptionBatch, Decoder, Hints
 from captioner.decoders.hard_attention import HardAttentionDecoder
 from captioner.vocabulary import Vocabulary
 from training.batches import caption_batch
@@ -50,18 +50,18 @@ class Objective(nn.Module):
         )
         self.self_critical: SelfCritical | None = None
 
-    def forward(self, inputs: Tensor, share: Share) -> tuple[Tensor, Tensor]:
+    def forward(self, inputs: Tensor, share: Share, hints: Hints = NO_HINTS) -> tuple[Tensor, Tensor]:
         """The loss to descend, and what to report: its word part, or in self-critical training minus the reward."""
         recipe, batch = self.recipe, share.captions.to(inputs.device)
         with torch.autocast(inputs.device.type, torch.bfloat16, enabled=uses_bf16(recipe, inputs.device)):
             features = self.front(inputs).flatten(1, 2)
             if self.self_critical is not None:
-                loss, reward = self.self_critical.loss(self.decoder, features, share.examples)
+                loss, reward = self.self_critical.loss(self.decoder, features, share.examples, hints, batch)
                 return share.photo_weight * loss, loss.new_tensor(-share.photo_weight * reward)
             if recipe.teacher_forcing:
-                predictions = self.decoder(features, batch)
+                predictions = self.decoder.given(hints)(features, batch)
             else:
-                predictions = free_running_predictions(self.decoder, features, batch)
+                predictions = free_running_predictions(self.decoder.given(hints), features, batch)
         words = share.word_weight * word_loss(predictions, recipe.label_smoothing)
         coverage = share.caption_weight * doubly_stochastic_loss(predictions, len(batch.tokens))
         loss = words + recipe.doubly_stochastic * coverage

@@ -76,23 +76,27 @@ def hallucination_counts(captions: Sequence[str], examples: Sequence[Example]) -
     """For each photo with boxes: the objects named that no box and no reference has, and all objects named.
 
     Like Rohrbach et al.'s CHAIR (2018), but a category counts once per caption.
-    It knows COCO's categories, or the data's own.
     """
-    categories = {box.category for example in examples for box in example.boxes}
-    if categories <= (coco := set(_COCO_CATEGORIES.split(", "))):
-        categories = coco
-    counts = np.zeros((len(examples), 2), np.int64)
+    counts, categories = np.zeros((len(examples), 2), np.int64), categories_of(examples)
     for photo, (caption, example) in enumerate(zip(captions, examples, strict=True)):
         if example.boxes:
-            named = _objects(caption, categories)
-            absent = named - {box.category for box in example.boxes}
-            for reference in example.captions:
-                absent -= _objects(reference, absent)
-            counts[photo] = len(absent), len(named)
+            named = objects_in(caption, categories)
+            counts[photo] = len(absent_objects(named, example)), len(named)
     return counts
 
 
-def _objects(sentence: str, categories: set[str]) -> set[str]:
+def categories_of(examples: Sequence[Example]) -> set[str]:
+    """COCO's, or the data's own."""
+    own, coco = {box.category for example in examples for box in example.boxes}, set(_COCO_CATEGORIES.split(", "))
+    return coco if own <= coco else own
+
+
+def absent_objects(named: set[str], example: Example) -> set[str]:
+    absent = named - {box.category for box in example.boxes}
+    return absent.difference(*(objects_in(reference, absent) for reference in example.captions))
+
+
+def objects_in(sentence: str, categories: set[str]) -> set[str]:
     words, found = tokenize(sentence), set()
     for position, named in named_categories(words, categories):
         following = words[position + 1] if position + 1 < len(words) else None

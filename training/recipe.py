@@ -57,6 +57,12 @@ class Recipe:
     self_critical_captions: Annotated[int, Field(ge=2, le=MAX_BEAM_WIDTH)] = 5
     bleu_reward: NonNegativeFloat = 0.0  # the weight of BLEU-4 beside CIDEr-D
 
+    # For a decoder that places names:
+    lexicon: str = "m2-open"  # a model that has one, or a folder from `captioner-train lexicon`
+    name_share: Fraction = 0.25  # of the captions, in which names become slots. Twice that where a name is rare.
+    name_swaps: Fraction = 0.5  # the share of those names that are told by the vector of a neighbour
+    name_reward: NonNegativeFloat = 0.1  # the advantage that self-critical training gives a reference with a slot
+
     def rate(self, epoch: int, step: int) -> float:
         """The learning rate, with epoch and step counted from 0 at the start of the run."""
         warm = min(1, (step + 1) / max(self.warmup_steps, 1))

@@ -12,9 +12,11 @@ from captioner.checkpoint import Checkpoint
 from captioner.decoders.hard_attention import HardAttentionConfig
 from captioner.decoders.lstnet import LstNetConfig
 from captioner.decoders.m2 import M2Config
+from captioner.decoders.m2_open import OpenM2Config
 from captioner.decoders.nic import NicConfig
 from captioner.decoders.soft_attention import SoftAttentionConfig
 from captioner.decoders.transformer import TransformerConfig
+from captioner.encoders import siglip
 from captioner.errors import OptionError
 from captioner.search import SearchOptions
 from captioner.validation import describe_invalid
@@ -195,6 +197,14 @@ RECIPES = {
         **_QUICK,
     ),
     "m2-starter": replace(M2, decoder=M2Config(**_NARROW), **_ON_DINO),
+    "m2-open-starter": replace(
+        M2,
+        name="m2-open",
+        description="The Meshed-Memory Transformer, with an open vocabulary",
+        published_encoder=siglip.BASE.name,
+        decoder=OpenM2Config(**_NARROW, encoder_layers=2),
+        **_ON_DINO | {"encoder": siglip.BASE.name, "stride": siglip.BASE.stride},
+    ),
     "lstnet-starter": replace(LSTNET, decoder=LstNetConfig(**_NARROW, lsa_groups=8), **_ON_DINO),
     "transformer-starter": replace(TRANSFORMER, decoder=TransformerConfig(**_NARROW), **_ON_DINO),
     "self-critical-starter": replace(

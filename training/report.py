@@ -1,6 +1,7 @@
 """What `captioner-eval` finds: one or two sets of captions, scored on the same photos."""
 
 import dataclasses
+import itertools
 import logging
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -8,10 +9,12 @@ from typing import Any
 
 import captioner
 from captioner.caption import Caption
+from captioner.encoders import siglip
 from captioner.labels import search_label
+from captioner.metrics import Counts
 from captioner.search import SearchOptions
 from captioner.seen import SeenCaptions
-from training import java_scores, retrieval
+from training import java_scores, judging, retrieval
 from training.data import DataError, DataSet, Example
 from training.evaluation import caption_usable
 from training.processes import start_accelerator
@@ -24,6 +27,7 @@ _TITLES = {
     "rouge_l": "ROUGE-L",
     "cider": "CIDEr-D",
     **java_scores.TITLES,
+    **judging.TITLES,
     **retrieval.TITLES,
     "repeats": "Captions that repeat a phrase",
     "unfinished": "Captions that end mid-phrase",
@@ -44,16 +48,19 @@ class Entrant:
     captions: Mapping[Path, Caption | str]
     search: SearchOptions | None = None
     seen: SeenCaptions | None = None
+    naming: bool | None = None  # None for a model without a lexicon
+    shares_judges_encoder: bool = False
 
     @classmethod
     def from_model(
-        cls, name: str, examples: Sequence[Example], changes: Mapping[str, Any], cache: Path | None
+        cls, name: str, examples: Sequence[Example], changes: Mapping[str, Any], cache: Path | None, naming: bool = True
     ) -> "Entrant":
         model = captioner.load(name, device=start_accelerator().device)
         search = model.search_options(**changes)
-        usable, captions = caption_usable(model, examples, search, cache)
+        usable, captions = caption_usable(model, examples, search, cache, naming)
         by_photo = {example.photo: caption for example, caption in zip(usable, captions, strict=True)}
-        return cls(name, by_photo, search, model.checkpoint.seen)
+        on_siglip = any(own.encoder.config.name == siglip.BASE.name for own in getattr(model, "members", [model]))
+        return cls(name, by_photo, search, model.checkpoint.seen, model.namer and naming, on_siglip)
 
     @classmethod
     def from_results(cls, file: Path, data: DataSet, split: str) -> "Entrant":
@@ -78,7 +85,8 @@ class Entrant:
     def about(self) -> dict[str, Any]:
         if self.search is None:
             return {"results": self.name, "beam_width": None}
-        return {"model": self.name, **dataclasses.asdict(self.search)}
+        naming = {} if self.naming is None else {"naming": self.naming}
+        return {"model": self.name, **dataclasses.asdict(self.search), **naming}
 
 
 def split_of_results(file: Path, data: DataSet) -> str:
@@ -103,16 +111,25 @@ def shared_examples(examples: Sequence[Example], entrants: Sequence[Entrant]) ->
         raise DataError(f"None of the photos has a caption from {' and '.join(each.name for each in entrants)}.")
     if len(shared) < len(examples):
         log.warning("Only %d of the split's %d photos can be scored.", len(shared), len(examples))
-    if len(shared) < _FEW_PHOTOS:
+    if len(shared) < _FEW_PHOTOS and shared[0].captions:
         log.warning("CIDEr weighs words by the photos scored, and means little with only %d.", len(shared))
     return shared
 
 
 def build_report(
-    entrants: Sequence[Entrant], examples: Sequence[Example], data: str, split: str, extra: Sequence[str]
+    entrants: Sequence[Entrant],
+    examples: Sequence[Example],
+    data: str,
+    split: str,
+    extra: Sequence[str],
+    judged: Sequence[Counts] = (),
 ) -> dict[str, Any]:
-    """The first entrant's scores, and under "against" the second's with the paired test. `extra` are Java scores."""
-    tallies = [Tally.of(entrant.of(examples), examples, entrant.seen) for entrant in entrants]
+    """The first entrant's scores, and under "against" the second's with the paired test. `extra` are Java scores.
+
+    `judged` has each entrant's `judge_counts`.
+    """
+    pairs = itertools.zip_longest(entrants, judged)
+    tallies = [Tally.of(entrant.of(examples), examples, entrant.seen, counts) for entrant, counts in pairs]
     first, *others = (
         entrant.about() | tally.scores() | _java(entrant, examples, extra) | {"intervals": tally.intervals()}
         for entrant, tally in zip(entrants, tallies, strict=True)
@@ -121,6 +138,8 @@ def build_report(
     if others:
         differences = {name: dataclasses.asdict(found) for name, found in tallies[0].against(tallies[1]).items()}
         report |= {"against": others[0], "differences": differences}
+    if favoured := [entrant.name for entrant in entrants if judged and entrant.shares_judges_encoder]:
+        report["judge_note"] = f"The judge has the same encoder as {' and '.join(favoured)}, and so favours it."
     return report
 
 
@@ -142,7 +161,10 @@ def report_text(report: Mapping[str, Any]) -> str:
                 p = f"{found['p']:.3f}" if found["p"] >= 0.001 else "<0.001"
                 line += f"{found['difference']:+12.1f}  {_interval(found['interval'], '+'):<16}{p:>6}"
             lines.append(line)
-    lines += [f"  {_TITLES[key]} is unavailable: {reason}" for key, reason in report["unavailable"].items()]
+    lines += [
+        f"  {_TITLES[key].partition(':')[0]} is unavailable: {reason}" for key, reason in report["unavailable"].items()
+    ]
+    lines += [f"  {report['judge_note']}"] if "judge_note" in report else []
     return "\n".join(line.rstrip() for line in lines)
 
 
@@ -150,6 +172,8 @@ def _java(entrant: Entrant, examples: Sequence[Example], wanted: Sequence[str]) 
     scores, unavailable = {}, {}
     for name in java_scores.TITLES:
         try:
+            if not examples[0].captions:
+                raise java_scores.Unavailable("it needs reference captions")
             java_scores.check_available(name)
             if name not in wanted:
                 raise java_scores.Unavailable(f"it runs only with --{name}")
@@ -167,7 +191,8 @@ def _name(entry: Mapping[str, Any]) -> str:
 def _search(entry: Mapping[str, Any]) -> str:
     if entry["beam_width"] is None:
         return "beam not known"
-    return search_label(SearchOptions(**{field.name: entry[field.name] for field in dataclasses.fields(SearchOptions)}))
+    search = SearchOptions(**{field.name: entry[field.name] for field in dataclasses.fields(SearchOptions)})
+    return search_label(search) + (f", naming {'on' if entry['naming'] else 'off'}" if "naming" in entry else "")
 
 
 def _interval(bounds: Sequence[float] | None, sign: str = "") -> str:

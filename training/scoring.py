@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from captioner.caption import Caption
-from captioner.metrics import Counts, photo_counts, scores_from_counts
+from captioner.metrics import Counts, fluency_counts, photo_counts, scores_from_counts
 from captioner.seen import SeenCaptions
 from training.data import Example
 from training.grounding import grounding_counts
@@ -37,10 +37,16 @@ class Tally:
 
     @classmethod
     def of(
-        cls, captions: Sequence[Caption | str], examples: Sequence[Example], seen: SeenCaptions | None = None
+        cls,
+        captions: Sequence[Caption | str],
+        examples: Sequence[Example],
+        seen: SeenCaptions | None = None,
+        more: Counts | None = None,
     ) -> "Tally":
+        """Examples without references have only the scores that need none."""
         texts, boxes = list(map(str, captions)), [example.boxes for example in examples]
-        counts = photo_counts(texts, [example.captions for example in examples])
+        references = [example.captions for example in examples]
+        counts = (photo_counts(texts, references) if all(references) else fluency_counts(texts)) | (more or {})
         if seen is not None:
             counts["novel"] = np.array([(text not in seen, 1) for text in texts])
         counts["hallucinated"] = hallucination_counts(texts, examples)
@@ -49,7 +55,7 @@ class Tally:
         return cls({name: rows for name, rows in counts.items() if name == "bleu" or rows[:, 1].any()})
 
     def __len__(self) -> int:
-        return len(self.counts["bleu"])
+        return len(next(iter(self.counts.values())))
 
     def scores(self) -> dict[str, float]:
         """All ×100, but for `object_words`, which counts the words behind the attention scores."""

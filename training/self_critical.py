@@ -3,11 +3,12 @@
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from torch import Tensor
 from torch.nn import functional as F
 
 from captioner.constraints import Constraints
-from captioner.decoders.base import Decoder
+from captioner.decoders.base import NO_HINTS, CaptionBatch, Decoder, Hints
 from captioner.metrics import Cider, benchmark_tokens, bleu_counts
 from captioner.sampling import SamplingOptions, sample_paths
 from captioner.search import SearchOptions, beam_paths
@@ -48,28 +49,49 @@ class SelfCritical:
     def __init__(self, recipe: Recipe, vocabulary: Vocabulary, training: Sequence[Example]) -> None:
         self.recipe, self.vocabulary, self.reward = recipe, vocabulary, Reward(training, recipe.bleu_reward)
 
-    def loss(self, decoder: Decoder, features: Tensor, examples: Sequence[Example]) -> tuple[Tensor, float]:
-        """−mean (r − b) · log p / max_length, and the mean reward."""
-        written = self._write(decoder, features.detach())
+    def loss(
+        self,
+        decoder: Decoder,
+        features: Tensor,
+        examples: Sequence[Example],
+        hints: Hints = NO_HINTS,
+        references: CaptionBatch | None = None,
+    ) -> tuple[Tensor, float]:
+        """−mean (r − b) · log p / max_length, and the mean reward.
+
+        References that `hints` gives names count as captions with a fixed advantage, or the slots would be unlearned.
+        """
+        written = self._write(decoder, features.detach(), Hints(hints.whole))
         rewards = [
             np.array(self.reward([self.vocabulary.decode(tokens) for tokens in captions], example))
             for captions, example in zip(written, examples, strict=True)
         ]
-        advantages = np.concatenate([(own - own.mean()) / len(own) for own in rewards]) / len(examples)
-        predictions = decoder(features, token_batch(written).to(features.device))
+        gains = [list((own - own.mean()) / len(own)) for own in rewards]
+        if hints.names is not None and references is not None:
+            rows = [[torch.zeros_like(hints.names[0])] * len(captions) for captions in written]
+            for at in hints.names.flatten(1).any(1).nonzero().flatten().tolist():
+                photo = int(references.photos[at])
+                written[photo].append(references.tokens[at, 1 : references.lengths[at] + 1].tolist())
+                gains[photo].append(self.recipe.name_reward / self.recipe.self_critical_captions)
+                rows[photo].append(hints.names[at])
+            hints = Hints(hints.whole, torch.stack([row for own in rows for row in own]))
+        advantages = np.concatenate(gains) / len(examples)
+        predictions = decoder.given(hints)(features, token_batch(written).to(features.device))
         losses = F.cross_entropy(predictions.logits.float(), predictions.targets, reduction="none")
         loss = (losses * losses.new_tensor(advantages)[predictions.captions]).sum() / self.recipe.search.max_length
         return loss, float(np.mean([own.mean() for own in rewards]))
 
-    def _write(self, decoder: Decoder, features: Tensor) -> list[list[list[int]]]:
+    def _write(self, decoder: Decoder, features: Tensor, hints: Hints) -> list[list[list[int]]]:
         """Without dropout, so that the captions judged are those that the model would really write."""
         recipe, count = self.recipe, self.recipe.self_critical_captions
         search = SearchOptions(count, 0.0, recipe.search.block_repeats, recipe.search.max_length)
         decoder.eval()
         try:
+            with torch.no_grad():
+                writer = decoder.given(hints)
             if recipe.self_critical == "beam":
-                return beam_paths(decoder, features, search, Constraints()).tokens()
-            return sample_paths(decoder, features, count, search, SamplingOptions(), Constraints()).tokens()
+                return beam_paths(writer, features, search, Constraints()).tokens()
+            return sample_paths(writer, features, count, search, SamplingOptions(), Constraints()).tokens()
         finally:
             decoder.train()
 

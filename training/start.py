@@ -9,12 +9,14 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
-from captioner.checkpoint import Checkpoint, ModelConfig, TrainingData
+from captioner.checkpoint import Checkpoint, ModelConfig, TrainingData, load_lexicon
 from captioner.decoders import Decoder, build_decoder
 from captioner.decoders.lstnet import LstNetConfig
 from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_stride, tuned_digest
 from captioner.errors import OptionError
 from captioner.labels import data_label
+from captioner.lexicon import Lexicon
+from captioner.loading import checkpoint_folder
 from captioner.seen import SeenCaptions
 from captioner.vocabulary import Vocabulary
 from training.data import DataError
@@ -50,6 +52,8 @@ def starting_checkpoint(
     vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count), SeenCaptions.of(captions)
     if encoder.gives_regions and (recipe.finetune_blocks or isinstance(recipe.decoder, LstNetConfig)):
         raise OptionError(f"{encoder.config.name} gives regions. LSTNet and fine-tuning need an encoder with a grid.")
+    if encoder.blank.whole is not None and recipe.finetune_blocks:
+        raise OptionError("SigLIP cannot be fine-tuned here: its vectors would no longer match those of its texts.")
     if not vocabulary.words and init is None:
         raise DataError(f"No word occurs {recipe.min_word_count} times. Add captions, or use --set min_word_count=1.")
     if init is None and 2 * len(vocabulary.words) < len(Vocabulary.build(captions, 1).words) < _FEW_WORDS:
@@ -69,7 +73,8 @@ def starting_checkpoint(
     torch.manual_seed(recipe.seed)
     if init is None:
         decoder = build_decoder(recipe.decoder, config.feature_size, len(vocabulary))
-        return Checkpoint(config, decoder, vocabulary, seen=seen)
+        lexicon = _named_lexicon(recipe, encoder, captions) if decoder.places_names else None
+        return Checkpoint(config, decoder, vocabulary, seen=seen, lexicon=lexicon)
 
     new_words = [word for word in vocabulary.words if word not in init.vocabulary and recipe.self_critical == "off"]
     log.info(
@@ -99,6 +104,7 @@ def starting_checkpoint(
         adapter=copy.deepcopy(init.adapter),
         tuned_encoder=init.tuned_encoder,
         seen=None if init.seen is None else init.seen | seen,
+        lexicon=init.lexicon and init.lexicon.counting(captions),
     )
 
 
@@ -109,6 +115,17 @@ def init_digest(init: Checkpoint | None) -> str | None:
     modules = filter(None, [init.decoder, init.adapter])
     parts = [init.config.encoder.tuned, *(tuned_digest(module.state_dict()) for module in modules)]
     return hashlib.sha256(repr(parts).encode()).hexdigest()[:16]
+
+
+def _named_lexicon(recipe: Recipe, encoder: Encoder, captions: Sequence[str]) -> Lexicon:
+    lexicon = load_lexicon(checkpoint_folder(recipe.lexicon))
+    if lexicon.encoder != encoder.config.name:
+        raise OptionError(
+            f"The lexicon “{recipe.lexicon}” has the vectors of {lexicon.encoder}, and the encoder is "
+            f"{encoder.config.name}. For another SigLIP, build one with `captioner-train lexicon`."
+        )
+    unseen = [dataclasses.replace(name, mentions=0) for name in lexicon.names]
+    return dataclasses.replace(lexicon, names=unseen).counting(captions)
 
 
 def _up_to_kept_epoch(init: Checkpoint) -> list[dict[str, float]]:

@@ -23,9 +23,10 @@ _RECIPES = {
     "hard-starter": "hard on ResNet-18, sized for a CPU",
     "nic-starter": "nic on ResNet-50, sized for a CPU",
     "m2-starter": "m2 on DINOv2-small, sized for a CPU",
+    "m2-open-starter": "m2 on SigLIP with an open vocabulary, sized for a CPU",
     "lstnet-starter": "lstnet on DINOv2-small, sized for a CPU",
     "transformer-starter": "a plain Transformer of their width, to compare them with",
-    "self-critical-starter": "the second stage of the shipped m2 and lstnet: self-critical, sized for a CPU",
+    "self-critical-starter": "the second stage of the shipped Transformers: self-critical, sized for a CPU",
 }
 DATA_HELP = "a folder or a file of captions, or coco2014 or coco-starter, which download themselves"
 CACHE_HELP = "for features and downloads (default: ~/.cache/captioner)"
@@ -76,6 +77,12 @@ def _parser() -> argparse.ArgumentParser:
     frequencies = command("frequencies", "count the captions' phrases, for the CIDEr of a lone photo", DATA_HELP)
     frequencies.set_defaults(action=_frequencies)
 
+    lexicon = command("lexicon", "build the names that m2-open and the judge know, from lists of things", DATA_HELP)
+    lexicon.add_argument("lists", nargs="+", type=Path, metavar="LIST", help="a text file with one name on each line")
+    lexicon.add_argument("--wordnet", type=Path, metavar="DIR", help="WordNet 3's files (default: /usr/share/wordnet)")
+    lexicon.add_argument("--encoder", metavar="NAME", help="a SigLIP model (default: m2-open's)")
+    lexicon.set_defaults(action=_lexicon)
+
     experiment = command(
         "experiment", "train and score an experiment's models, and write its table and plot", DATA_HELP
     )
@@ -100,7 +107,9 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_changes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--encoder", metavar="NAME", help="a timm model, DINOv2, ViT or DETR, in place of the recipe's")
+    parser.add_argument(
+        "--encoder", metavar="NAME", help="a timm model, DINOv2, ViT, SigLIP or DETR, in place of the recipe's"
+    )
     parser.add_argument("--epochs", type=positive_int, metavar="N", help="train for at most so many")
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="use at most so many of each split")
     parser.add_argument(
@@ -162,6 +171,12 @@ def _frequencies(options: argparse.Namespace) -> None:
     examples = open_data(options.data, options.cache).split("train", photos=False, boxes=False)
     options.out.mkdir(parents=True, exist_ok=True)
     write_atomically(options.out / FREQUENCIES.name, frequencies_bytes([example.captions for example in examples]))
+
+
+def _lexicon(options: argparse.Namespace) -> None:
+    from training.lexicon.build import build_lexicon
+
+    build_lexicon(**_given(options, ("lists", "data", "out", "wordnet", "encoder", "cache")))
 
 
 def _experiment(options: argparse.Namespace) -> None:

@@ -16,6 +16,7 @@ from tqdm import tqdm
 
 from captioner.card import write_card
 from captioner.checkpoint import HISTORY, Checkpoint, Scores, save_checkpoint
+from captioner.decoders.base import Hints
 from captioner.errors import CaptionerError, OptionError
 from captioner.files import write_json
 from captioner.model import Model
@@ -34,6 +35,7 @@ from training.recipes import Recipe
 from training.run import BOARD, STATE, Progress, Run
 from training.scoring import Tally
 from training.self_critical import SelfCritical
+from training.slots import Slots
 
 log = logging.getLogger(__name__)
 _LOG_EVERY_STEPS = 10
@@ -72,6 +74,9 @@ class Trainer:
             raise CaptionerError(f"The machines see different states in “{run.folder}”. Put it on storage they share.")
         self._prepared = accelerator.prepare(self._objective)
         self._earlier = start.history
+        self._slots = (
+            Slots(recipe, start.lexicon, start.vocabulary) if start.lexicon and recipe.teacher_forcing else None
+        )
         self._mirror: MirrorCache | None = None
         self._board: Board | None = None
 
@@ -149,17 +154,26 @@ class Trainer:
         # Dropout depends on the step and the process alone, so a resumed run draws what an unbroken one would.
         torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(count)[index]))
         share = Share.of(examples, self.kept.vocabulary, recipe.search.max_length, index, count)
-        loss, words = self._prepared(self._inputs(share.examples, step).to(accelerator.device), share)
+        (inputs, whole), names = self._inputs(share.examples, step), None
+        if self._slots is not None and whole is not None:
+            captions, names = self._slots.batch(share.examples, whole)
+            share = dataclasses.replace(share, captions=captions)
+        loss, words = self._prepared(inputs.to(accelerator.device), share, Hints(whole, names).to(accelerator.device))
         self.optimizer.zero_grad()
         accelerator.backward(loss)
         total, words = (accelerator.reduce(torch.stack([loss.detach(), words]), "sum") / count).tolist()
         return total, words
 
-    def _inputs(self, examples: Sequence[Example], step: int) -> Tensor:
-        if self._mirror is not None:
-            return self._mirror.read(examples, self.recipe.seed, step)
-        read = self.features.read if self._tuned is None else self.features.pixels
-        return read([example.photo for example in examples])
+    def _inputs(self, examples: Sequence[Example], step: int) -> tuple[Tensor, Tensor | None]:
+        """The photos' cells, or their pixels while the encoder learns. Then their whole vectors, if they have any."""
+        photos = [example.photo for example in examples]
+        if self._tuned is not None:
+            return self.features.pixels(photos), None
+        found = (
+            self._mirror.features(examples, self.recipe.seed, step) if self._mirror else self.features.features(photos)
+        )
+        wholes = [one.whole for one in found if one.whole is not None]
+        return torch.stack([one.cells for one in found]), torch.stack(wholes) if wholes else None
 
     def _finish_epoch(self, loss: float, validation: Sequence[Example], val_name: str | None) -> dict[str, float]:
         self._save_state()  # Whatever happens in validation, the epoch's training is safe.

@@ -39,6 +39,21 @@ class Step:
 
 
 @dataclasses.dataclass(frozen=True)
+class Hints:
+    """What a decoder may be told beside the cells."""
+
+    whole: Tensor | None = None  # [B, D]: each photo's own vector
+    # [B, names, D + traits], or in `forward` a row for each caption: names that it is to say, with zeros for none
+    names: Tensor | None = None
+
+    def to(self, device: torch.device) -> "Hints":
+        return Hints(*(None if hint is None else hint.to(device) for hint in (self.whole, self.names)))
+
+
+NO_HINTS = Hints()
+
+
+@dataclasses.dataclass(frozen=True)
 class CaptionBatch:
     """Training captions, several to a photo."""
 
@@ -84,7 +99,12 @@ class Decoder(nn.Module, abc.ABC):
 
     architecture: ClassVar[str]  # its name in a checkpoint
     config_type: ClassVar[type]
+    places_names: ClassVar[bool] = False  # It reads `Hints.names`, so its checkpoint has a lexicon.
     config: Any
+
+    def given(self, hints: Hints) -> "Decoder":
+        """This decoder for the photos that the hints are about. Most decoders have no use for any."""
+        return self
 
     @abc.abstractmethod
     def start(self, features: Tensor) -> State:

@@ -10,7 +10,7 @@ initialisation, and the decoder's input has dropout, as in the original Transfor
 
 import dataclasses
 from collections.abc import Callable, Sequence
-from typing import Annotated, ClassVar
+from typing import Annotated, ClassVar, NamedTuple
 
 import torch
 from pydantic import Field, PositiveInt
@@ -47,6 +47,13 @@ class TransformerConfig:
             raise ValueError("width must be a multiple of 4 and of heads")
         if not -self.decoder_layers <= self.shown_layer < self.decoder_layers:
             raise ValueError("shown_layer must be one of the decoder's layers, counted from 0")
+
+
+class Owners(NamedTuple):
+    """For each row of a layer, the photo and the caption that it belongs to."""
+
+    photos: Tensor
+    captions: Tensor
 
 
 def sinusoids(positions: Tensor, width: int) -> Tensor:
@@ -167,11 +174,13 @@ class TransformerDecoder(Decoder):
             maps.append(probe("heads", weights if isinstance(level, slice) else weights[None]))
             return mixed
 
-        rows = self._embed(tokens, torch.full_like(tokens, state.carry[0].shape[-2]))
+        owners = Owners(*[torch.arange(len(tokens), device=tokens.device)[:, None]] * 2)
+        rows = self._embed(tokens, torch.full_like(tokens, state.carry[0].shape[-2]), owners)
         for layer in self.layers:
             rows = layer(rows, to_words, to_photo)
         shown = maps[self.config.shown_layer].mean((0, 2))
-        return Step(self._logits(rows).float().log_softmax(-1), shown, None), State(state.memory, tuple(carry))
+        log_probs = self._logits(rows, owners).float().log_softmax(-1)
+        return Step(log_probs, shown, None), State(state.memory, tuple(carry))
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
         # The layers work on one row per real token. Only attention spreads them out: by caption, or by photo.
@@ -195,10 +204,11 @@ class TransformerDecoder(Decoder):
         def to_photo(attention: Attention, queries: Tensor, level: int | slice) -> Tensor:
             return by_photo.gather(attention.mix(by_photo.spread(queries), _level(memory, depth, level))[0])
 
-        rows = self._embed(batch.tokens[captions, positions], positions)
+        owners = Owners(photos, captions)
+        rows = self._embed(batch.tokens[captions, positions], positions, owners)
         for depth in range(len(self.layers)):
             rows = self.layers[depth](rows, to_words, to_photo)
-        return Predictions(self._logits(rows), batch.tokens[captions, positions + 1], captions, None)
+        return Predictions(self._logits(rows, owners), batch.tokens[captions, positions + 1], captions, None)
 
     def _make_encoder_layer(self) -> nn.Module:
         return EncoderLayer(self.config)
@@ -219,11 +229,11 @@ class TransformerDecoder(Decoder):
     def _layers(self) -> Sequence[DecoderLayer]:
         return list(self.layers)  # type: ignore[arg-type]
 
-    def _embed(self, tokens: Tensor, positions: Tensor) -> Tensor:
+    def _embed(self, tokens: Tensor, positions: Tensor, owners: Owners) -> Tensor:
         scale = 2 * self.config.width**0.5 if self.config.tie_embedding else 1  # An output layer wants small weights.
         return self.dropout(scale * self.embedding(tokens) + sinusoids(positions + 1, self.config.width))
 
-    def _logits(self, rows: Tensor) -> Tensor:
+    def _logits(self, rows: Tensor, owners: Owners) -> Tensor:
         return F.linear(rows, self.embedding.weight, self.word_bias) if self.words is None else self.words(rows)
 
 

@@ -2,6 +2,7 @@
 
 import dataclasses
 import itertools
+from collections.abc import Sequence
 from numbers import Integral
 
 import numpy as np
@@ -15,8 +16,8 @@ from captioner.caption import Caption
 from captioner.errors import OptionError
 from captioner.explain.tree import Progress
 from captioner.likelihood import token_log_probs
-from captioner.model import Features, Model
-from captioner.painting import GREY, erase
+from captioner.model import Features, Model, Setup
+from captioner.painting import erase
 from captioner.photo import Photo, load_photo
 
 SIDE = 7  # of the grid on which the photo is covered, and on which maps are compared
@@ -53,14 +54,22 @@ def integrated_gradients(
     """
     if not isinstance(steps, Integral) or not 1 <= steps <= 1000:
         raise OptionError(f"The steps must be a whole number from 1 to 1000, not {steps!r}.")
-    if model.encoder.shape[:2] == (1, 1):
+    setup = model.prepare_for(photo, caption)
+    (words, tokens), features = model.read_sentence(caption, setup.vocabulary), setup.features
+    if features.others:
         raise OptionError("Integrated Gradients needs one grid of features, and this model has several encoders.")
-    (words, tokens), features, decoder = model.read_sentence(caption), model.encode(photo), model.decoder.smooth()
-    blank = model.encode(Image.new("RGB", (1, 1), GREY)).grid
-    change = features.grid.to(blank.device) - blank
+    blank = model.encoder.blank.cells
+    change = features.cells.to(blank.device) - blank
 
     def log_probs(grids: Tensor) -> Tensor:
-        return token_log_probs(decoder, decoder.start(model.cells(grids)), [tokens[:-1]])[:, 0]
+        wholes = model.encoder.pool(grids.flatten(1, 2))  # Made anew, so that what it adds is traced to the cells too.
+        photos = [
+            dataclasses.replace(features, cells=cells, whole=None if wholes is None else wholes[at])
+            for at, cells in enumerate(grids)
+        ]
+        decoder = model.decoder_for(photos, setup.offers).smooth()
+        found = token_log_probs(decoder, decoder.start(model.cells(photos)), [tokens[:-1]])[:, 0]
+        return found + _choice_of_names(model, setup, photos, tokens[:-1]).to(found.device)
 
     nodes, weights = (blank.new_tensor(part) for part in np.polynomial.legendre.leggauss(int(steps)))
     sums, batches = blank.new_zeros(len(words), *blank.shape[:2]), torch.arange(int(steps)).split(_POINTS_AT_ONCE)
@@ -87,16 +96,32 @@ def occlusion(
     """
     if isinstance(photo, Features):
         raise OptionError("Occlusion covers pixels, so it needs the photo and not its features.")
-    (words, tokens), size = model.read_sentence(caption), model.encoder.config.size
-    image = load_photo(photo).resize((size, size), Image.Resampling.BICUBIC)
+    image = load_photo(photo).resize((model.encoder.config.size,) * 2, Image.Resampling.BICUBIC)
+    setup = model.prepare_for(image, caption)
+    words, tokens = model.read_sentence(caption, setup.vocabulary)
     corners = list(itertools.product(range(SIDE - _PATCH + 1), repeat=2))
-    masks, grids = torch.zeros(len(corners), SIDE, SIDE), [model.encode(image).grid]
+    masks, photos = torch.zeros(len(corners), SIDE, SIDE), [setup.features]
     for done, (top, left) in enumerate(corners):
         progress(done / len(corners))
         masks[done, top : top + _PATCH, left : left + _PATCH] = 1
-        grids.append(model.encode(erase(image, masks[done].numpy())).grid)
-    found = token_log_probs(model.decoder, model.decoder.start(model.cells(grids)), [tokens[:-1]])[:, 0].cpu()
+        photos.append(model.encode(erase(image, masks[done].numpy())))
+    decoder = model.decoder_for(photos, setup.offers)
+    found = token_log_probs(decoder, decoder.start(model.cells(photos)), [tokens[:-1]])[:, 0].cpu()
+    found += _choice_of_names(model, setup, photos, tokens[:-1])
     return Attribution(words, (torch.einsum("pw,prc->wrc", found[0] - found[1:], masks) / masks.sum(0)).numpy())
+
+
+def _choice_of_names(model: Model, setup: Setup, photos: Sequence[Features], tokens: Sequence[int]) -> Tensor:
+    """[photos, words]: for a name, log P(that name among the lexicon's | photo), and 0 for any other word.
+
+    The decoder only places a name. Without this, a name's map would not show why it was that name.
+    """
+    found, wholes = torch.zeros(len(photos), len(tokens)), [one.whole for one in photos if one.whole is not None]
+    if model.namer is not None and wholes:
+        lexicon, whole = model.namer.lexicon, torch.stack(wholes)
+        for at, offer in setup.names_in(tokens).items():
+            found[:, at] = lexicon.fits(whole, offer.vector[None])[:, 0] - lexicon.fits(whole).logsumexp(1)
+    return found
 
 
 def agreement(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:

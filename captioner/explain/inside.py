@@ -13,6 +13,7 @@ from captioner.decoders.transformer import TransformerDecoder
 from captioner.model import Features, Model
 from captioner.painting import Mask
 from captioner.photo import Photo
+from captioner.search import follow_tokens
 from captioner.vocabulary import PAD, START
 
 Array = NDArray[np.float32]
@@ -46,14 +47,16 @@ def look_inside(
     """Of the given caption, or else of the model's own. Under a mask, only the rivals are given."""
     features = model.encode(photo)
     caption = model.caption(features, focus=focus, hide=hide) if caption is None else caption
+    setup = model.prepare_for(features, caption, focus=focus, hide=hide)
+    words, tokens = model.read_sentence(caption, setup.vocabulary)
     with recording() as recorded:
-        scored = model.score(features, caption, focus=focus, hide=hide)
+        scored = model.finish(setup, follow_tokens(setup.decoder, setup.cells[0], tokens), words)
     chances = torch.cat(recorded["next"])[:, 0].exp().cpu()
     chances[:, [PAD, START]] = -1
     best = chances.topk(min(_RIVALS, chances.shape[1] - 2))
     rivals = [
-        list(zip(model.vocabulary.decode(tokens), values, strict=True))
-        for tokens, values in zip(best.indices.tolist(), best.values.tolist(), strict=True)
+        list(zip(setup.vocabulary.decode(row), values, strict=True))
+        for row, values in zip(best.indices.tolist(), best.values.tolist(), strict=True)
     ]
     layered = isinstance(model.decoder, TransformerDecoder) and focus is None and hide is None
     layers = _layers(model, features, recorded) if layered else {}

@@ -8,7 +8,6 @@ from typing import Literal
 from torch import Tensor
 
 from captioner.caption import Caption
-from captioner.constraints import Constraints
 from captioner.model import Features, Model
 from captioner.photo import Photo
 from captioner.search import MAX_BEAM_WIDTH, SearchOptions, beam_paths
@@ -57,13 +56,14 @@ class SearchTree:
 def search_tree(
     model: Model, photo: Photo | Features, beam_width: int | None = None, *, length_penalty: float | None = None
 ) -> SearchTree:
-    options = model.search_options(beam_width=beam_width, length_penalty=length_penalty)
-    features, branches = model.encode(photo), [Branch(SPECIAL_TOKENS[START], 0, None, 0.0, 0.0, "kept")]
+    setup = model.prepare(photo)
+    options = model.search_options(setup.constraints, beam_width=beam_width, length_penalty=length_penalty)
+    branches = [Branch(SPECIAL_TOKENS[START], 0, None, 0.0, 0.0, "kept")]
     beams = [[0]]  # by step, the branch in each beam
 
     def grow(beam: int, token: int, total: float, kept: bool) -> int:
         if total > -math.inf:
-            parent, [word] = beams[-1][beam], model.vocabulary.decode([token])
+            parent, [word] = beams[-1][beam], setup.vocabulary.decode([token])
             fate: Literal["kept", "pruned", "finished"] = ("finished" if token == END else "kept") if kept else "pruned"
             branches.append(Branch(word, len(beams), parent, total - branches[parent].total, total, fate))
         return len(branches) - 1
@@ -78,10 +78,10 @@ def search_tree(
             grow(at // others.shape[-1], at % others.shape[-1], total, kept=False)
         beams.append(grown)
 
-    paths = beam_paths(model.decoder, model.cells([features.grid]), options, Constraints(), observe=observe)
+    paths = beam_paths(setup.decoder, setup.cells, options, setup.constraints, observe=observe)
     seen, n_best = model.checkpoint.seen, []
     for rank, (length, beam) in enumerate(paths.ends[0]):
-        caption = model.caption_of(paths.hypothesis(0, rank), features)
+        caption = model.finish(setup, paths.hypothesis(0, rank))
         n_best.append(Finalist(caption, beams[length][beam], None if seen is None else caption.text not in seen))
     return SearchTree(options, branches, n_best)
 

@@ -10,12 +10,13 @@ from demo.views import Answer, Scene, Tab, caption_value
 def read(scene: Scene, sentence: Text) -> Answer:
     model = scene.model
     scored = model.score(scene.features, sentence.strip() or scene.caption)
+    named = {one.word for one in scored.named}
     return {
         "caption": caption_value(scored),
         "figure": as_json(surprise_bars(scored)),
         "mean": float(scored.surprise.mean()),
         "own": [scene.caption.text, float(scene.caption.surprise.mean())],
-        "unknown": [word for word in dict.fromkeys(scored.words) if word not in model.vocabulary],
+        "unknown": [word for word in dict.fromkeys(scored.words) if word not in model.vocabulary and word not in named],
     }
 
 

@@ -12,7 +12,8 @@ from demo.views import Answer, Scene, Tab
 
 def near(scene: Scene, word: Text) -> Answer:
     """Without a word, the rarest of the photo's caption, since a vocabulary lists the commonest first."""
-    word = word.strip() or max(scene.caption.words, key=scene.model.vocabulary.words.index)
+    vocabulary = scene.model.vocabulary
+    word = word.strip() or vocabulary.decode([max(vocabulary.encode(scene.caption.words))])[0]
     return {"word": word.lower(), "neighbours": neighbours(scene.model, word, 12)}
 
 

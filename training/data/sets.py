@@ -21,6 +21,8 @@ Splits = dict[str | None, list[Example]]  # under None, the photos for which no 
 class DataSet:
     """Get one from `open_data`."""
 
+    usual_split = "test"  # to score
+
     def __init__(self, layout: Layout, name: str, terms: str = "") -> None:
         self.name, self.terms = name, terms  # for labels, and for the credit on a model card
         self._layout, self._finder = layout, PhotoFinder(layout.root)
@@ -105,6 +107,24 @@ class DataSet:
                 by_id = read_boxes(file)
                 boxes.update({example.photo: by_id.get(example.id, ()) for example in own})
         return [dataclasses.replace(example, boxes=boxes.get(example.photo, ())) for example in examples]
+
+
+class BarePhotos(DataSet):
+    """A folder of photos that have no captions, and so no splits."""
+
+    usual_split = "all"
+
+    def __init__(self, folder: Path, photos: Sequence[Path]) -> None:
+        super().__init__(Layout(folder), folder.resolve().name)
+        self._photos = [Example(photo.relative_to(folder).as_posix(), photo, ()) for photo in photos]
+
+    def split(self, name: str, limit: int | None = None, **options: bool) -> list[Example]:
+        if name != "all":
+            raise DataError(f"“{self.name}” has photos without captions, and so no {name} split. Leave out --split.")
+        return sample(self._photos, limit)
+
+    def has(self, name: str) -> bool:
+        return name == "all"
 
 
 def _check_one_split(entries: Sequence[Entry], photos: dict[str, Path], first: dict[Path, Entry]) -> None:

@@ -9,15 +9,18 @@ from training.data.examples import DataError, Example
 from training.data.photos import is_photo, list_files
 from training.data.recognise import recognise
 from training.data.remote import REMOTE
-from training.data.sets import DataSet
+from training.data.sets import BarePhotos, DataSet
 from training.data.splits import sample
 from training.disk import default_cache_folder
 
 Source = str | os.PathLike[str]
 
 
-def open_data(source: Source, cache: Path | None = None) -> DataSet:
-    """A folder, a captions file, or the name of a data set that downloads into `cache`. A folder of that name wins."""
+def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = False) -> DataSet:
+    """A folder, a captions file, or the name of a data set that downloads into `cache`. A folder of that name wins.
+
+    With `bare_photos`, a folder needs no captions.
+    """
     path = Path(source).expanduser()
     if not path.exists():
         if str(source) in REMOTE:
@@ -25,6 +28,8 @@ def open_data(source: Source, cache: Path | None = None) -> DataSet:
         raise DataError(f"The data “{source}” does not exist. Give a folder, a captions file, {' or '.join(REMOTE)}.")
     layout = recognise(path)
     if not layout.listings:
+        if bare_photos and (photos := [file for file in list_files(path) if is_photo(file.name)]):
+            return BarePhotos(path, photos)
         seen = "".join(f" {reason}" for reason in layout.passed_over[:3])
         raise DataError(
             f"No captions were found in “{source}”.{seen} Captions can be COCO's or Karpathy's JSON, Flickr's "

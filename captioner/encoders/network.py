@@ -1,91 +1,47 @@
-"""Image encoders: any timm backbone, or one of `backbones`, turned into a grid of feature vectors."""
+"""The encoder that runs one network, and how it is found, pinned and loaded."""
 
 import contextlib
 import dataclasses
+import functools
 import hashlib
 import json
 import math
-import os
-import re
 import threading
 import weakref
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Any
 
 import numpy as np
 import safetensors
 import timm
 import torch
 from PIL import Image
-from pydantic import Field
 from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torch.nn import functional as F
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
 from captioner import backbones, hub
+from captioner.encoders import siglip
+from captioner.encoders.base import GREY, EncoderConfig, Features, ImageEncoder
 from captioner.errors import ModelError
 from captioner.files import MAX_JSON_BYTES, read_at_most
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
-CARRIED = ("resnet101", "resnet152", "resnet50", "resnet34", "resnet18", "vgg19")  # what a checkpoint may hold whole
-_MOST_CELLS = 64  # along one side
-GridSide = Annotated[int, Field(ge=1, le=_MOST_CELLS)]
 
 
-@dataclasses.dataclass(frozen=True)
-class EncoderConfig:
-    """All that decides a photo's features."""
-
-    name: str  # a repo on the Hub, or a folder laid out like one
-    revision: str | None = None  # the repo's commit, or the SHA-256 of the folder's weights
-    stride: Annotated[int, Field(ge=1, le=1024)] = 32  # pixels per grid cell
-    size: Annotated[int, Field(ge=16, le=1024)] = 224  # the whole photo is squashed to size × size
-    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
-    std: tuple[float, ...] = (0.229, 0.224, 0.225)
-    tuned: str | None = None  # the `tuned_digest` of fine-tuned weights, which the checkpoint carries
-    # For imported models:
-    carried: bool = False  # The checkpoint has all the weights, and `name` is just the architecture.
-    resampling: Literal["bicubic", "bilinear"] = "bicubic"
-    grid: GridSide | None = None  # the network's grid is pooled, up or down, to so many cells a side
-
-    @property
-    def is_folder(self) -> bool:
-        return not self.carried and not hub.parse_repo_id(self.name)
-
-    def check(self) -> None:
-        """Refuse what a checkpoint's config.json must not ask for."""
-        if (
-            len(self.mean) != 3
-            or len(self.std) != 3
-            or not all(map(math.isfinite, self.mean))
-            or not all(0 < spread < 1e3 for spread in self.std)
-        ):
-            raise ModelError("the encoder's mean and std must be three numbers each, and std above 0.")
-        if self.size > _MOST_CELLS * self.stride * 2:
-            raise ModelError(f"the encoder's size {self.size} is far too large for its stride {self.stride}.")
-        if self.carried and self.name not in CARRIED:
-            raise ModelError(f"an encoder that it carries must be one of {', '.join(CARRIED)}.")
-        if self.is_folder and not (os.path.isabs(self.name) and re.fullmatch("[0-9a-f]{64}", self.revision or "")):
-            raise ModelError("its encoder must be a Hub repo, or a full path together with the SHA-256 of its weights.")
-
-
-class Encoder:
-    """Photos in, one vector per grid cell out. Get one from `load_encoder`."""
+class Encoder(ImageEncoder):
+    """Any timm network, or one of `backbones`. Get one from `load_encoder`."""
 
     def __init__(self, config: EncoderConfig, backbone: nn.Module) -> None:
         self.config = config
         self.device = next(backbone.parameters()).device
+        self._dtype = siglip.working_dtype(self.device) if isinstance(backbone, siglip.ImageTower) else torch.float32
         self.backbone = backbone.eval().requires_grad_(False)
         _fold_batch_norms(self.backbone)
-        self.backbone.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
-        self.gives_regions = isinstance(backbone, backbones.Regions)
-        self.shape = tuple(self([Image.new("RGB", (1, 1))]).shape[1:])  # rows, columns, D
-
-    @property
-    def feature_size(self) -> int:
-        return self.shape[-1] - backbones.REGION_FACTS * self.gives_regions
+        self.backbone.to(dtype=self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
+        [self.blank] = self.encode([Image.new("RGB", (1, 1), GREY)])
 
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
         """Squash loaded photos, never cropping, so that the grid covers all that the user sees. [B, 3, S, S]"""
@@ -96,9 +52,23 @@ class Encoder:
         return scaled.permute(0, 3, 1, 2)
 
     @torch.no_grad()
-    def __call__(self, images: Sequence[Image.Image]) -> Tensor:
-        """Features of loaded photos. [B, rows, columns, D]"""
-        return run_backbone(self.backbone, self.pixels(images).to(self.device), self.config.grid)
+    def encode(self, images: Sequence[Image.Image]) -> list[Features]:
+        return features_of(self.backbone, self.pixels(images).to(self.device, self._dtype), self.config)
+
+    def pool(self, cells: Tensor) -> Tensor | None:
+        if not isinstance(self.backbone, siglip.ImageTower):
+            return None
+        return self.backbone.pool(cells.to(self.device, self._dtype)).float()
+
+
+def features_of(backbone: nn.Module, pixels: Tensor, config: EncoderConfig) -> list[Features]:
+    """From pixels [B, 3, S, S]. Gradients pass."""
+    if isinstance(backbone, backbones.Backbone) and config.grid is None:
+        fields = backbone.fields(pixels)
+    else:
+        fields = {"cells": run_backbone(backbone, pixels, config.grid)}
+    rows: Any = zip(*(tensor.float() for tensor in fields.values()), strict=True)
+    return [Features(config, **dict(zip(fields, row, strict=True))) for row in rows]
 
 
 def run_backbone(backbone: nn.Module, pixels: Tensor, grid: int | None = None) -> Tensor:
@@ -162,7 +132,8 @@ def load_backbone(config: EncoderConfig, tuned: Mapping[str, Tensor]) -> nn.Modu
         if "architecture" in stated:
             backbone = build_backbone(stated["architecture"], config.stride, folder / _WEIGHTS)
         else:
-            backbone = backbones.build(folder, stated["model_type"], config.stride)
+            build = siglip.build if stated["model_type"] == siglip.MODEL_TYPE else backbones.build
+            backbone = build(folder, stated["model_type"], config.stride)
         if unknown := backbone.load_state_dict(tuned, strict=False).unexpected_keys:
             raise ModelError(f"it has no place for the fine-tuned {unknown[0]}.")
         return backbone
@@ -189,7 +160,7 @@ def nearest_stride(config: EncoderConfig) -> int:
     stated = _read_config(_folder(config), config.name)
     with torch.device("meta"), _building(config):
         if "architecture" not in stated:
-            patch = stated.get("patch_size", config.stride)
+            patch = stated.get("vision_config", stated).get("patch_size", config.stride)
             return patch * max(round(config.stride / patch), 1)
         plain = timm.create_model(stated["architecture"])
         return min(
@@ -254,10 +225,18 @@ def _timm_repo(name: str) -> str:
     return published.hf_hub_id
 
 
-def _folder(config: EncoderConfig) -> Path:
+@functools.cache
+def load_text_tower(config: EncoderConfig, device: str = "cpu") -> siglip.TextTower:
+    """The other half of a SigLIP encoder. It stays in memory once it has been needed."""
+    folder = _folder(config, siglip.TOKENIZER)
+    with _building(config):
+        return siglip.TextTower(folder, torch.device(device))
+
+
+def _folder(config: EncoderConfig, *more: str) -> Path:
     if hub.parse_repo_id(config.name):
         return hub.download(
-            config.name, config.revision, (_CONFIG, _WEIGHTS), lambda folder: _stated(folder, config.name)
+            config.name, config.revision, (_CONFIG, _WEIGHTS, *more), lambda folder: _stated(folder, config.name)
         )
     return Path(config.name)
 
@@ -290,7 +269,8 @@ def _stated(folder: Path, name: str) -> dict:
     except (OSError, ValueError, KeyError, TypeError, RecursionError):
         pass
     raise ModelError(
-        f"The encoder “{name}” needs a {_WEIGHTS}, and a {_CONFIG} that names a timm architecture, DINOv2, ViT or DETR."
+        f"The encoder “{name}” needs a {_WEIGHTS}, and a {_CONFIG} that names a timm architecture, DINOv2, ViT, SigLIP "
+        "or DETR."
     )
 
 

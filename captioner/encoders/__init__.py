@@ -1,0 +1,33 @@
+"""From photos to `Features`. `base` has the contract, and `network` the encoder that most models use."""
+
+from captioner.encoders.base import CARRIED, EncoderConfig, Features, GridSide, ImageEncoder
+from captioner.encoders.network import (
+    Encoder,
+    build_backbone,
+    describe_encoder,
+    features_of,
+    load_backbone,
+    load_encoder,
+    load_text_tower,
+    nearest_stride,
+    run_backbone,
+    tuned_digest,
+)
+
+__all__ = [
+    "CARRIED",
+    "Encoder",
+    "EncoderConfig",
+    "Features",
+    "GridSide",
+    "ImageEncoder",
+    "build_backbone",
+    "describe_encoder",
+    "features_of",
+    "load_backbone",
+    "load_encoder",
+    "load_text_tower",
+    "nearest_stride",
+    "run_backbone",
+    "tuned_digest",
+]

@@ -1,0 +1,131 @@
+"""What every encoder offers, and what it makes of a photo."""
+
+import dataclasses
+import math
+import os
+import re
+from collections.abc import Callable, Iterator, Sequence
+from typing import Annotated, Any, Literal, Protocol
+
+import torch
+from PIL import Image
+from pydantic import Field
+from torch import Tensor
+
+from captioner import hub, single_tensor
+from captioner.errors import ModelError
+
+GREY = (124, 116, 104)  # ImageNet's mean colour, which most encoders take for 0
+CARRIED = ("resnet101", "resnet152", "resnet50", "resnet34", "resnet18", "vgg19")  # what a checkpoint may hold whole
+_MOST_CELLS = 64  # along one side
+GridSide = Annotated[int, Field(ge=1, le=_MOST_CELLS)]
+
+
+@dataclasses.dataclass(frozen=True)
+class EncoderConfig:
+    """All that decides a photo's features."""
+
+    name: str  # a repo on the Hub, or a folder laid out like one
+    revision: str | None = None  # the repo's commit, or the SHA-256 of the folder's weights
+    stride: Annotated[int, Field(ge=1, le=1024)] = 32  # pixels per grid cell
+    size: Annotated[int, Field(ge=16, le=1024)] = 224  # the whole photo is squashed to size × size
+    mean: tuple[float, ...] = (0.485, 0.456, 0.406)
+    std: tuple[float, ...] = (0.229, 0.224, 0.225)
+    tuned: str | None = None  # the `tuned_digest` of fine-tuned weights, which the checkpoint carries
+    # For imported models:
+    carried: bool = False  # The checkpoint has all the weights, and `name` is just the architecture.
+    resampling: Literal["bicubic", "bilinear"] = "bicubic"
+    grid: GridSide | None = None  # the network's grid is pooled, up or down, to so many cells a side
+
+    @property
+    def is_folder(self) -> bool:
+        return not self.carried and not hub.parse_repo_id(self.name)
+
+    def check(self) -> None:
+        """Refuse what a checkpoint's config.json must not ask for."""
+        if (
+            len(self.mean) != 3
+            or len(self.std) != 3
+            or not all(map(math.isfinite, self.mean))
+            or not all(0 < spread < 1e3 for spread in self.std)
+        ):
+            raise ModelError("the encoder's mean and std must be three numbers each, and std above 0.")
+        if self.size > _MOST_CELLS * self.stride * 2:
+            raise ModelError(f"the encoder's size {self.size} is far too large for its stride {self.stride}.")
+        if self.carried and self.name not in CARRIED:
+            raise ModelError(f"an encoder that it carries must be one of {', '.join(CARRIED)}.")
+        if self.is_folder and not (os.path.isabs(self.name) and re.fullmatch("[0-9a-f]{64}", self.revision or "")):
+            raise ModelError("its encoder must be a Hub repo, or a full path together with the SHA-256 of its weights.")
+
+
+@single_tensor.accepting_grid
+@dataclasses.dataclass(frozen=True, eq=False)
+class Features:
+    """An encoded photo. It stands in for the photo with every model that has the same encoder."""
+
+    encoder: EncoderConfig
+    # [rows, columns, D]. A detector's regions are one column, the surest first.
+    cells: Tensor = dataclasses.field(repr=False)
+    photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
+    _: dataclasses.KW_ONLY
+    whole: Tensor | None = dataclasses.field(default=None, repr=False)  # [D]: SigLIP's vector of the whole photo
+    # Of regions. [regions, 4]: left, top, right and bottom, in fractions of the photo; and then [regions] each.
+    boxes: Tensor | None = dataclasses.field(default=None, repr=False)
+    classes: Tensor | None = dataclasses.field(default=None, repr=False)
+    confidences: Tensor | None = dataclasses.field(default=None, repr=False)
+    # Of an ensemble with several encoders. The fields above are its first one's, and these are the others'.
+    others: tuple["Features", ...] = dataclasses.field(default=(), repr=False)
+
+    @property
+    def grid(self) -> Tensor:
+        """The cells, and behind them any boxes and other encoders' cells, as `single_tensor` lays them out."""
+        return single_tensor.pack(self)
+
+    def tensors(self) -> Iterator[Tensor]:
+        yield from (value for value in vars(self).values() if isinstance(value, Tensor))
+        for other in self.others:
+            yield from other.tensors()
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> "Features":
+        """With each of `tensors` changed, in their order."""
+        changed: dict[str, Any] = {name: change(own) for name, own in vars(self).items() if isinstance(own, Tensor)}
+        return dataclasses.replace(self, **changed, others=tuple(other.map(change) for other in self.others))
+
+    def to_row(self) -> Tensor:
+        """All its numbers in 16 bits and in one row, for a file."""
+        return torch.cat([tensor.flatten() for tensor in self.tensors()]).half().cpu()
+
+
+class ImageEncoder(Protocol):
+    """Photos in, `Features` out. An encoder has the three attributes and `encode`, and inherits the rest."""
+
+    config: EncoderConfig
+    device: torch.device
+    blank: Features  # of a plain grey photo, so they show which fields this encoder fills, and their shapes
+
+    def encode(self, images: Sequence[Image.Image]) -> list[Features]: ...
+
+    def pool(self, cells: Tensor) -> Tensor | None:
+        """What `Features.whole` would be if the photo had only these cells [B, L, D]. Gradients pass."""
+        return None
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        """Rows, columns and D."""
+        return tuple(self.blank.cells.shape)
+
+    @property
+    def feature_size(self) -> int:
+        return self.shape[-1]
+
+    @property
+    def gives_regions(self) -> bool:
+        return self.blank.boxes is not None
+
+    def from_row(self, row: Tensor) -> Features:
+        """The reverse of `Features.to_row`."""
+        parts = iter(row.float().split([tensor.numel() for tensor in self.blank.tensors()]))
+        return self.blank.map(lambda tensor: next(parts).view(tensor.shape))
+
+    def __call__(self, images: Sequence[Image.Image]) -> Tensor:
+        return single_tensor.stack(self.encode(images))

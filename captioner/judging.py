@@ -1,0 +1,78 @@
+"""How well captions fit a photo, with no references: SigLIP's score, used as in CLIPScore (Hessel et al. 2021)."""
+
+import dataclasses
+import functools
+from collections.abc import Iterable, Sequence
+
+import torch
+from torch import Tensor
+
+from captioner.caption import Caption
+from captioner.checkpoint import load_lexicon
+from captioner.encoders import Features, load_encoder, load_text_tower, siglip
+from captioner.errors import ModelError, OptionError
+from captioner.photo import Photo, load_photo
+from captioner.starters import OPEN, STARTERS
+from captioner.vocabulary import tokenize
+
+
+@dataclasses.dataclass(frozen=True)
+class Verdict:
+    text: str
+    score: float  # SigLIP's log-odds that the text describes the photo. Higher fits better.
+    doubted: list[str]  # the nouns that the photo does not bear out, as the text has them
+
+
+class Judge:
+    """Get one from `load_judge`."""
+
+    def __init__(self, device: str) -> None:
+        self.encoder = load_encoder(siglip.BASE, device)
+        self._tower, self._lexicon = load_text_tower(siglip.BASE, device), load_lexicon(STARTERS / OPEN)
+
+    def whole(self, photo: Photo | Features) -> Tensor:
+        """[D]: SigLIP's vector of the photo."""
+        if not isinstance(photo, Features):
+            [photo] = self.encoder.encode([load_photo(photo)])
+        if photo.encoder != self.encoder.config or photo.whole is None:
+            raise OptionError(f"The judge needs the photo, or {OPEN}'s features. These come from {photo.encoder.name}.")
+        return photo.whole
+
+    def fits(self, whole: Tensor, texts: Sequence[str]) -> Tensor:
+        """[..., texts], for photos' vectors [..., D]."""
+        return self._lexicon.fits(whole, torch.stack([self._tower.vector(" ".join(tokenize(text))) for text in texts]))
+
+    def verdict(self, whole: Tensor, text: str) -> Verdict:
+        lexicon, words = self._lexicon, tokenize(text)
+        things = lexicon.things(words)
+        fits = lexicon.fits(whole, lexicon.vectors[[thing.index for thing in things]]).tolist()
+        doubted = (
+            thing for thing, fit in zip(things, fits, strict=True) if fit < lexicon.names[thing.index].doubt_below
+        )
+        nouns = dict.fromkeys(" ".join(words[thing.start : thing.stop]) for thing in doubted)
+        return Verdict(text, float(self.fits(whole, [text])), list(nouns))
+
+
+@functools.cache
+def load_judge(device: str = "cpu") -> Judge:
+    try:
+        return Judge(device)
+    except ModelError as error:
+        raise ModelError(f"The judge needs SigLIP. {error}") from error
+
+
+def judge(
+    photo: Photo | Features, sentences: Iterable[Caption | str] | Caption | str, *, device: str | torch.device = "cpu"
+) -> list[Verdict]:
+    """One verdict for each sentence, in order. `m2-open` has the same encoder, so the judge favours its captions."""
+    given = [sentences] if isinstance(sentences, str) or not isinstance(sentences, Iterable) else list(sentences)
+    texts = list(map(checked_sentence, given))
+    own = load_judge(str(device))
+    whole = own.whole(photo)
+    return [own.verdict(whole, text) for text in texts]
+
+
+def checked_sentence(sentence: object) -> str:
+    if not isinstance(sentence, Caption | str) or not tokenize(str(sentence)):
+        raise OptionError(f"The judge takes Captions or sentences of one word or more, not {repr(sentence)[:80]}.")
+    return str(sentence)
