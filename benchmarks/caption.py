@@ -8,6 +8,7 @@ import transformers
 
 import captioner
 from benchmarks.timing import jpegs, report, side_by_side
+from captioner.encoders import siglip
 
 
 @torch.no_grad()
@@ -24,6 +25,13 @@ def main() -> None:
             }
         )
     )
+
+    named, tower = captioner.load("m2-open"), transformers.SiglipVisionModel.from_pretrained(siglip.BASE.name).eval()
+    works = {
+        "A plain fp32 pass of SigLIP's image tower": lambda _: tower(pixels),
+        f"m2-open, its encoder in {siglip.working_dtype(named.encoder.device)}": lambda at: named.caption(photos[at]),
+    }
+    report(side_by_side(works))
 
     # BLIP-base as published: ViT-B/16 at 384 pixels, and 12 layers of text. Random weights take just as long.
     config = transformers.BlipConfig(text_config={"num_attention_heads": 12}, vision_config={"image_size": 384})

@@ -25,6 +25,10 @@ _ON_SCORES = (
     "All ×100, with 95% intervals in brackets. `scores.json` has more. The splits are those of this model's own data. "
     "Papers mostly score on Karpathy's 5,000 test photos of COCO, so their figures are a guide and not the same test."
 )
+_ON_LEXICON = (
+    " The lexicon's kinds come from WordNet (Princeton University), with model-labelled corrections. The shipped one's "
+    "names are from LVIS and Open Images (CC BY 4.0), Visual Genome, Places365, THINGS, RAM and ImageNet."
+)
 
 
 def write_card(checkpoint: Checkpoint, folder: Path) -> None:
@@ -36,6 +40,8 @@ def card_text(checkpoint: Checkpoint, repo: str | None = None) -> str:
     parameters = sum(parameter.numel() for parameter in checkpoint.decoder.parameters())
     notes = " ".join(filter(None, [stand_in_label(checkpoint), adapter_label(checkpoint)]))
     captions = f" The photos have {config.data.captions:,} captions." if config.data.captions else ""
+    words = f"{len(checkpoint.vocabulary.words):,} words"
+    words += "" if checkpoint.lexicon is None else f", and a lexicon of {len(checkpoint.lexicon):,} names"
     terms = config.data.terms or "The data's terms are not recorded. Check them before you use or share this model."
     return f"""\
 ---
@@ -58,7 +64,7 @@ print(captioner.load("{repo or "path/to/this/folder"}").caption("photo.jpg").tex
 | | |
 |---|---|
 | Encoder | {_text(f"{encoder_label(checkpoint)}, from {config.encoder.name}. {notes}")} |
-| Decoder | {checkpoint.decoder.architecture}, {parameters:,} parameters, {len(checkpoint.vocabulary.words):,} words |
+| Decoder | {checkpoint.decoder.architecture}, {parameters:,} parameters, {words} |
 
 ## Scores
 
@@ -67,7 +73,7 @@ print(captioner.load("{repo or "path/to/this/folder"}").caption("photo.jpg").tex
 ## Data and its terms
 
 Trained on {_text(data_label(checkpoint))}.{captions} {_text(terms)}
-This card states no licence for the weights. The encoder has its own.
+This card states no licence for the weights. The encoder has its own.{_ON_LEXICON * (checkpoint.lexicon is not None)}
 
 ## Recipe
 
@@ -75,10 +81,10 @@ This card states no licence for the weights. The encoder has its own.
 
 ## Limits and biases
 
-Captions can be wrong. The model knows only the words and scenes of its training data and repeats that data's
-biases, such as guessing a person's gender from the setting. It names things that usually go with a scene, whether or
-not they are there, so do not rely on it where a wrong caption does harm. Attention shows where it read features, which
-is not proof of why it chose a word.
+Captions can be wrong. The model learned from the scenes of its training data and repeats that data's biases, such as
+guessing a person's gender from the setting. It names things that usually go with a scene, whether or not they are
+there, so do not rely on it where a wrong caption does harm. Attention shows where it read features, which is not proof
+of why it chose a word.
 """
 
 

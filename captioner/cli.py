@@ -6,8 +6,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.commands import run_command
-from captioner.errors import OptionError
-from captioner.starters import BEST, describe_starters
+from captioner.errors import ModelError, OptionError
+from captioner.starters import BEST, OPEN, SMALL, describe_starters
 from captioner.tables import FORMATS
 
 _MODEL_HELP = "a name from `captioner models`, a checkpoint folder or owner/repo[@revision]"
@@ -34,12 +34,13 @@ def _add_caption(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="photos and folders; - reads a photo or a list of paths from a pipe"
     )
-    parser.add_argument("--model", default=BEST, metavar="M", help=f"{_MODEL_HELP} (default: {BEST})")
+    parser.add_argument("--model", metavar="M", help=f"{_MODEL_HELP} (default: {BEST})")
     parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
     parser.add_argument("--format", choices=list(FORMATS), default="text", help="of standard output (default: text)")
     parser.add_argument("--prefix", metavar="WORDS", help="begin each caption so")
     parser.add_argument("--require", action="append", metavar="WORDS", help="say this; may be given three times")
     parser.add_argument("--ban", action="append", metavar="WORDS", help="never say this; may be repeated")
+    parser.add_argument("--no-naming", action="store_true", help=f"keep {OPEN} to the words of its training captions")
     parser.add_argument(
         "--export",
         action="append",
@@ -91,7 +92,14 @@ def _caption(options: argparse.Namespace) -> None:
     from captioner.loading import load
 
     search = {name: getattr(options, name) for name in ("beam_width", "prefix", "require", "ban")}
-    model = load(options.model, device=options.device)
+    search["naming"] = not options.no_naming
+    try:
+        model = load(BEST if options.model is None else options.model, device=options.device)
+    except ModelError as error:
+        if options.model is not None:
+            raise
+        print(f"{BEST} is unavailable, so these captions are {SMALL}'s. {error}", file=sys.stderr)
+        model = load(SMALL, device=options.device)
     caption_files(model, inputs, search, options.format, options.export or (), options.out or Path())
 
 

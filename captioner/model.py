@@ -60,9 +60,8 @@ class Model:
         self.checkpoint = checkpoint
         self.encoder = encoder
         self.decoder = checkpoint.decoder.to(encoder.device).eval()
-        self.front = (checkpoint.adapter or nn.Identity()).to(
-            encoder.device
-        )  # from the encoder's cells to the decoder's
+        # From the encoder's cells to the decoder's.
+        self.front = (checkpoint.adapter or nn.Identity()).to(encoder.device)
         self.vocabulary = checkpoint.vocabulary
         self.namer: Namer | None = None
         if checkpoint.lexicon is not None:

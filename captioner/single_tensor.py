@@ -5,9 +5,8 @@ lie end to end in a single cell. The package itself uses the named fields of `Fe
 """
 
 import dataclasses
-import functools
 from collections.abc import Iterable, Sequence
-from typing import TYPE_CHECKING, Any, TypeVar
+from typing import TYPE_CHECKING
 
 import torch
 from torch import Tensor, nn
@@ -16,7 +15,6 @@ if TYPE_CHECKING:
     from captioner.encoders import Features
 
 REGION_FACTS = 6
-T = TypeVar("T")
 
 
 def join(
@@ -59,18 +57,6 @@ def unpack(grid: Tensor, like: "Features") -> "Features":
 
 def as_features(photos: Iterable["Features | Tensor"], like: "Features") -> list["Features"]:
     return [unpack(one, like) if isinstance(one, Tensor) else one for one in photos]
-
-
-def accepting_grid(kind: type[T]) -> type[T]:
-    """Lets `Features` be built with `grid=` in place of `cells=`."""
-    build: Any = kind.__init__
-
-    @functools.wraps(build)
-    def init(self: T, *arguments: Any, grid: Tensor | None = None, **fields: Any) -> None:
-        build(self, *arguments, **fields | ({} if grid is None else {"cells": grid}))
-
-    kind.__init__ = init  # type: ignore[method-assign]
-    return kind
 
 
 class WithoutFacts(nn.Module):

@@ -7,7 +7,8 @@ from pathlib import Path
 STARTERS = Path(__file__).parent / "pretrained"
 VARIABLES = {"baseline": "CAPTIONER_BASELINE", "enhanced": "CAPTIONER_ENHANCED"}
 OPEN = "m2-open"  # It has the lexicon that the judge reads too.
-BEST = "m2"  # by CIDEr on val
+BEST = OPEN  # by CIDEr on val
+SMALL = "m2"  # the best that needs no SigLIP
 
 
 def starter_names() -> list[str]:

@@ -5,6 +5,7 @@ import dataclasses
 import functools
 import hashlib
 import io
+import math
 import os
 import threading
 import time
@@ -14,7 +15,7 @@ from pathlib import Path
 from PIL import Image
 
 import captioner
-from captioner import Caption, Features, Model, OptionError, PhotoError, load_photo
+from captioner import Caption, Features, Model, ModelError, OptionError, PhotoError, load_photo
 from captioner.checkpoint import Checkpoint
 from captioner.encoders import EncoderConfig
 from captioner.loading import load_checkpoint_of
@@ -25,6 +26,7 @@ from demo.uploads import uploaded_path as uploaded_path
 
 _RECENT_PHOTOS = 48
 _PREVIEW_SIDE = 960
+_RETRY_SECONDS = 60
 
 
 @dataclasses.dataclass(frozen=True)
@@ -69,13 +71,14 @@ class Studio:
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
         self._loading = threading.Lock()
+        self._failures: dict[str, tuple[float, str]] = {}
 
     def model(self, name: str) -> Model:
         if not isinstance(name, str) or name not in self.names:
             raise OptionError(f"This app has no model “{str(name)[:80]}”. Choose from {', '.join(self.names)}.")
         if name not in self.models:
             with self._loading:
-                self.models[name] = self.models.get(name) or captioner.load(name)
+                self.models[name] = self.models.get(name) or self._load(name)
         return self.models[name]
 
     def checkpoint(self, name: str) -> Checkpoint:
@@ -104,6 +107,17 @@ class Studio:
             start = time.perf_counter()
             latest = photo.captions[name] = width, model.caption(features, width), time.perf_counter() - start
         return Timed(latest[1], encoder_seconds, latest[2], reused)
+
+    def _load(self, name: str) -> Model:
+        """A download that failed is not tried again at every move of the slider."""
+        failed_at, message = self._failures.get(name, (-math.inf, ""))
+        if time.monotonic() - failed_at < _RETRY_SECONDS:
+            raise ModelError(message)
+        try:
+            return captioner.load(name)
+        except ModelError as error:
+            self._failures[name] = time.monotonic(), str(error)
+            raise
 
     def _encoded(self, path: Path, model: Model) -> tuple[Features, float]:
         mark_used(path)

@@ -9,6 +9,7 @@ import pytest
 
 import captioner
 from tests import made_up, stand_in_hub
+from training import train_cli
 
 pytest_plugins = ["tests.running_app"]
 hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
@@ -30,7 +31,7 @@ def clean_environment(tmp_path_factory):
         patch.setenv("CAPTIONER_CACHE", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("GRADIO_TEMP_DIR", str(tmp_path_factory.mktemp("uploads")))
         patch.setenv("ACCELERATE_USE_CPU", "true")
-        for name in ("CAPTIONER_BASELINE", "CAPTIONER_ENHANCED"):
+        for name in ("CAPTIONER_BASELINE", "CAPTIONER_ENHANCED", "CAPTIONER_PRECISION"):
             patch.delenv(name, raising=False)
         yield
 
@@ -71,6 +72,31 @@ def tiny_runs(tmp_path_factory, tiny_encoder, shapes):
         return folder
 
     return run
+
+
+@pytest.fixture(scope="session")
+def tiny_siglip(tmp_path_factory):
+    return made_up.siglip_folder(tmp_path_factory.mktemp("tiny-siglip"))
+
+
+@pytest.fixture(scope="session")
+def tiny_lexicon(tmp_path_factory, tiny_siglip, shapes):
+    """Built through the command line. Of its names, the shapes' captions have only "square", "ring" and "paper"."""
+    folder = tmp_path_factory.mktemp("lexicon")
+    animals = dict.fromkeys(["fox", "otter", "sheep"], (5,))
+    wordnet = made_up.wordnet_folder(folder / "wordnet", animals | dict.fromkeys(["square", "ring", "paper"], (6,)))
+    (folder / "names.txt").write_text("square\nRings\npaper\ngrey fox\notter\nsheep\n")
+    places = ["--data", shapes, "--out", folder / "out", "--wordnet", wordnet, "--encoder", tiny_siglip]
+    assert train_cli.main(["lexicon", *map(str, [folder / "names.txt", *places])]) == 0
+    return folder / "out"
+
+
+@pytest.fixture(scope="session")
+def open_run(tmp_path_factory, tiny_siglip, tiny_lexicon, shapes):
+    folder = tmp_path_factory.mktemp("run") / "tiny-open"
+    settings = ("--epochs", "5", "--set", "learning_rate=0.005", "--set", f"lexicon={tiny_lexicon}")
+    assert made_up.train(shapes, folder, tiny_siglip, *settings, recipe="m2-open-starter") == 0
+    return folder
 
 
 @pytest.fixture(scope="session")

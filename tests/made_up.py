@@ -156,6 +156,38 @@ def transformers_folder(folder, kind):
     return folder
 
 
+def siglip_folder(folder):
+    """Both towers, tiny and with random weights, and a tokenizer that reads letter by letter."""
+    import tokenizers
+    import transformers
+
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 32, "intermediate_size": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    text = sizes | {"vocab_size": 40, "bos_token_id": 0, "eos_token_id": 1}
+    network = transformers.SiglipModel(transformers.SiglipConfig(text_config=text, vision_config=sizes))
+    network.logit_scale.data.fill_(3)
+    network.save_pretrained(folder)
+    letters = {letter: at for at, letter in enumerate("?_ abcdefghijklmnopqrstuvwxyz")}
+    tokenizers.Tokenizer(tokenizers.models.BPE(letters, [], unk_token="?")).save(str(folder / "tokenizer.json"))
+    return folder
+
+
+def wordnet_folder(folder, nouns):
+    """WordNet's files for these nouns, each with the lexicographer files of its senses."""
+    senses = [(noun.replace(" ", "_"), file) for noun, files in nouns.items() for file in files]
+    offsets = {noun: [f"{at:08}" for at, sense in enumerate(senses) if sense[0] == noun] for noun, _ in senses}
+    files = {
+        "data.noun": [f"{at:08} {file:02} n 01 {noun} 0 000 | a gloss" for at, (noun, file) in enumerate(senses)],
+        "index.noun": [f"{noun} n {len(own)} 0 {len(own)} 0 {' '.join(own)}" for noun, own in offsets.items()],
+        "index.adj": ["grey a 1 0 1 0 00000000"],
+        "cntlist.rev": ["stand%2:35:00:: 1 169"],
+    }
+    folder.mkdir()
+    for name in ("index.verb", "index.adv", *files):
+        (folder / name).write_text("".join(f"{line}\n" for line in ["  1 The licence", *files.get(name, [])]))
+    return folder
+
+
 def train_arguments(data, out, encoder, *more, recipe="enhanced-starter"):
     known = flatten(dataclasses.asdict(RECIPES[recipe]))
     tiny = TINY_SETTINGS | {"decoder.width": 32, "decoder.inner": 32}

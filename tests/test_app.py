@@ -116,7 +116,7 @@ def test_the_slider_decodes_again_without_the_encoder(visit, studio, monkeypatch
     page.get_by_role("button", name="Coffee cup").click()
     expect_captions(page, studio, COFFEE)
     features = {name: studio.models[name].encode(COFFEE) for name in ("baseline", "enhanced")}
-    monkeypatch.setattr(Encoder, "__call__", lambda *_: pytest.fail("The encoder ran."))
+    monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("The encoder ran."))
     seen = set()
     for width in (1, 20):
         page.locator("#beam input[type=range]").fill(str(width))

@@ -10,7 +10,6 @@ from huggingface_hub import ModelCard
 import captioner
 from captioner import cli
 from captioner.card import card_text
-from captioner.checkpoint import FILES
 from captioner.loading import load_checkpoint_of
 from demo.app import build_app
 from demo.studio import Studio
@@ -25,7 +24,9 @@ def test_a_pushed_model_has_its_own_files_alone_and_captions_the_same(hub, share
     (folder / "notes.txt").write_text("private")
     assert cli.main(["push", str(folder), "ada/mine"]) == 0
     assert capsys.readouterr().out.strip() == f"{hub.address}/ada/mine"
-    assert sorted(hub.repos["ada/mine"].files) == sorted(FILES)
+    assert sorted(hub.repos["ada/mine"].files) == [
+        *("README.md", "config.json", "history.json", "model.safetensors", "scores.json", "seen.u32", "vocabulary.json")
+    ]
     assert captioner.load("ada/mine").caption(PHOTO).to_dict() == captioner.load(folder).caption(PHOTO).to_dict()
 
 

@@ -115,7 +115,7 @@ def test_beam_search_follows_the_width_the_penalty_and_the_seed(visit, studio):
 def test_steering_by_words_needs_no_encoder(visit, studio, monkeypatch):
     view, model = View(visit(), "steer"), studio.models["enhanced"]
     features = model.encode(CAT)
-    monkeypatch.setattr(Encoder, "__call__", lambda *_: pytest.fail("The encoder ran."))
+    monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("The encoder ran."))
     view.words.get_by_role("button").first.click()
     rival = view["rivals"].get_by_role("button").first
     word = rival.inner_text().split()[0]

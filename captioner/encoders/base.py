@@ -58,8 +58,7 @@ class EncoderConfig:
             raise ModelError("its encoder must be a Hub repo, or a full path together with the SHA-256 of its weights.")
 
 
-@single_tensor.accepting_grid
-@dataclasses.dataclass(frozen=True, eq=False)
+@dataclasses.dataclass(frozen=True, eq=False, init=False)
 class Features:
     """An encoded photo. It stands in for the photo with every model that has the same encoder."""
 
@@ -67,7 +66,6 @@ class Features:
     # [rows, columns, D]. A detector's regions are one column, the surest first.
     cells: Tensor = dataclasses.field(repr=False)
     photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
-    _: dataclasses.KW_ONLY
     whole: Tensor | None = dataclasses.field(default=None, repr=False)  # [D]: SigLIP's vector of the whole photo
     # Of regions. [regions, 4]: left, top, right and bottom, in fractions of the photo; and then [regions] each.
     boxes: Tensor | None = dataclasses.field(default=None, repr=False)
@@ -75,6 +73,16 @@ class Features:
     confidences: Tensor | None = dataclasses.field(default=None, repr=False)
     # Of an ensemble with several encoders. The fields above are its first one's, and these are the others'.
     others: tuple["Features", ...] = dataclasses.field(default=(), repr=False)
+
+    def __init__(
+        self, encoder: EncoderConfig, grid: Tensor | None = None, photo: Image.Image | None = None, **fields: Any
+    ) -> None:
+        """The cells may be given as `grid`."""
+        given = fields | {"encoder": encoder, "photo": photo} | ({} if grid is None else {"cells": grid})
+        for field in dataclasses.fields(self):
+            object.__setattr__(self, field.name, given.pop(field.name, getattr(Features, field.name, None)))
+        if given:
+            raise TypeError(f"Features has no field {min(given)}.")
 
     @property
     def grid(self) -> Tensor:

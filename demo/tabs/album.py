@@ -39,7 +39,9 @@ def add(scene: Scene, number: int, upload: str, name: Text) -> Answer:
 
 def search(scene: Scene, number: int, sentence: Text) -> Answer:
     album = _album(scene, number)
-    unknown = [word for word in album.model.read_sentence(sentence)[0] if word not in album.model.vocabulary]
+    known = {word for row in album.rows for word in row.caption.split()}  # A caption may have a name from a lexicon.
+    words = album.model.read_sentence(sentence)[0]
+    unknown = [word for word in words if word not in album.model.vocabulary and word not in known]
     return {"matches": [[match.index, match.share] for match in album.search(sentence)], "unknown": unknown}
 
 
