@@ -37,20 +37,9 @@ paper-models: .venv/installed
 
 # One shipped checkpoint, trained again: make starter MODEL=enhanced
 MODEL ?= enhanced
-first := $(RUNS)/$(MODEL)-starter
-last := $(if $(filter m2 lstnet,$(MODEL)),$(first)-tuned,$(first))
-nic_penalty := 0
-hard_penalty := 0
-m2_penalty := 0
-lstnet_penalty := 1
-length_penalty := $(or $($(MODEL)_penalty),0.3)
 starter: DATA ?= coco-starter
 starter: .venv/installed
-	$(BIN)/captioner-train $(MODEL)-starter --data "$(DATA)" --out $(first) $(ARGS)
-ifneq ($(last),$(first))
-	$(BIN)/captioner-train self-critical-starter --init $(first) --data "$(DATA)" --out $(last) $(ARGS)
-endif
-	$(BIN)/captioner-train export $(last) --data "$(DATA)" --out $(RUNS)/shipped/$(MODEL) --length-penalty $(length_penalty)
+	$(BIN)/captioner-train $(MODEL)-starter --data "$(DATA)" --out $(RUNS)/$(MODEL)-starter --ship $(RUNS)/shipped/$(MODEL) $(ARGS)
 
 $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one, as in: make run PYTHON=python3.12")'

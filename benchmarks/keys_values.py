@@ -11,8 +11,8 @@ import captioner
 from benchmarks.timing import jpegs, report, side_by_side
 from captioner.decoders import build_decoder
 from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, Step
-from captioner.search import SearchOptions, beam_search
-from training.recipes import RECIPES
+from captioner.search.beam import SearchOptions, beam_search
+from training.recipes.named import RECIPES
 
 
 class Uncached(Decoder):

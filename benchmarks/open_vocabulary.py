@@ -9,9 +9,9 @@ from scipy.stats import kendalltau
 import captioner
 from captioner.judging import load_judge
 from captioner.vocabulary import tokenize
-from training.cache import FeatureCache
 from training.data import Example
-from training.evaluation import caption_usable
+from training.evaluation.captioning import caption_usable
+from training.features.cache import FeatureCache
 from training.processes import start_accelerator
 
 

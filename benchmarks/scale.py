@@ -13,7 +13,7 @@ _USUAL = 200
 # Each prints the seconds of its work, without the imports, which would flatter the larger size.
 _START = "import sys, time, pathlib, captioner.album, captioner.loading, training.loop; folder = sys.argv[1]\n"
 _WORKS = {
-    "A captioned folder": "from captioner.cli import main; main(['caption', folder, '--model', 'baseline'])",
+    "A captioned folder": "from captioner.cli.command import main; main(['caption', folder, '--model', 'baseline'])",
     "An album, and a search": (
         "album = captioner.Album(captioner.load('baseline'))\n"
         "for photo in pathlib.Path(folder).glob('*.jpg'): album.add(photo)\n"

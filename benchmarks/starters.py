@@ -6,8 +6,8 @@ import torch
 
 import captioner
 from benchmarks.timing import ROOT, jpegs, processor, side_by_side
+from captioner.checkpoint.labels import encoder_label
 from captioner.files import write_json
-from captioner.labels import encoder_label
 from captioner.starters import STARTERS, starter_names
 
 _ROUNDS = 20

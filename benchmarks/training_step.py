@@ -14,10 +14,10 @@ from captioner import load_photo
 from captioner.decoders import build_decoder
 from captioner.encoders import Encoder, EncoderConfig, build_backbone, run_backbone
 from captioner.vocabulary import Vocabulary
-from training.cache import FeatureCache
 from training.data import Example
-from training.objective import Objective, Share
-from training.recipes import RECIPES
+from training.features.cache import FeatureCache
+from training.losses.objective import Objective, Share
+from training.recipes.named import RECIPES
 
 _WORDS = {"enhanced": 9500, "enhanced-starter": 3500}  # those of all of COCO, and of the starters' tenth
 

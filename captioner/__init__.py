@@ -8,6 +8,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
+from captioner._released import TABLE, OldPaths, submodule
 from captioner.errors import CaptionerError, ModelError, OptionError, PhotoError
 
 if TYPE_CHECKING:
@@ -19,6 +20,7 @@ if TYPE_CHECKING:
     from captioner.model import Model
     from captioner.photo import load_photo
 
+__version__ = "0.2.0"
 __all__ = [
     "Album",
     "Caption",
@@ -45,13 +47,12 @@ _MODULES = {
     "load": "loading",
     "load_photo": "photo",
 }
+OldPaths(TABLE).install()
 
 
 def __getattr__(name: str) -> Any:
-    if name == "explain":
-        return importlib.import_module("captioner.explain")
     if name not in _MODULES:
-        raise AttributeError(f"module 'captioner' has no attribute '{name}'")
+        return submodule(__name__, name)
     return getattr(importlib.import_module(f"captioner.{_MODULES[name]}"), name)
 
 

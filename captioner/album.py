@@ -14,14 +14,13 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
-from captioner import single_tensor
-from captioner.encoders import Features, siglip
+from captioner.caption import Row
+from captioner.encoders import Features, siglip, single_tensor
 from captioner.errors import OptionError
 from captioner.judging import Judge, checked_sentence, load_judge
-from captioner.likelihood import token_log_probs
 from captioner.model import Model
 from captioner.photo import Photo
-from captioner.tables import Row
+from captioner.search.likelihood import token_log_probs
 
 _PHOTOS_AT_ONCE, _SENTENCES_AT_ONCE = 32, 8
 _JUDGED_SIZE = (siglip.BASE.size,) * 2

@@ -16,12 +16,12 @@ from PIL import Image
 from torch import Tensor
 
 from captioner import pictures
+from captioner.encoders.regions import spread_over_grid
+from captioner.encoders.single_tensor import region_boxes
 from captioner.errors import OptionError
 from captioner.files import write_atomically
 from captioner.photo import Photo
-from captioner.regions import spread_over_grid
-from captioner.search import Hypothesis
-from captioner.single_tensor import region_boxes
+from captioner.search.beam import Hypothesis
 
 _MOST_BOXES = 3
 
@@ -157,3 +157,13 @@ class Caption:
                 "attention": None if self.attention is None else self.attention.tolist(),
             }
         )
+
+
+@dataclasses.dataclass(frozen=True)
+class Row:
+    """One photo's line in a table of captions."""
+
+    image: str
+    model: str
+    caption: str
+    log_prob: float

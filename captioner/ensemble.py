@@ -10,15 +10,15 @@ from PIL import Image
 from torch import Tensor, nn
 
 from captioner.caption import Caption
-from captioner.checkpoint import Checkpoint
+from captioner.checkpoint.format import Checkpoint
+from captioner.checkpoint.labels import encoder_title
 from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, Step
 from captioner.encoders import EncoderConfig, Features, ImageEncoder
 from captioner.errors import ModelError
-from captioner.labels import encoder_title
 from captioner.model import Model
-from captioner.naming import Offer
-from captioner.painting import Mask
-from captioner.search import Hypothesis
+from captioner.search.beam import Hypothesis
+from captioner.search.naming import Offer
+from captioner.search.painting import Mask
 
 
 class Ensemble(Model):
@@ -94,7 +94,7 @@ class _Averaged(Decoder):
         self._decoders = [member.decoder for member in members]
         self.decoders = nn.ModuleList(self._decoders)
         with torch.no_grad():  # One empty photo tells how large each member's state is, and whether it attends.
-            blank = [member.front(member.encoder.blank.cells[None]) for member in members]
+            blank = [member.adapter(member.encoder.blank.cells[None]) for member in members]
             self._shapes = [grid.flatten(1, 2).shape[1:] for grid in blank]
             states = [member.decoder.start(grid.flatten(1, 2)) for member, grid in zip(members, blank, strict=True)]
             start = torch.ones(1, 1, dtype=torch.long, device=blank[0].device)

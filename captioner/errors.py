@@ -1,5 +1,10 @@
 """Errors that a user can cause. Each message names the cause and is fit to show as it is."""
 
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import pydantic
+
 
 class CaptionerError(Exception):
     """The base of every error that a user can cause."""
@@ -15,3 +20,12 @@ class ModelError(CaptionerError):
 
 class OptionError(CaptionerError, ValueError):
     """An argument is of the wrong kind or out of range."""
+
+
+def describe_invalid(error: "pydantic.ValidationError") -> str:
+    """Pydantic's first finding, as "at decoder.hidden: …"."""
+    fault = error.errors()[0]
+    place = ".".join(map(str, fault["loc"])) or "its top level"
+    if fault["type"] == "unexpected_keyword_argument":
+        return f"at {place}: no such setting is known. It is misspelt, or needs a newer captioner."
+    return f"at {place}: {fault['msg'].removeprefix('Value error, ').rstrip('.')}."

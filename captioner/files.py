@@ -1,4 +1,4 @@
-"""Reading with a limit, and writing that a crash or a full disk cannot leave half done."""
+"""Listing a folder, reading with a limit, and writing that a crash or a full disk cannot leave half done."""
 
 import dataclasses
 import json
@@ -11,6 +11,19 @@ from typing import Any
 from captioner.errors import CaptionerError
 
 MAX_JSON_BYTES = 20_000_000
+
+
+def list_files(root: Path) -> list[Path]:
+    """Every file under the folder, in order, through links, and without what operating systems hide there."""
+    files, visited = [], set()
+    for folder, inner, names in os.walk(root, followlinks=True):
+        if (real := os.path.realpath(folder)) in visited:
+            inner.clear()
+            continue
+        visited.add(real)
+        inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "__MACOSX")
+        files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
+    return files
 
 
 def read_at_most(path: Path, most: int) -> bytes:

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from captioner.caption import Caption
-from captioner.checkpoint import load_lexicon
+from captioner.checkpoint.format import load_lexicon
 from captioner.encoders import Features, load_encoder, load_text_tower, siglip
 from captioner.errors import ModelError, OptionError
 from captioner.photo import Photo, load_photo

@@ -9,7 +9,7 @@ import torch
 from huggingface_hub.errors import RepositoryNotFoundError
 
 from captioner import hub
-from captioner.checkpoint import FILES, Checkpoint, check_format, load_checkpoint
+from captioner.checkpoint.format import FILES, Checkpoint, check_format, load_checkpoint
 from captioner.encoders import load_encoder
 from captioner.ensemble import Ensemble
 from captioner.errors import ModelError, OptionError

@@ -44,12 +44,6 @@ def benchmark_tokens(sentence: str) -> list[str]:
     return _TOKEN.findall(_CLITIC.sub(r" \1", text))
 
 
-def caption_metrics(captions: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float]:
-    """Corpus scores ×100 of one caption per photo against that photo's references."""
-    sums = {name: rows.sum(0) for name, rows in photo_counts(captions, references).items()}
-    return {name: float(score) for name, score in scores_from_counts(sums).items()}
-
-
 def photo_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) -> Counts:
     said = [benchmark_tokens(caption) for caption in captions]
     truths = [[benchmark_tokens(reference) for reference in group] for group in references]

@@ -9,20 +9,19 @@ from numbers import Integral
 import torch
 from torch import Tensor, nn
 
-from captioner import single_tensor
 from captioner.caption import Caption, Named
-from captioner.checkpoint import Checkpoint
-from captioner.constraints import Constraints, Phrases, as_texts
+from captioner.checkpoint.format import Checkpoint
 from captioner.decoders.base import Decoder, Hints
-from captioner.detector import detect_objects
-from captioner.encoders import Features, ImageEncoder, load_text_tower
+from captioner.encoders import Features, ImageEncoder, load_text_tower, single_tensor
+from captioner.encoders.detector import detect_objects
+from captioner.encoders.regions import spread_over_grid
 from captioner.errors import ModelError, OptionError
-from captioner.naming import Namer, Offer, OpenVocabulary
-from captioner.painting import Blinkered, Mask, visible_cells
 from captioner.photo import Photo, load_photo
-from captioner.regions import spread_over_grid
-from captioner.sampling import SamplingOptions, sample_paths
-from captioner.search import MAX_LENGTH, Hypothesis, SearchOptions, beam_search, follow_tokens
+from captioner.search.beam import MAX_LENGTH, Hypothesis, SearchOptions, beam_search, follow_tokens
+from captioner.search.constraints import Constraints, Phrases, as_texts
+from captioner.search.naming import Namer, Offer, OpenVocabulary
+from captioner.search.painting import Mask, MaskedDecoder, visible_cells
+from captioner.search.sampling import SamplingOptions, sample_paths
 from captioner.vocabulary import END, Vocabulary, tokenize
 
 _PHOTOS_PER_SEARCH = 32
@@ -61,7 +60,7 @@ class Model:
         self.encoder = encoder
         self.decoder = checkpoint.decoder.to(encoder.device).eval()
         # From the encoder's cells to the decoder's.
-        self.front = (checkpoint.adapter or nn.Identity()).to(encoder.device)
+        self.adapter = (checkpoint.adapter or nn.Identity()).to(encoder.device)
         self.vocabulary = checkpoint.vocabulary
         self.namer: Namer | None = None
         if checkpoint.lexicon is not None:
@@ -246,7 +245,7 @@ class Model:
         hints = Hints(torch.stack(wholes) if len(wholes) == len(photos) else None, names)
         decoder = self.decoder.given(hints.to(self.encoder.device))
         visible = self._visible(photos[0], focus, hide)
-        return decoder if visible is None else Blinkered(decoder, visible.to(self.encoder.device))
+        return decoder if visible is None else MaskedDecoder(decoder, visible.to(self.encoder.device))
 
     def cells(self, grids: Sequence[Features] | Sequence[Tensor] | Tensor) -> Tensor:
         """What the decoder reads of some photos, [B, L, D], from their `Features` or each one's `grid`."""
@@ -297,7 +296,7 @@ class Model:
         )
 
     def _cells(self, photos: Sequence[Features]) -> Tensor:
-        return self.front(torch.stack([one.cells for one in photos]).to(self.encoder.device)).flatten(1, 2)
+        return self.adapter(torch.stack([one.cells for one in photos]).to(self.encoder.device)).flatten(1, 2)
 
     def _shape(self, features: Features) -> tuple[int, int]:
         """The decoder's rows and columns."""

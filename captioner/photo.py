@@ -13,6 +13,10 @@ from captioner.errors import PhotoError
 
 Photo = str | os.PathLike[str] | bytes | Image.Image
 
+PHOTO_SUFFIXES = (
+    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"),
+    *(".tif", ".tiff", ".gif", ".bmp", ".jp2", ".ppm"),
+)
 MAX_BYTES = 50_000_000
 MAX_PIXELS = 120_000_000
 # Large photos are halved while both sides keep this many pixels: three times what the encoders take, so that
@@ -36,12 +40,17 @@ _UPRIGHT = {
 pillow_heif.register_heif_opener()
 
 
-def load_photo(photo: Photo) -> Image.Image:
+def is_photo(name: str) -> bool:
+    return name.lower().endswith(PHOTO_SUFFIXES)
+
+
+def load_photo(photo: Photo, *, name: str | None = None) -> Image.Image:
     """Return the photo as a viewer shows it: upright, 8-bit sRGB, transparency laid on white.
 
     Large photos come back smaller, in the same shape. Loading the result again changes nothing.
+    An error's message begins with `name`, which is by default the file's, in quotation marks.
     """
-    name = _name(photo)
+    name = name or _name(photo)
     if isinstance(photo, ImageFile.ImageFile) and photo.tile:  # opened, and not read yet
         if photo.fp is None:
             raise PhotoError("The PIL image was closed before its pixels were read. Pass it while it is open.")

@@ -6,7 +6,7 @@ import io
 import itertools
 import math
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Protocol
 
 import numpy as np
 from numpy.typing import NDArray
@@ -15,16 +15,27 @@ from PIL import Image, ImageDraw, ImageFont
 from captioner.errors import OptionError
 from captioner.photo import Photo, load_photo
 
-if TYPE_CHECKING:
-    from captioner.caption import Caption
-
 _BLUR = 0.55  # the Gaussian's σ in cells, as in the app's player
 _INK, _PAPER, _MARKER = "#1c1917", "#ffffff", "#fcd34d"
 _WORD_MS, _FADE_MS = 700, 70
 _FRAME_SIDE, _TILE_SIDE, _TILES_ACROSS, _MARGIN = 480, 240, 5, 12
 
 
-def animation(caption: "Caption", photo: Photo | None = None) -> bytes:
+class Drawable(Protocol):
+    """What a picture needs of a `Caption`."""
+
+    @property
+    def words(self) -> list[str]: ...
+    @property
+    def probabilities(self) -> NDArray[np.float32]: ...
+    @property
+    def attention(self) -> NDArray[np.float32] | None: ...
+    @property
+    def photo(self) -> Image.Image | None: ...
+    def outlines(self) -> list[list[list[float]]] | None: ...
+
+
+def animation(caption: Drawable, photo: Photo | None = None) -> bytes:
     """A looping GIF. `photo` takes the place of the caption's own small copy."""
     views = _views(caption, photo, _FRAME_SIDE)
     width, font = max(views[0].width, _FRAME_SIDE * 2 // 3), _font(19)
@@ -53,7 +64,7 @@ def animation(caption: "Caption", photo: Photo | None = None) -> bytes:
     return _encoded(frames[0], "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
 
-def word_grid(caption: "Caption", photo: Photo | None = None) -> bytes:
+def word_grid(caption: Drawable, photo: Photo | None = None) -> bytes:
     """A PNG: the photo, then one tile for each word with its probability."""
     views, font = _views(caption, photo, _TILE_SIDE), _font(16)
     width, height = max(views[0].width, _TILE_SIDE * 2 // 3) + _MARGIN, views[0].height + 26 + _MARGIN
@@ -70,7 +81,7 @@ def word_grid(caption: "Caption", photo: Photo | None = None) -> bytes:
     return _encoded(page, "PNG")
 
 
-def _views(caption: "Caption", photo: Photo | None, side: int) -> list[Image.Image]:
+def _views(caption: Drawable, photo: Photo | None, side: int) -> list[Image.Image]:
     """The bare photo, then the photo under each word's spotlight."""
     if (source := caption.photo if photo is None else photo) is None:
         raise OptionError("This caption keeps no copy of its photo, so pass the photo too.")

@@ -1,1 +1,6 @@
 """The Gradio app. It draws what `captioner` computes."""
+
+from captioner._released import OldPaths
+from demo._released import TABLE
+
+OldPaths(TABLE).install()

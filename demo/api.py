@@ -7,12 +7,12 @@ from typing import Any
 import gradio as gr
 
 from captioner import Features, OptionError, PhotoError
-from captioner.labels import data_label, encoder_label, reported_scores
-from demo.errors import shown_to_visitor
-from demo.guard import REFUSED
+from captioner.checkpoint.labels import data_label, encoder_label, reported_scores
 from demo.limits import TEXT_LENGTH
+from demo.server.errors import shown_to_visitor
+from demo.server.guard import REFUSED
+from demo.server.uploads import uploaded_path
 from demo.studio import Studio
-from demo.uploads import uploaded_path
 
 
 def add_api(studio: Studio) -> None:

@@ -14,13 +14,13 @@ from captioner.photo import MAX_BYTES
 from demo import limits
 from demo.api import add_api
 from demo.compare import build_compare_page
-from demo.guard import Guard
+from demo.server.guard import Guard
+from demo.server.uploads import sweeping
+from demo.server.zero_gpu import add_gpu_handler
 from demo.studio import Studio
 from demo.tabs import TABS
-from demo.uploads import sweeping
 from demo.views import build_view
 from demo.widgets import STATIC
-from demo.zero_gpu import add_gpu_handler
 
 _TITLE = "Captioner"
 _HEADER = f"""

@@ -4,8 +4,8 @@ import argparse
 import os
 from collections.abc import Sequence
 
-from captioner.commands import run_command
-from demo.zero_gpu import import_spaces
+from captioner.cli.running import run_command
+from demo.server.zero_gpu import import_spaces
 
 
 def main(arguments: Sequence[str] | None = None) -> int:

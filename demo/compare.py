@@ -10,12 +10,12 @@ import gradio as gr
 
 from captioner import CaptionerError, load_photo
 from captioner.photo import MAX_BYTES
-from captioner.search import MAX_BEAM_WIDTH
-from demo.errors import shown_to_visitor
+from captioner.search.beam import MAX_BEAM_WIDTH
 from demo.examples import EXAMPLES
 from demo.panel import panel_value
+from demo.server.errors import shown_to_visitor
+from demo.server.uploads import uploaded_path
 from demo.studio import Studio, data_url
-from demo.uploads import uploaded_path
 from demo.widgets import announce_failure, packed, widget
 
 _SIDES = {"left": "baseline", "right": "enhanced"}

@@ -4,7 +4,7 @@ import uuid
 from typing import Any
 
 from captioner import Model
-from captioner.labels import adapter_label, data_label, encoder_label, score_label, stand_in_label
+from captioner.checkpoint.labels import adapter_label, data_label, encoder_label, score_label, stand_in_label
 from demo.studio import Timed
 from demo.views import caption_value
 

@@ -16,13 +16,12 @@ from PIL import Image
 
 import captioner
 from captioner import Caption, Features, Model, ModelError, OptionError, PhotoError, load_photo
-from captioner.checkpoint import Checkpoint
+from captioner.checkpoint.format import Checkpoint
 from captioner.encoders import EncoderConfig
 from captioner.loading import load_checkpoint_of
 from captioner.starters import starter_names
-from demo.memory import release_now_and_then
-from demo.uploads import GONE, mark_used
-from demo.uploads import uploaded_path as uploaded_path
+from demo.server.memory import release_now_and_then
+from demo.server.uploads import GONE, mark_used
 
 _RECENT_PHOTOS = 48
 _PREVIEW_SIDE = 960

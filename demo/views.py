@@ -18,7 +18,7 @@ import pydantic
 from numpy.typing import ArrayLike
 
 from captioner import Caption, CaptionerError, Features, Model
-from captioner.validation import describe_invalid
+from captioner.errors import describe_invalid
 from demo.studio import Studio
 from demo.widgets import announce_failure, packed, widget
 

@@ -5,6 +5,7 @@ import io
 import json
 import random
 import types
+from pathlib import Path
 
 import numpy as np
 import safetensors.torch
@@ -16,9 +17,13 @@ from torchvision.transforms.functional import normalize, to_tensor
 from captioner.decoders.soft_attention import SoftAttentionConfig, SoftAttentionDecoder
 from captioner.encoders import EncoderConfig
 from demo.examples import EXAMPLES
-from training import train_cli, trainer
-from training.recipes import RECIPES, flatten
+from training import train_cli
+from training.data import Example, open_data
+from training.evaluation.scoring import Tally
+from training.loop import trainer
+from training.recipes.named import RECIPES, flatten
 
+ROOT = Path(__file__).parents[1]
 CAT = EXAMPLES["cat"].path
 FEW = ("--limit", "24")
 COLOURS = ("red", "green", "blue")
@@ -89,6 +94,14 @@ def shapes_data(folder, **sizes):
             content = {"images": images, "annotations": notes, "categories": categories}
             (folder / f"{kind}_{split}.json").write_text(json.dumps(content))
     return folder
+
+
+def read_split(folder, split, limit=None):
+    return open_data(folder).split(split, limit, whole_file=True)
+
+
+def corpus_scores(captions, references):
+    return Tally.of(captions, [Example(at, Path(), tuple(own)) for at, own in enumerate(references)]).scores()
 
 
 def encoder_folder(folder, architecture="test_resnet", photos=18):

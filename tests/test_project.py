@@ -9,12 +9,13 @@ from pathlib import Path
 import pytest
 from packaging.requirements import Requirement
 
-from captioner.checkpoint import load_checkpoint
+from captioner.checkpoint.format import load_checkpoint
+from captioner.cli import command
 from captioner.starters import STARTERS, starter_names
+from tests.made_up import ROOT
 from training import train_cli
-from training.recipes import RECIPES
-
-ROOT = Path(__file__).parents[1]
+from training.recipes.catalogue import CATALOGUE
+from training.recipes.named import RECIPES
 
 
 def test_a_space_installs_what_the_app_imports_in_versions_that_the_package_allows():
@@ -40,10 +41,10 @@ def test_a_space_installs_what_the_app_imports_in_versions_that_the_package_allo
     ("modules", "unwanted"),
     [
         (
-            "captioner.loading, captioner.explain, captioner.album, captioner.publishing",
+            "captioner.loading, captioner.explain, captioner.album, captioner.checkpoint.publishing",
             {"demo", "training", "gradio", "plotly"},
         ),
-        ("captioner.cli, demo.cli, training.train_cli, training.eval_cli", {"torch", "gradio"}),
+        ("captioner.cli.command, demo.cli, training.train_cli, training.eval_cli", {"torch", "gradio"}),
     ],
 )
 def test_what_an_import_pulls_in(modules, unwanted):
@@ -54,8 +55,8 @@ def test_what_an_import_pulls_in(modules, unwanted):
 
 def make(*arguments):
     """The commands that a target would run."""
-    command = ["make", "--dry-run", "--no-print-directory", "--old-file=.venv/installed", "RUNS=nowhere", *arguments]
-    lines = subprocess.run(command, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+    call = ["make", "--dry-run", "--no-print-directory", "--old-file=.venv/installed", "RUNS=nowhere", *arguments]
+    lines = subprocess.run(call, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
     return [shlex.split(line) for line in lines]
 
 
@@ -84,8 +85,19 @@ def test_make_real_pair_adapts_to_the_published_encoders_and_opens_them():
 @pytest.mark.parametrize("name", starter_names())
 def test_make_starter_repeats_what_was_shipped(name):
     config = load_checkpoint(STARTERS / name).config
-    first, *later, export = trainings(make("starter", f"MODEL={name}"))
-    assert (first.command, first.data, export.run) == (f"{name}-starter", ["coco-starter"], [first, *later][-1].out)
-    second_stage = [("self-critical-starter", str(first.out))] * ("first_stage" in config.recipe)
-    assert [(stage.command, stage.init) for stage in later] == second_stage
-    assert export.length_penalty == config.search.length_penalty
+    [run] = trainings(make("starter", f"MODEL={name}"))
+    assert (run.command, run.data, run.ship) == (f"{name}-starter", ["coco-starter"], Path("nowhere/shipped", name))
+    entry = CATALOGUE[run.command]
+    assert entry.next_stage == ("self-critical-starter" if "first_stage" in config.recipe else None)
+    assert entry.shipped_length_penalty == config.search.length_penalty
+
+
+def test_the_command_tells_the_installed_version(capsys):
+    with pytest.raises(SystemExit, match="0"):
+        command.main(["--version"])
+    assert capsys.readouterr().out == f"captioner {importlib.metadata.version('captioner')}\n"
+
+
+def test_a_subpackage_needs_no_import_of_its_own():
+    code = "import captioner, training; captioner.importers.import_checkpoint, captioner.explain.erase, training.train"
+    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0

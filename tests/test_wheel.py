@@ -3,19 +3,17 @@
 import os
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
-from captioner.publishing import space_files
-from tests.made_up import CAT
+from captioner.checkpoint.publishing import space_files
+from tests.made_up import CAT, ROOT
 
-ROOT = Path(__file__).parents[1]
 _USE_THE_APP = """
 import sys, httpx, captioner, demo, training
 from pathlib import Path
 from gradio_client import Client, handle_file
-from captioner.publishing import space_files
+from captioner.checkpoint.publishing import space_files
 from demo.app import build_app, launch
 from demo.examples import EXAMPLES
 from demo.studio import Studio, load_models

@@ -11,7 +11,7 @@ from accelerate import PartialState
 
 from captioner.model import Model
 from training import eval_cli, train_cli
-from training.trainer import Trainer
+from training.loop.trainer import Trainer
 
 
 def main(notes, model, *arguments):

@@ -1,1 +1,30 @@
-"""Training and evaluation: data, feature cache, recipes, the loop and the scores."""
+"""Training and evaluation: data, features, recipes, the loop and the scores."""
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from captioner._released import OldPaths, submodule
+from training._released import TABLE
+
+if TYPE_CHECKING:
+    from training.data import open_data
+    from training.evaluation.captioning import evaluate
+    from training.loop.launch import train
+    from training.recipes.named import make_recipe
+
+__all__ = ["evaluate", "make_recipe", "open_data", "train"]
+
+# Imported on first use, so that a command's --help need not wait for torch.
+_MODULES = {
+    "evaluate": "evaluation.captioning",
+    "make_recipe": "recipes.named",
+    "open_data": "data",
+    "train": "loop.launch",
+}
+OldPaths(TABLE).install()
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _MODULES:
+        return submodule(__name__, name)
+    return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

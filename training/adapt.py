@@ -9,18 +9,17 @@ import torch
 from torch import Tensor
 
 import captioner
-from captioner.adapter import Adapter, AdapterConfig
-from captioner.card import write_card
-from captioner.checkpoint import save_checkpoint
+from captioner.checkpoint.card import write_card
+from captioner.checkpoint.format import save_checkpoint
+from captioner.checkpoint.labels import encoder_title
 from captioner.encoders import describe_encoder, load_encoder, nearest_stride
+from captioner.encoders.adapter import Adapter, AdapterConfig
 from captioner.ensemble import Ensemble
 from captioner.errors import OptionError
-from captioner.labels import encoder_title
-from training.cache import FeatureCache
+from captioner.files import check_unused
 from training.data import Example, Source, read_photos
-from training.disk import check_unused
-from training.evaluation import cached_examples
-from training.features import CHUNK
+from training.features.cache import FeatureCache
+from training.features.photos import CHUNK, cached_examples
 from training.processes import progress_bar, start_accelerator
 
 log = logging.getLogger(__name__)

@@ -7,7 +7,6 @@ from pathlib import Path
 from tqdm import tqdm
 
 from captioner.errors import CaptionerError
-from captioner.files import check_unused as check_unused
 
 
 def default_cache_folder() -> Path:

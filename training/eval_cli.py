@@ -5,9 +5,9 @@ import json
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.commands import positive_int, run_command
+from captioner.cli.running import positive_int
 from captioner.errors import CaptionerError, ModelError, OptionError
-from training.train_cli import CACHE_HELP, DATA_HELP
+from training.commands import CACHE_HELP, DATA_HELP, run_with_log
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -39,20 +39,20 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
-    return run_command(lambda: _evaluate(options))
+    return run_with_log(lambda: _evaluate(options))
 
 
 def _evaluate(options: argparse.Namespace) -> None:
     from captioner.judging import load_judge
     from captioner.loading import load
-    from training.cache import FeatureCache
     from training.data import open_data
-    from training.evaluation import cached_examples
-    from training.judging import judge_counts
+    from training.evaluation.judging import judge_counts
+    from training.evaluation.report import Entrant, build_report, report_text, shared_examples, split_of_results
+    from training.evaluation.results import read_results, write_results
+    from training.evaluation.retrieval import judged_retrieval_scores, retrieval_scores
+    from training.features.cache import FeatureCache
+    from training.features.photos import cached_examples
     from training.processes import start_accelerator
-    from training.report import Entrant, build_report, report_text, shared_examples, split_of_results
-    from training.results import read_results, write_results
-    from training.retrieval import judged_retrieval_scores, retrieval_scores
 
     if options.save_results and options.save_results.exists():
         if any(

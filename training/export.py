@@ -7,13 +7,14 @@ from pathlib import Path
 from typing import get_args
 
 import captioner
-from captioner.card import write_card
-from captioner.checkpoint import Bits, load_checkpoint, save_checkpoint
+from captioner.checkpoint.card import write_card
+from captioner.checkpoint.format import load_checkpoint, save_checkpoint
+from captioner.checkpoint.labels import score_label
+from captioner.checkpoint.tensors import Bits
 from captioner.files import check_unused
-from captioner.labels import score_label
 from captioner.model import Model
 from training.data import Source, open_data
-from training.evaluation import evaluate
+from training.evaluation.captioning import evaluate
 from training.processes import start_accelerator
 
 log = logging.getLogger(__name__)

@@ -4,37 +4,16 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.commands import positive_int, run_command
+from captioner.cli.running import positive_int
 from captioner.errors import OptionError
-
-_RECIPES = {
-    "baseline": "soft attention on VGG-19, with the 2015 paper's settings",
-    "enhanced": "ResNet-101, with the report's settings",
-    "free-running": "the report's own baseline, without teacher forcing: deliberately weak",
-    "hard": "hard attention on VGG-19, trained by REINFORCE",
-    "nic": "Show and Tell, which has no attention, on ResNet-101",
-    "m2": "the Meshed-Memory Transformer on DETR's regions, at the paper's size",
-    "lstnet": "LSTNet on ResNet-101, at the paper's size",
-    "transformer": "m2 without its memory and its mesh",
-    "self-critical": "train the model in --init further, with CIDEr-D as the reward",
-    "baseline-starter": "the shipped baseline: ResNet-18, sized for a CPU",
-    "enhanced-starter": "the shipped enhanced model: ResNet-50, sized for a CPU",
-    "free-running-starter": "the shipped free-running model: baseline-starter without teacher forcing",
-    "hard-starter": "hard on ResNet-18, sized for a CPU",
-    "nic-starter": "nic on ResNet-50, sized for a CPU",
-    "m2-starter": "m2 on DINOv2-small, sized for a CPU",
-    "m2-open-starter": "m2 on SigLIP with an open vocabulary, sized for a CPU",
-    "lstnet-starter": "lstnet on DINOv2-small, sized for a CPU",
-    "transformer-starter": "a plain Transformer of their width, to compare them with",
-    "self-critical-starter": "the second stage of the shipped Transformers: self-critical, sized for a CPU",
-}
-DATA_HELP = "a folder or a file of captions, or coco2014 or coco-starter, which download themselves"
-CACHE_HELP = "for features and downloads (default: ~/.cache/captioner)"
+from captioner.files import check_unused
+from training.commands import CACHE_HELP, DATA_HELP, run_with_log
+from training.recipes.catalogue import CATALOGUE
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    return run_command(lambda: options.action(options))
+    return run_with_log(lambda: options.action(options))
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -53,8 +32,8 @@ def _parser() -> argparse.ArgumentParser:
         added.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
         return added
 
-    for name, summary in _RECIPES.items():
-        _add_training(command(name, summary, None))
+    for name, entry in CATALOGUE.items():
+        _add_training(command(name, entry.help, None))
 
     adapt = command(
         "adapt", "move a trained decoder to another encoder, in minutes", f"any folder of photos, {DATA_HELP}"
@@ -103,6 +82,9 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--val-data", metavar="DATA", help="validate on this data set alone")
     parser.add_argument("--data-name", metavar="TEXT", help="for labels (default: the folder's name)")
     parser.add_argument("--data-terms", metavar="TEXT", help="credit and licence, for the model card")
+    parser.add_argument(
+        "--ship", type=Path, metavar="DIR", help="go on with the recipe's second stage, if any, and export to DIR"
+    )
     parser.set_defaults(action=_train)
 
 
@@ -139,16 +121,30 @@ def _changes(options: argparse.Namespace) -> dict:
 
 def _train(options: argparse.Namespace) -> None:
     from captioner.loading import load_checkpoint_of
-    from training.loop import train
-    from training.recipes import make_recipe
-    from training.settings import Inputs, read_settings
+    from training.export import export
+    from training.loop.launch import train
+    from training.recipes.config_file import Inputs, read_settings
+    from training.recipes.named import make_recipe
 
     inputs, changes = read_settings(options.config) if options.config else (Inputs(), {})
     inputs = inputs.model_copy(update=_given(options, list(Inputs.model_fields)))
     if not inputs.data or inputs.out is None:
         raise OptionError("Training needs --data and --out, on the command line or in the --config file.")
-    init = None if inputs.init is None else load_checkpoint_of(inputs.init)
-    train(make_recipe(options.command, changes | _changes(options), init), **dict(inputs))
+    entry, out = CATALOGUE[options.command], inputs.out
+
+    def stage(recipe: str, **own: object) -> None:
+        given = inputs.model_copy(update=own)
+        init = None if given.init is None else load_checkpoint_of(given.init)
+        train(make_recipe(recipe, changes | _changes(options), init), **dict(given))
+
+    if options.ship is None:
+        return stage(options.command)
+    check_unused(options.ship)
+    stage(options.command)
+    if entry.next_stage is not None:
+        first, out = out, out.with_name(f"{out.name}-tuned")
+        stage(entry.next_stage, init=str(first), out=out)
+    export(out, inputs.data[0], options.ship, length_penalty=entry.shipped_length_penalty, cache=inputs.cache)
 
 
 def _adapt(options: argparse.Namespace) -> None:
@@ -164,8 +160,8 @@ def _export(options: argparse.Namespace) -> None:
 
 
 def _frequencies(options: argparse.Namespace) -> None:
+    from captioner.explain.references import FREQUENCIES, frequencies_bytes
     from captioner.files import write_atomically
-    from captioner.references import FREQUENCIES, frequencies_bytes
     from training.data import open_data
 
     examples = open_data(options.data, options.cache).split("train", photos=False, boxes=False)

@@ -1,29 +1,26 @@
-"""One file per architecture, behind the interface in `base`."""
+"""One file per architecture, behind the interface in `base`. A file in this folder is found by itself."""
+
+import importlib
+import pkgutil
 
 from captioner.decoders.base import Decoder
-from captioner.decoders.hard_attention import HardAttentionDecoder
-from captioner.decoders.lstnet import LstNetDecoder
-from captioner.decoders.m2 import M2Decoder
-from captioner.decoders.m2_open import OpenM2Decoder
-from captioner.decoders.nic import NicDecoder
-from captioner.decoders.soft_attention import SoftAttentionDecoder
-from captioner.decoders.transformer import TransformerDecoder
 
-__all__ = ["ARCHITECTURES", "Decoder", "SoftAttentionDecoder", "build_decoder"]
+__all__ = ["ARCHITECTURES", "Decoder", "build_decoder", "decoder_type"]
 
-_DECODERS = (
-    SoftAttentionDecoder,
-    HardAttentionDecoder,
-    NicDecoder,
-    TransformerDecoder,
-    M2Decoder,
-    OpenM2Decoder,
-    LstNetDecoder,
-)
-ARCHITECTURES: dict[str, type[Decoder]] = {decoder.architecture: decoder for decoder in _DECODERS}
+ARCHITECTURES: dict[str, type[Decoder]] = {
+    value.architecture: value
+    for module in pkgutil.iter_modules(__path__)
+    for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
+    if isinstance(value, type) and issubclass(value, Decoder) and "architecture" in vars(value)
+}
+
+
+def decoder_type(config: object) -> type[Decoder]:
+    """The architecture that the config belongs to."""
+    [kind] = (kind for kind in ARCHITECTURES.values() if kind.config_type is type(config))
+    return kind
 
 
 def build_decoder(config: object, feature_size: int, vocabulary_size: int) -> Decoder:
-    """A decoder with random weights, of the architecture that the config belongs to."""
-    [kind] = (kind for kind in ARCHITECTURES.values() if kind.config_type is type(config))
-    return kind(config, feature_size, vocabulary_size)
+    """A decoder with random weights."""
+    return decoder_type(config)(config, feature_size, vocabulary_size)

@@ -100,6 +100,8 @@ class Decoder(nn.Module, abc.ABC):
     architecture: ClassVar[str]  # its name in a checkpoint
     config_type: ClassVar[type]
     places_names: ClassVar[bool] = False  # It reads `Hints.names`, so its checkpoint has a lexicon.
+    draws_cells: ClassVar[bool] = False  # No gradient passes its choice of cell, so training adds REINFORCE.
+    needs_grid: ClassVar[bool] = False  # It cannot read a detector's regions.
     config: Any
 
     def given(self, hints: Hints) -> "Decoder":

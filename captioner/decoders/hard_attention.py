@@ -28,6 +28,7 @@ class HardAttentionConfig(SoftAttentionConfig):
 class HardAttentionDecoder(SoftAttentionDecoder):
     architecture = "hard-attention"
     config_type = HardAttentionConfig
+    draws_cells = True
 
     def smooth(self) -> "HardAttentionDecoder":
         twin = copy.copy(self)  # It shares the weights.

@@ -116,6 +116,7 @@ class LocalitySensitiveFusion(nn.Module):
 class LstNetDecoder(TransformerDecoder):
     architecture = "lstnet"
     config_type = LstNetConfig
+    needs_grid = True
 
     def __init__(self, config: LstNetConfig, feature_size: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_size, vocabulary_size)

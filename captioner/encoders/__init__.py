@@ -3,7 +3,6 @@
 from captioner.encoders.base import CARRIED, EncoderConfig, Features, GridSide, ImageEncoder
 from captioner.encoders.network import (
     Encoder,
-    build_backbone,
     describe_encoder,
     features_of,
     load_backbone,
@@ -13,6 +12,7 @@ from captioner.encoders.network import (
     run_backbone,
     tuned_digest,
 )
+from captioner.encoders.timm_networks import build_backbone
 
 __all__ = [
     "CARRIED",

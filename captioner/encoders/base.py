@@ -12,7 +12,8 @@ from PIL import Image
 from pydantic import Field
 from torch import Tensor
 
-from captioner import hub, single_tensor
+from captioner import hub
+from captioner.encoders import single_tensor
 from captioner.errors import ModelError
 
 GREY = (124, 116, 104)  # ImageNet's mean colour, which most encoders take for 0

@@ -13,18 +13,16 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import safetensors
 import timm
 import torch
 from PIL import Image
-from timm.models.resnet import BasicBlock, Bottleneck
 from torch import Tensor, nn
 from torch.nn import functional as F
-from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from captioner import backbones, hub
-from captioner.encoders import siglip
+from captioner import hub
+from captioner.encoders import siglip, transformers_networks
 from captioner.encoders.base import GREY, EncoderConfig, Features, ImageEncoder
+from captioner.encoders.timm_networks import build_backbone, fold_batch_norms, offered_strides, timm_repo
 from captioner.errors import ModelError
 from captioner.files import MAX_JSON_BYTES, read_at_most
 
@@ -39,7 +37,7 @@ class Encoder(ImageEncoder):
         self.device = next(backbone.parameters()).device
         self._dtype = siglip.working_dtype(self.device) if isinstance(backbone, siglip.ImageTower) else torch.float32
         self.backbone = backbone.eval().requires_grad_(False)
-        _fold_batch_norms(self.backbone)
+        fold_batch_norms(self.backbone)
         self.backbone.to(dtype=self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         [self.blank] = self.encode([Image.new("RGB", (1, 1), GREY)])
 
@@ -63,7 +61,7 @@ class Encoder(ImageEncoder):
 
 def features_of(backbone: nn.Module, pixels: Tensor, config: EncoderConfig) -> list[Features]:
     """From pixels [B, 3, S, S]. Gradients pass."""
-    if isinstance(backbone, backbones.Backbone) and config.grid is None:
+    if isinstance(backbone, transformers_networks.Backbone) and config.grid is None:
         fields = backbone.fields(pixels)
     else:
         fields = {"cells": run_backbone(backbone, pixels, config.grid)}
@@ -88,12 +86,14 @@ def describe_encoder(name: str, stride: int) -> EncoderConfig:
     if Path(name).is_dir():
         name, revision = str(Path(name).resolve()), None
     else:
-        name, revision = hub.parse_repo_id(name) or (_timm_repo(name), None)
+        name, revision = hub.parse_repo_id(name) or (timm_repo(name), None)
     config = EncoderConfig(name, revision, stride)
     folder = _folder(config)
     stated = _read_config(folder, name)
     if "architecture" not in stated:
-        return dataclasses.replace(config, revision=_revision(config, folder), **backbones.preprocessing(stated))
+        return dataclasses.replace(
+            config, revision=_revision(config, folder), **transformers_networks.preprocessing(stated)
+        )
     defaults = timm.models.get_pretrained_cfg(stated["architecture"])
     published = (defaults.to_dict() if defaults else {}) | stated.get("pretrained_cfg", {})
     return dataclasses.replace(
@@ -132,7 +132,7 @@ def load_backbone(config: EncoderConfig, tuned: Mapping[str, Tensor]) -> nn.Modu
         if "architecture" in stated:
             backbone = build_backbone(stated["architecture"], config.stride, folder / _WEIGHTS)
         else:
-            build = siglip.build if stated["model_type"] == siglip.MODEL_TYPE else backbones.build
+            build = siglip.build if stated["model_type"] == siglip.MODEL_TYPE else transformers_networks.build
             backbone = build(folder, stated["model_type"], config.stride)
         if unknown := backbone.load_state_dict(tuned, strict=False).unexpected_keys:
             raise ModelError(f"it has no place for the fine-tuned {unknown[0]}.")
@@ -158,15 +158,11 @@ def tuned_digest(tensors: Mapping[str, Tensor]) -> str | None:
 def nearest_stride(config: EncoderConfig) -> int:
     """Of the strides that the network offers, the one nearest to the configuration's."""
     stated = _read_config(_folder(config), config.name)
-    with torch.device("meta"), _building(config):
+    with _building(config):
         if "architecture" not in stated:
             patch = stated.get("vision_config", stated).get("patch_size", config.stride)
             return patch * max(round(config.stride / patch), 1)
-        plain = timm.create_model(stated["architecture"])
-        return min(
-            (8, 16, 32) if isinstance(plain, timm.models.ResNet) else _strides(plain),
-            key=lambda stride: abs(math.log(stride / config.stride)),
-        )
+        return min(offered_strides(stated["architecture"]), key=lambda own: abs(math.log(own / config.stride)))
 
 
 @contextlib.contextmanager
@@ -175,54 +171,6 @@ def _building(config: EncoderConfig) -> Iterator[None]:
         yield
     except Exception as error:
         raise ModelError(f"Cannot build the encoder “{config.name}”: {error}") from error
-
-
-def _strides(network: nn.Module) -> list[int]:
-    return [level["reduction"] for level in network.feature_info]  # type: ignore[union-attr]
-
-
-def build_backbone(architecture: str, stride: int, weights: Path | None = None) -> nn.Module:
-    """A timm network whose last output has one cell per `stride` pixels.
-
-    ResNets keep all their layers and dilate the last ones. Other networks stop at the deepest layer of that
-    stride, which for VGG-19 at 16 is the ReLU after conv5_4, as in the paper.
-    """
-    with torch.device("meta"):
-        plain = timm.create_model(architecture)
-    options: dict[str, object] = {}
-    if isinstance(plain, timm.models.ResNet):
-        if stride not in (8, 16, 32):
-            raise ModelError(f"a ResNet's stride is 8, 16 or 32, not {stride}.")
-        options.update(output_stride=stride, out_indices=[-1])
-    else:
-        strides = _strides(plain)
-        if stride not in strides:
-            raise ModelError(f"{architecture} has no layer of stride {stride}, only {sorted(set(strides))}.")
-        options.update(out_indices=[max(level for level, found in enumerate(strides) if found == stride)])
-    if weights is not None:
-        _check_complete(plain, weights)
-        options.update(pretrained=True, pretrained_cfg_overlay={"file": str(weights)})
-    return timm.create_model(architecture, features_only=True, **options)  # type: ignore[arg-type]
-
-
-def _check_complete(network: nn.Module, weights: Path) -> None:
-    """For a feature extractor timm loads what it finds, and would leave the rest random without a word."""
-    with safetensors.safe_open(weights, "pt") as file:
-        stored = set(file.keys())
-    network.reset_classifier(0)  # type: ignore[operator]
-    for name in network.state_dict():
-        if name not in stored and not name.endswith("num_batches_tracked"):
-            raise ModelError(f"its weights lack {name}.")
-
-
-def _timm_repo(name: str) -> str:
-    try:
-        published = timm.models.get_pretrained_cfg(name)
-    except RuntimeError:  # a known architecture with an unknown tag
-        published = None
-    if published is None or not published.hf_hub_id:
-        raise ModelError(f"“{name}” is no folder, Hub repo or timm model. Try timm/resnet50.a1_in1k.")
-    return published.hf_hub_id
 
 
 @functools.cache
@@ -262,7 +210,7 @@ def _stated(folder: Path, name: str) -> dict:
         known = (
             config["architecture"] in timm.list_models()
             if "architecture" in config
-            else config["model_type"] in backbones.CLASSES
+            else config["model_type"] in transformers_networks.CLASSES
         )
         if known:
             return config
@@ -272,14 +220,3 @@ def _stated(folder: Path, name: str) -> dict:
         f"The encoder “{name}” needs a {_WEIGHTS}, and a {_CONFIG} that names a timm architecture, DINOv2, ViT, SigLIP "
         "or DETR."
     )
-
-
-def _fold_batch_norms(backbone: nn.Module) -> None:
-    """Merge each batch norm of a ResNet into the convolution before it: same features, less work."""
-    blocks = [block for block in backbone.modules() if type(block) in (BasicBlock, Bottleneck)]
-    pairs = [(block, f"conv{at}", f"bn{at}") for block in blocks for at in (1, 2, 3)]
-    pairs += [(getattr(block, "downsample", None), "0", "1") for block in blocks]  # type: ignore[misc]
-    for owner, conv, norm in [(backbone, "conv1", "bn1"), *pairs] if blocks else []:
-        if type(getattr(owner, norm, None)) is nn.BatchNorm2d and type(getattr(owner, conv)) is nn.Conv2d:
-            setattr(owner, conv, fuse_conv_bn_eval(getattr(owner, conv), getattr(owner, norm)))
-            setattr(owner, norm, nn.Identity())

@@ -11,7 +11,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from captioner import backbones
+from captioner.encoders import transformers_networks
 from captioner.encoders.base import EncoderConfig
 from captioner.errors import OptionError
 
@@ -37,7 +37,7 @@ def working_dtype(device: torch.device) -> torch.dtype:
     return torch.bfloat16 if native else torch.float32
 
 
-class ImageTower(backbones.PatchGrid):
+class ImageTower(transformers_networks.PatchGrid):
     def fields(self, pixels: Tensor) -> dict[str, Tensor]:
         found = self.model(pixels)
         return {"cells": self._cells(found.last_hidden_state, pixels), "whole": found.pooler_output}
@@ -49,14 +49,16 @@ class ImageTower(backbones.PatchGrid):
 
 
 def build(folder: Path, model_type: str, stride: int) -> ImageTower:
-    return ImageTower(backbones.load_network(folder, backbones.CLASSES[model_type], "vision_config"), stride)
+    return ImageTower(
+        transformers_networks.load_network(folder, transformers_networks.CLASSES[model_type], "vision_config"), stride
+    )
 
 
 class TextTower:
     def __init__(self, folder: Path, device: torch.device) -> None:
         from tokenizers import Tokenizer
 
-        self._network: Any = backbones.load_network(folder, "SiglipTextModel", "text_config").eval()
+        self._network: Any = transformers_networks.load_network(folder, "SiglipTextModel", "text_config").eval()
         self._network.to(device, working_dtype(device))
         self._device, self._tokenizer = device, Tokenizer.from_file(str(folder / TOKENIZER))
         length = self._network.config.max_position_embeddings

@@ -2,10 +2,10 @@
 
 from captioner.explain.attribution import Attribution, agreement, integrated_gradients, occlusion
 from captioner.explain.inside import Inside, look_inside
+from captioner.explain.references import score_against
 from captioner.explain.tree import Branch, Finalist, SearchTree, captions_by_width, search_tree
 from captioner.explain.words import neighbours, word_map
-from captioner.painting import erase
-from captioner.references import score_against
+from captioner.search.painting import erase
 
 __all__ = [
     "Attribution",

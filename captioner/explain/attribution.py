@@ -13,12 +13,13 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from captioner.caption import Caption
+from captioner.encoders import Features
 from captioner.errors import OptionError
 from captioner.explain.tree import Progress
-from captioner.likelihood import token_log_probs
-from captioner.model import Features, Model, Setup
-from captioner.painting import erase
+from captioner.model import Model, Setup
 from captioner.photo import Photo, load_photo
+from captioner.search.likelihood import token_log_probs
+from captioner.search.painting import erase
 
 SIDE = 7  # of the grid on which the photo is covered, and on which maps are compared
 _PATCH = 2  # cells

@@ -10,10 +10,11 @@ from torch import Tensor
 from captioner.caption import Caption
 from captioner.decoders.probe import Recorded, recording
 from captioner.decoders.transformer import TransformerDecoder
-from captioner.model import Features, Model
-from captioner.painting import Mask
+from captioner.encoders import Features
+from captioner.model import Model
 from captioner.photo import Photo
-from captioner.search import follow_tokens
+from captioner.search.beam import follow_tokens
+from captioner.search.painting import Mask
 from captioner.vocabulary import PAD, START
 
 Array = NDArray[np.float32]
@@ -50,8 +51,9 @@ def look_inside(
     setup = model.prepare_for(features, caption, focus=focus, hide=hide)
     words, tokens = model.read_sentence(caption, setup.vocabulary)
     with recording() as recorded:
-        scored = model.finish(setup, follow_tokens(setup.decoder, setup.cells[0], tokens), words)
-    chances = torch.cat(recorded["next"])[:, 0].exp().cpu()
+        path = follow_tokens(setup.decoder, setup.cells[0], tokens)
+    assert path.distributions is not None
+    scored, chances = model.finish(setup, path, words), path.distributions.exp()
     chances[:, [PAD, START]] = -1
     best = chances.topk(min(_RIVALS, chances.shape[1] - 2))
     rivals = [

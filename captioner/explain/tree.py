@@ -8,9 +8,10 @@ from typing import Literal
 from torch import Tensor
 
 from captioner.caption import Caption
-from captioner.model import Features, Model
+from captioner.encoders import Features
+from captioner.model import Model
 from captioner.photo import Photo
-from captioner.search import MAX_BEAM_WIDTH, SearchOptions, beam_paths
+from captioner.search.beam import MAX_BEAM_WIDTH, SearchOptions, beam_paths
 from captioner.vocabulary import END, SPECIAL_TOKENS, START
 
 Progress = Callable[[float], object]  # It gets the share that is done. An error from it ends the work.

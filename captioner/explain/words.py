@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
-from captioner.constraints import known_tokens
 from captioner.errors import OptionError
 from captioner.model import Model
+from captioner.search.constraints import known_tokens
 from captioner.vocabulary import SPECIAL_TOKENS
 
 

@@ -3,8 +3,8 @@
 import dataclasses
 from pathlib import Path
 
-from captioner.card import write_card
-from captioner.checkpoint import Checkpoint, ModelConfig, TrainingData, save_checkpoint
+from captioner.checkpoint.card import write_card
+from captioner.checkpoint.format import Checkpoint, ModelConfig, TrainingData, save_checkpoint
 from captioner.encoders import load_encoder
 from captioner.errors import ModelError
 from captioner.files import check_unused
@@ -13,7 +13,7 @@ from captioner.importers.layouts import convert_decoder, recognise
 from captioner.importers.torch_file import read_tensors
 from captioner.importers.word_maps import read_word_map
 from captioner.model import Model
-from captioner.search import SearchOptions
+from captioner.search.beam import SearchOptions
 from captioner.vocabulary import Vocabulary
 
 __all__ = ["import_checkpoint"]

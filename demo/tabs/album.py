@@ -5,10 +5,10 @@ import weakref
 from typing import Literal
 
 from captioner import Album, OptionError, PhotoError, load_photo
-from captioner.tables import FORMATS
+from captioner.cli.formats import FORMATS
 from demo.limits import ALBUM_PHOTOS, ALBUMS, Text
+from demo.server.uploads import take_upload
 from demo.studio import data_url
-from demo.uploads import take_upload
 from demo.views import Answer, Scene, Tab
 
 _THUMBNAIL_SIDE = 320

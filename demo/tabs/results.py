@@ -5,8 +5,8 @@ import json
 from pathlib import Path
 from typing import Any
 
-from captioner.checkpoint import Checkpoint
-from captioner.labels import data_label, encoder_label, reported_scores
+from captioner.checkpoint.format import Checkpoint
+from captioner.checkpoint.labels import data_label, encoder_label, reported_scores
 from demo.figures import as_json
 from demo.figures.results import differences, learning_curves, quality_against_time
 from demo.studio import Studio

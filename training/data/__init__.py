@@ -2,6 +2,6 @@
 
 from training.data.examples import Box, DataError, Example
 from training.data.sets import DataSet
-from training.data.sources import Source, mix, open_data, read_photos, read_split
+from training.data.sources import Source, mix, open_data, read_photos
 
-__all__ = ["Box", "DataError", "DataSet", "Example", "Source", "mix", "open_data", "read_photos", "read_split"]
+__all__ = ["Box", "DataError", "DataSet", "Example", "Source", "mix", "open_data", "read_photos"]

@@ -3,8 +3,9 @@
 import dataclasses
 import logging
 
+from captioner.photo import is_photo
 from training.data.examples import DataError, Entry, Listing, NameLists, at_line
-from training.data.photos import fold, is_photo, name_path
+from training.data.photos import fold, name_path
 from training.data.splits import split_name
 
 log = logging.getLogger(__name__)

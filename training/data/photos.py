@@ -7,9 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from captioner.folders import PHOTO_SUFFIXES as PHOTO_SUFFIXES
-from captioner.folders import is_photo as is_photo
-from captioner.folders import list_files as list_files
+from captioner.files import list_files
+from captioner.photo import is_photo
 from training.data.examples import DataError, Entry, Listing
 
 

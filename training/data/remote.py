@@ -10,10 +10,10 @@ from typing import ClassVar
 
 from filelock import FileLock
 
-from training.data.coco import read_coco
 from training.data.download import download, download_many, unpack
 from training.data.examples import DataError, Entry, Example, Listing
-from training.data.recognise import Layout
+from training.data.formats.coco import read_coco
+from training.data.formats.recognise import Layout
 from training.data.sets import DataSet
 from training.data.splits import SPLITS, seeded_order, split_name
 from training.disk import check_room

@@ -8,10 +8,10 @@ from pathlib import Path
 
 from captioner.vocabulary import tokenize
 from training.data.assign import assign_splits
-from training.data.coco import read_boxes
 from training.data.examples import DataError, Entry, Example, Listing
+from training.data.formats.coco import read_boxes
+from training.data.formats.recognise import Layout, boxes_file, check_no_rivals, has_coco_name
 from training.data.photos import PhotoFinder
-from training.data.recognise import Layout, boxes_file, check_no_rivals, has_coco_name
 from training.data.splits import SPLITS, sample, seeded_split, split_name
 
 log = logging.getLogger(__name__)

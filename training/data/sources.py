@@ -5,9 +5,10 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
+from captioner.files import list_files
+from captioner.photo import is_photo
 from training.data.examples import DataError, Example
-from training.data.photos import is_photo, list_files
-from training.data.recognise import recognise
+from training.data.formats.recognise import recognise
 from training.data.remote import REMOTE
 from training.data.sets import BarePhotos, DataSet
 from training.data.splits import sample
@@ -36,11 +37,6 @@ def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = 
             "token file, a CSV, TSV or JSON Lines file with “file_name” and “caption”, or a .txt beside each photo."
         )
     return DataSet(layout, (path if path.is_dir() else layout.root).resolve().name)
-
-
-def read_split(folder: Source, split: str, limit: int | None = None) -> list[Example]:
-    """One split of one data set. `limit` takes a fixed random sample, and a smaller one is part of every larger."""
-    return open_data(folder).split(split, limit, whole_file=True)
 
 
 def mix(data: Sequence[DataSet], split: str, limit: int | None, *, boxes: bool) -> list[Example]:

@@ -5,31 +5,21 @@ import re
 from pathlib import Path
 from typing import Any
 
-import charset_normalizer
+from bs4 import UnicodeDammit
 
 from training.data.examples import DataError, at_line
 
 _NOT_TEXT = re.compile(r"\0|\A{\\rtf")
-# Read as Windows-1252, Cyrillic gives runs of accented letters, and UTF-8 gives pairs such as "Ã©".
-_NOT_WESTERN = re.compile(rf"{_NOT_TEXT.pattern}|[À-ÿ]{{4}}|â€|Ã[\xa0-\xbf]")
 _NO_CAPTION = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|[\d\s.,-]*", re.IGNORECASE)
 
 
 def read_text(file: Path) -> str:
     """Unicode, or the code page that Excel and Notepad use for Western languages. Lines end in \\n."""
-    found = charset_normalizer.from_bytes(
-        file.read_bytes(),
-        cp_isolation=["utf_8", "utf_16", "cp1252"],
-        threshold=float("inf"),
-        preemptive_behaviour=False,
-    )
-    # The detector's own ranking goes by language, and on short texts it can put a code page before valid UTF-8.
-    readings = {encoding: str(match) for match in found for encoding in match.could_be_from_charset}
-    encoding = next((name for name in ("utf_8", "utf_16", "cp1252") if name in readings), None)
-    text = readings.get(encoding or "", "\0").replace("\r\n", "\n").replace("\r", "\n")
-    if garbled := (_NOT_WESTERN if encoding == "cp1252" else _NOT_TEXT).search(text):
-        place = at_line(file, text.count("\n", 0, garbled.start()) + 1)
-        raise DataError(f"{place}: this is not plain text in one known encoding. Save the file again as UTF-8 text.")
+    text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
+    text = text.replace("\r\n", "\n").replace("\r", "\n")
+    if other := _NOT_TEXT.search(text):
+        place = at_line(file, text.count("\n", 0, other.start()) + 1)
+        raise DataError(f"{place}: this is not plain text. Save the file again as UTF-8 text.")
     return text
 
 

@@ -7,7 +7,7 @@ from typing import Any
 from training.data import Source, open_data
 from training.experiments.arms import Arm, tally_of, train_seeds
 from training.experiments.differences import report_differences
-from training.recipes import RECIPES
+from training.recipes.named import RECIPES
 
 _BASELINE = RECIPES["baseline-starter"]
 # The guard against repeats is off, as in the report: it would mend the free-running model's captions.

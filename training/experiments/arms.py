@@ -9,16 +9,16 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 import captioner
+from captioner.checkpoint.labels import search_label
 from captioner.files import json_bytes, write_together
-from captioner.labels import search_label
 from captioner.model import Model
-from captioner.search import SearchOptions
+from captioner.search.beam import SearchOptions
 from training.data import Example, Source
-from training.evaluation import caption_usable
-from training.loop import train
+from training.evaluation.captioning import caption_usable
+from training.evaluation.scoring import Tally, central_interval
+from training.loop.launch import train
 from training.processes import start_accelerator
-from training.recipes import make_recipe
-from training.scoring import Tally, central_interval
+from training.recipes.named import make_recipe
 
 SCORES = ("bleu_1", "bleu_2", "bleu_3", "bleu_4", "cider")
 

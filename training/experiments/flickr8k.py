@@ -6,9 +6,9 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from captioner.labels import encoder_title
+from captioner.checkpoint.labels import encoder_title
 from captioner.model import Model
-from captioner.search import SearchOptions
+from captioner.search.beam import SearchOptions
 from training.data import Example, Source, open_data
 from training.experiments.arms import SCORES, Arm, tally_of, train_seeds, write_report
 from training.experiments.plots import plot_bleu

@@ -12,17 +12,16 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from captioner.checkpoint import lexicon_files
+from captioner.checkpoint.format import lexicon_files
 from captioner.encoders import describe_encoder, load_encoder, load_text_tower, siglip
 from captioner.errors import OptionError
 from captioner.files import check_unused, write_together
-from captioner.lexicon import Kind, Lexicon, Name
+from captioner.search.lexicon import Kind, Lexicon, Name
 from captioner.vocabulary import tokenize
-from training.cache import FeatureCache
 from training.data import DataError, Example, Source, open_data
 from training.data.text import read_text
-from training.evaluation import cached_examples
-from training.features import CHUNK
+from training.features.cache import FeatureCache
+from training.features.photos import CHUNK, cached_examples
 from training.lexicon.names import Candidate, choose_names
 from training.lexicon.wordnet import DEBIAN_FOLDER, WordNet
 from training.processes import progress_bar, start_accelerator

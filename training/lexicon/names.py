@@ -9,7 +9,7 @@ from pathlib import Path
 
 import inflect
 
-from captioner.lexicon import KINDS, MOST_WORDS, Kind
+from captioner.search.lexicon import KINDS, MOST_WORDS, Kind
 from captioner.vocabulary import tokenize
 from training.lexicon.wordnet import Sense, WordNet
 

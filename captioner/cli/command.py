@@ -1,0 +1,139 @@
+"""The `captioner` command. What needs torch is imported only once a command runs."""
+
+import argparse
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+import captioner
+from captioner.cli.formats import FORMATS
+from captioner.cli.running import run_command
+from captioner.errors import ModelError, OptionError
+from captioner.starters import BEST, OPEN, SMALL, describe_starters
+
+_MODEL_HELP = "a name from `captioner models`, a checkpoint folder or owner/repo[@revision]"
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    parser = argparse.ArgumentParser(prog="captioner", description="Caption photos, and share or import models.")
+    parser.add_argument("--version", action="version", version=f"captioner {captioner.__version__}")
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def command(name: str, summary: str) -> argparse.ArgumentParser:
+        return commands.add_parser(name, help=summary, description=summary)
+
+    _add_caption(
+        command("caption", "caption photos; a bad file is reported and skipped, and the exit status is then 1")
+    )
+    command("models", "list the models that ship with the package").set_defaults(action=_models)
+    _add_import(command("import", "convert a checkpoint of Wong's, Mercado's or sgrvinod's code"))
+    _add_push(command("push", "upload a model to the Hugging Face Hub, or deploy the app as a Space"))
+    options = parser.parse_args(arguments)
+    return run_command(lambda: options.action(options))
+
+
+def _add_caption(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "paths", nargs="*", metavar="PATH", help="photos and folders; - reads a photo or a list of paths from a pipe"
+    )
+    parser.add_argument("--model", metavar="M", help=f"{_MODEL_HELP} (default: {BEST})")
+    parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
+    parser.add_argument("--format", choices=list(FORMATS), default="text", help="of standard output (default: text)")
+    parser.add_argument("--prefix", metavar="WORDS", help="begin each caption so")
+    parser.add_argument("--require", action="append", metavar="WORDS", help="say this; may be given three times")
+    parser.add_argument("--ban", action="append", metavar="WORDS", help="never say this; may be repeated")
+    parser.add_argument("--no-naming", action="store_true", help=f"keep {OPEN} to the words of its training captions")
+    parser.add_argument(
+        "--export",
+        action="append",
+        choices=["gif", "png", "json"],
+        help="also save each photo's animation, word-by-word grid or numbers; may be repeated",
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="where --export saves (default: the working folder)")
+    parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
+    parser.set_defaults(action=_caption)
+
+
+def _add_import(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("file", type=Path, metavar="FILE", help="a .pth or .pth.tar file; nothing in it is run")
+    parser.add_argument(
+        "--words", type=Path, required=True, metavar="WORDMAP", help="its word map, or Karpathy's dataset_coco.json"
+    )
+    parser.add_argument("--out", type=Path, required=True, metavar="DIR", help="the checkpoint folder to write")
+    parser.add_argument(
+        "--encoder", metavar="NAME", help="a timm model, if it was not trained on its project's usual one"
+    )
+    parser.add_argument("--data-name", metavar="TEXT", help="what it was trained on, for its label")
+    parser.set_defaults(action=_import)
+
+
+def _add_push(parser: argparse.ArgumentParser) -> None:
+    parser.usage = "captioner push MODEL owner/repo [--private]\n       captioner push --space owner/name [options]"
+    parser.add_argument("model", nargs="?", metavar="MODEL", help=_MODEL_HELP)
+    parser.add_argument("repo", nargs="?", metavar="owner/repo", help="made if it does not exist")
+    parser.add_argument("--private", action="store_true", help="make the new repo or Space private")
+    parser.add_argument("--space", metavar="owner/name", help="deploy the app there")
+    parser.add_argument("--baseline", metavar="REPO", help="the Space's left model, from the Hub")
+    parser.add_argument("--enhanced", metavar="REPO", help="the Space's right model, from the Hub")
+    parser.add_argument(
+        "--hardware",
+        choices=["zero-a10g", "cpu-basic", "cpu-upgrade"],
+        help="default for a new Space: zero-a10g, ZeroGPU, the only kind that a free account can host",
+    )
+    parser.set_defaults(action=_push)
+
+
+def _caption(options: argparse.Namespace) -> None:
+    from captioner.cli.batch import caption_files, find_inputs
+
+    if options.out is not None and not options.export:
+        raise OptionError("--out is where --export saves. To keep the captions in a file, use: > FILE")
+    if options.out is not None and options.out.is_file():
+        raise OptionError(f"--out takes a folder, and “{options.out}” is a file.")
+    inputs = find_inputs(options.paths)
+    from captioner.loading import load
+
+    search = {name: getattr(options, name) for name in ("beam_width", "prefix", "require", "ban")}
+    search["naming"] = not options.no_naming
+    try:
+        model = load(BEST if options.model is None else options.model, device=options.device)
+    except ModelError as error:
+        if options.model is not None:
+            raise
+        print(f"{BEST} is unavailable, so these captions are {SMALL}'s. {error}", file=sys.stderr)
+        model = load(SMALL, device=options.device)
+    caption_files(model, inputs, search, options.format, options.export or (), options.out or Path())
+
+
+def _models(options: argparse.Namespace) -> None:
+    print(describe_starters())
+
+
+def _import(options: argparse.Namespace) -> None:
+    from captioner.checkpoint.labels import encoder_label
+    from captioner.importers import import_checkpoint
+
+    model = import_checkpoint(
+        options.file, options.words, options.out, encoder=options.encoder, data_name=options.data_name
+    )
+    checkpoint = model.checkpoint
+    print(f"{checkpoint.config.description}: {encoder_label(checkpoint)}, {len(checkpoint.vocabulary.words):,} words.")
+    print(f"To try it: captioner-demo --enhanced {options.out}")
+
+
+def _push(options: argparse.Namespace) -> None:
+    settings = {name: getattr(options, name) for name in ("baseline", "enhanced", "hardware")}
+    if options.space is None and (options.repo is None or any(settings.values())):
+        raise OptionError("Give MODEL and owner/repo, or --space. --baseline, --enhanced and --hardware are a Space's.")
+    if options.space is not None and options.model is not None:
+        raise OptionError(
+            "--space takes no MODEL. Push the model first, and name its repo as --baseline or --enhanced."
+        )
+    from captioner.checkpoint.publishing import push_model, push_space
+
+    if options.space is None:
+        print(push_model(options.model, options.repo, private=options.private))
+    else:
+        print(push_space(options.space, private=options.private, **settings))
+        if options.baseline or options.enhanced:
+            print("If a model's repo is private, add HF_TOKEN as a secret in the Space's settings.", file=sys.stderr)

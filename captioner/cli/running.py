@@ -1,0 +1,31 @@
+"""What all commands share: a fault of the user's ends in one message, never in a traceback."""
+
+import argparse
+import os
+import sys
+from collections.abc import Callable
+
+from captioner.errors import CaptionerError
+
+
+def run_command(action: Callable[[], None]) -> int:
+    """Return the exit status."""
+    try:
+        action()
+    except BrokenPipeError:  # The reader, such as `head`, has had enough.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # Python flushes once more as it exits.
+        return 141
+    except (CaptionerError, OSError) as error:
+        named = isinstance(error, OSError) and error.filename and f"{error.strerror}: “{error.filename}”."
+        print(f"Error: {named or error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted.", file=sys.stderr)
+        return 130
+    return 0
+
+
+def positive_int(text: str) -> int:
+    if not text.isdecimal() or int(text) < 1:
+        raise argparse.ArgumentTypeError(f"must be a whole number of 1 or more, not “{text}”")
+    return int(text)

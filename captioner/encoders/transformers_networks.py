@@ -1,0 +1,139 @@
+"""Networks that come through transformers, which is imported only here: DINOv2, ViT, SigLIP and the DETR detector."""
+
+import json
+import re
+import types
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional as F
+
+from captioner.encoders import single_tensor
+from captioner.errors import ModelError
+
+# By a config's model_type. A repo can choose among these classes, and name no other code.
+CLASSES = {"dinov2": "Dinov2Model", "vit": "ViTModel", "siglip": "SiglipVisionModel", "detr": "DetrForObjectDetection"}
+_TOWERS = ("siglip_vision_model", "siglip_text_model")
+_DETECTOR_BACKBONES = ("resnet", "timm_backbone", "resnet18", "resnet34", "resnet50", "resnet101")
+_FETCHING = re.compile("implementation|quantization|auto_map|custom|kernel_config|pretrained|_weights$|backbone_kwargs")
+DETECTOR, DETECTOR_SIZE = "facebook/detr-resnet-50", 384
+REGIONS = 36
+REGION_FACTS = single_tensor.REGION_FACTS
+
+
+class Backbone(nn.Module):
+    output_fmt = "NHWC"
+
+    def fields(self, pixels: Tensor) -> dict[str, Tensor]:
+        """From [B, 3, S, S]: the fields of `Features`, each with B rows."""
+        raise NotImplementedError
+
+    def forward(self, pixels: Tensor) -> list[Tensor]:
+        """As a timm network's."""
+        return [single_tensor.join(**self.fields(pixels))]
+
+
+class PatchGrid(Backbone):
+    """A vision Transformer's last patch tokens, averaged over squares of patches where the stride is larger."""
+
+    def __init__(self, network: Any, stride: int) -> None:
+        super().__init__()
+        self.model, self._patch = network, network.config.patch_size
+        if stride % self._patch:
+            raise ModelError(f"its stride is a multiple of {self._patch}, not {stride}.")
+        self._pool = stride // self._patch
+        blocks = [name for name, module in network.named_modules() if type(module).__name__.endswith("Layer")]
+        self.feature_info = types.SimpleNamespace(info=[{"module": name} for name in blocks], out_indices=[-1])
+
+    def fields(self, pixels: Tensor) -> dict[str, Tensor]:
+        return {"cells": self._cells(self.model(pixels).last_hidden_state, pixels)}
+
+    def _cells(self, tokens: Tensor, pixels: Tensor) -> Tensor:
+        side = pixels.shape[-1] // self._patch
+        patches = tokens[:, -side * side :].float().unflatten(1, (side, side)).permute(0, 3, 1, 2)
+        return F.avg_pool2d(patches, self._pool, ceil_mode=True).permute(0, 2, 3, 1).contiguous()
+
+
+class Regions(Backbone):
+    """DETR's surest objects as a column of cells, the surest first."""
+
+    def __init__(self, network: Any) -> None:
+        super().__init__()
+        self.model = network
+        self.classes: dict[int, str] = network.config.id2label
+
+    def fields(self, pixels: Tensor) -> dict[str, Tensor]:
+        found = self.model(pixels)
+        confidences, classes = found.logits.softmax(-1)[..., :-1].max(-1)  # The last class is "no object".
+        centre, size = found.pred_boxes.chunk(2, -1)
+        boxes = torch.cat([centre - size / 2, centre + size / 2], -1).clamp(0, 1)
+        photos = torch.arange(len(pixels), device=pixels.device)[:, None]
+        surest = photos, confidences.topk(min(REGIONS, confidences.shape[1]), 1).indices
+        return {
+            "cells": found.last_hidden_state[surest][:, :, None],
+            "boxes": boxes[surest],
+            "classes": classes[surest],
+            "confidences": confidences[surest],
+        }
+
+
+def build(folder: Path, model_type: str, stride: int) -> nn.Module:
+    network = load_network(folder, CLASSES[model_type], **{"vit": {"add_pooling_layer": False}}.get(model_type, {}))
+    return Regions(network) if model_type == "detr" else PatchGrid(network, stride)
+
+
+def load_network(folder: Path, class_name: str, section: str | None = None, **options: Any) -> Any:
+    """`section` is the key in config.json of a network that is one part of its model."""
+    import transformers
+
+    kind, settings = getattr(transformers, class_name), _plain(json.loads((folder / "config.json").read_bytes()))
+    config = kind.config_class.from_dict(settings if section is None else settings.get(section, {}))
+    verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
+    transformers.logging.set_verbosity_error()  # It would list the classifier's weights, which are not needed.
+    transformers.logging.disable_progress_bar()
+    try:
+        with torch.device("meta"):
+            numbers = sum(weight.numel() for weight in kind(config, **options).parameters())
+        if numbers > (folder / "model.safetensors").stat().st_size:
+            raise ModelError("its config.json describes a larger network than its weights hold.")
+        network, report = kind.from_pretrained(
+            folder,
+            config=config,
+            local_files_only=True,
+            use_safetensors=True,
+            output_loading_info=True,
+            dtype=torch.float32,
+            **options,
+        )
+    finally:
+        transformers.logging.set_verbosity(verbosity)
+        if bars:
+            transformers.logging.enable_progress_bar()
+    if report["missing_keys"]:
+        raise ModelError(f"its weights lack {min(report['missing_keys'])}.")
+    return network
+
+
+def _plain(settings: dict[str, Any]) -> dict[str, Any]:
+    """Without the keys by which transformers would fetch or choose code, and with no size that takes for ever."""
+    plain = {}
+    for key, value in settings.items():
+        if key.startswith("_") or _FETCHING.search(key):
+            continue
+        if key in ("backbone", "model_type") and value not in (None, *CLASSES, *_TOWERS, *_DETECTOR_BACKBONES):
+            raise ModelError(f"its {key} “{value}” is none that captioner builds.")
+        most = 64 if "layers" in key or key == "depths" else 100_000
+        if any(isinstance(one, int) and one > most for one in (value if isinstance(value, list) else [value])):
+            raise ModelError(f"its {key} is over {most:,}.")
+        plain[key] = _plain(value) if isinstance(value, dict) and key not in ("id2label", "label2id") else value
+    return plain
+
+
+def preprocessing(stated: dict[str, Any]) -> dict[str, Any]:
+    """The settings of an `EncoderConfig` in which these networks differ from ImageNet's usual ones."""
+    if stated["model_type"] in ("vit", "siglip"):
+        size = stated.get("vision_config", stated).get("image_size", 224)
+        return {"size": size, "mean": (0.5, 0.5, 0.5), "std": (0.5, 0.5, 0.5)}
+    return {"size": DETECTOR_SIZE} if stated["model_type"] == "detr" else {}

@@ -1,0 +1,83 @@
+"""Steering by a painted region: a mask of any size that lies over the whole upright photo."""
+
+import numpy as np
+import torch
+from numpy.typing import ArrayLike
+from PIL import Image
+from torch import Tensor
+from torch.nn import functional as F
+
+from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, Step
+from captioner.encoders.base import GREY
+from captioner.encoders.regions import spread_over_grid
+from captioner.errors import ModelError, OptionError
+from captioner.photo import Photo, load_photo
+
+Mask = (
+    ArrayLike | Image.Image
+)  # [height, width]: painted where it is not 0, or in a see-through image where it is not clear
+
+
+def read_mask(mask: Mask) -> Tensor:
+    if isinstance(mask, Image.Image):
+        alpha = mask.convert("RGBA").getchannel("A")
+        mask = alpha if np.asarray(alpha).min() == 0 else mask.convert("L")
+    try:
+        painted = np.asarray(mask, dtype=np.float32) != 0
+    except (TypeError, ValueError) as error:
+        raise OptionError("A mask is a table of numbers or a PIL image, painted where it is not 0.") from error
+    if painted.ndim != 2:
+        raise OptionError(f"A mask has rows and columns, and this one has the shape {list(painted.shape)}.")
+    if not painted.any():
+        raise OptionError("Nothing is painted in the mask.")
+    return torch.from_numpy(painted).float()
+
+
+def erase(photo: Photo, mask: Mask) -> Image.Image:
+    """A copy with the painted part in plain grey. Unlike `hide`, this keeps it from the encoder too."""
+    image, painted = load_photo(photo), Image.fromarray(read_mask(mask).bool().numpy())
+    image.paste(GREY, mask=painted.resize(image.size, Image.Resampling.NEAREST))
+    return image
+
+
+def visible_cells(focus: Mask | None, hide: Mask | None, shape: tuple[int, int], boxes: Tensor | None) -> Tensor:
+    """[L]: which cells of the grid, or which boxes, the decoder may read."""
+
+    def painted(mask: Mask) -> Tensor:
+        if boxes is None:
+            shares = F.adaptive_avg_pool2d(read_mask(mask)[None], shape).flatten()
+        else:
+            areas = spread_over_grid(torch.eye(len(boxes)), boxes)
+            shares = (areas * F.adaptive_avg_pool2d(read_mask(mask)[None], (areas.shape[1], areas.shape[2]))).sum(
+                (1, 2)
+            )
+        return (shares > 0) & (shares >= shares.max() / 2)  # so that a thin stroke counts too
+
+    visible = torch.ones(shape[0] * shape[1], dtype=torch.bool) if focus is None else painted(focus)
+    if hide is not None:
+        visible &= ~painted(hide)
+    if not visible.any():
+        raise OptionError("That leaves the model nothing to look at. Paint another part of the photo.")
+    return visible
+
+
+class MaskedDecoder(Decoder):
+    """A decoder that reads some cells only. Its attention is 0 on the others."""
+
+    def __init__(self, decoder: Decoder, visible: Tensor) -> None:
+        super().__init__()
+        self.decoder, self._visible = decoder, visible
+
+    def start(self, features: Tensor) -> State:
+        return self.decoder.start_within(features, self._visible)
+
+    def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
+        step, state = self.decoder.step(state, tokens)
+        if step.attention is None:
+            return step, state
+        attention = step.attention.new_zeros(*tokens.shape, len(self._visible))
+        attention[..., self._visible] = step.attention
+        return Step(step.log_probs, attention, step.gate), state
+
+    def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
+        raise ModelError("A painted region is for captioning, not for training.")

@@ -1,0 +1,1 @@
+"""What keeps the app up for many visitors: request checks, uploads, memory and errors."""

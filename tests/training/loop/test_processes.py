@@ -1,0 +1,63 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+
+import pytest
+import safetensors
+import torch
+
+from tests import made_up, two_processes
+
+# 11 photos in batches of 5: shares of 3 and 2, and last a batch of one, which leaves a process with none.
+SETTINGS = ("--limit", "11", "--epochs", "1", "--set", "batch_photos=5", "--set", "decoder.feature_dropout=0")
+# Adam would blow rounding noise in a gradient of zero up to whole steps.
+STILL = ("--set", "learning_rate=1e-9", "--set", "encoder_learning_rate=1e-9", "--set", "doubly_stochastic=1")
+
+
+@pytest.fixture(scope="module", params=[0, 1], ids=["frozen", "fine-tuned"])
+def runs(request, tmp_path_factory, tiny_encoder, tiny_run):
+    data = made_up.shapes_data(tmp_path_factory.mktemp("uneven"), train=11, val=7, test=7)
+    content = json.loads((data / "captions_train.json").read_text())
+    del content["annotations"][::3]  # The processes must get unequal numbers of captions and of words.
+    (data / "captions_train.json").write_text(json.dumps(content))
+    one, two = tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("two")
+
+    def arguments(folder):
+        more = (*SETTINGS, *STILL, "--set", f"finetune_blocks={request.param}", "--cache", folder / "cache")
+        return [str(folder), str(tiny_run), *made_up.train_arguments(data, folder / "run", tiny_encoder, *more)]
+
+    two_processes.main(*arguments(one))
+    with socket.create_server(("127.0.0.1", 0)) as free:
+        port = free.getsockname()[1]
+    torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
+    command = [*torchrun, "-m", "tests.two_processes", *arguments(two)]
+    environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
+    del environment["ACCELERATE_USE_CPU"]
+    done = subprocess.run(command, cwd=made_up.ROOT, env=environment, capture_output=True, text=True, timeout=600)
+    assert done.returncode == 0, done.stderr
+    assert done.stderr.count("in 2 processes") == 1
+    return one, two
+
+
+def noted(folder, process):
+    with safetensors.safe_open(folder / str(process), "pt") as file:
+        return file.metadata()
+
+
+def test_two_processes_give_the_gradients_of_one(runs):
+    one, two = runs
+    expected = made_up.weights(one, "0")
+    assert {name.partition("/")[0] for name in expected} == {"0", "1", "2"}
+    for process in "01":
+        torch.testing.assert_close(made_up.weights(two, process), expected, rtol=1e-3, atol=2e-6)
+    assert made_up.history(two / "run")[0]["loss"] == pytest.approx(made_up.history(one / "run")[0]["loss"])
+
+
+def test_evaluation_counts_each_photo_once(runs):
+    one, two = runs
+    assert [noted(two, process)["captioned"] for process in (0, 1)] == ["4", "3"]
+    assert json.loads(noted(two, 0)["printed"]) == json.loads(noted(one, 0)["printed"])
+    assert noted(two, 1)["printed"] == ""
+    assert json.loads((two / "run/scores.json").read_text())["val"]["photos"] == 7

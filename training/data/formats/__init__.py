@@ -1,0 +1,1 @@
+"""One reader for each layout of captions. `recognise` picks among them."""

@@ -1,0 +1,140 @@
+"""Which column of a table holds the photo, the captions and the split."""
+
+import ast
+import contextlib
+import dataclasses
+import re
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+from captioner.photo import is_photo
+from training.data.examples import DataError, Entry, at_line
+from training.data.splits import split_name, stated_split
+from training.data.text import blank_if_no_caption
+
+# Headings are compared in lower case, without spaces or punctuation. Each tuple goes from the surest to the least.
+_PHOTO_HEADINGS = (
+    r"(image|img|photo|picture)?file(name|path)?",
+    r"(image|img|photo|picture)(name|path)?|path",
+    r"(image|img|photo|picture)id",
+)
+_CAPTION_HEADINGS = (
+    r"(image|photo|first|second|third|fourth|fifth)?captions?(text)?\d*",
+    r"(text|comment|description|sentence|raw|alt|alttext)s?\d*",
+)
+_STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+
+Row = tuple[int, list[str]]  # its first line, and its cells
+
+
+@dataclasses.dataclass(frozen=True)
+class Columns:
+    photo: int
+    captions: tuple[int, ...]
+    split: int | None = None
+    id: int | None = None
+
+    def entry(self, cells: Sequence[Any], place: str) -> Entry:
+        def cell(column: int | None) -> Any:
+            value = None if column is None or column >= len(cells) else cells[column]
+            return "" if value is None else value
+
+        captions = [caption for column in self.captions for caption in _captions(cell(column), place)]
+        if len(self.captions) > 1:  # A photo need not fill all of caption_1 to caption_5.
+            captions = [caption for caption in captions if caption.strip()]
+        key = str(cell(self.id)).strip()
+        return Entry(
+            name=_photo_name(str(cell(self.photo)).strip()),
+            captions=tuple(captions),
+            place=place,
+            split=stated_split(str(cell(self.split)), place),
+            id=int(key) if re.fullmatch(r"[0-9]{1,18}", key) else key or None,
+        )
+
+
+def _plain(heading: str) -> str:
+    return re.sub(r"[\W_]", "", heading.lower())
+
+
+def _matching(headings: Sequence[str], patterns: Sequence[str]) -> list[int]:
+    """The columns that match the first pattern that any does."""
+    for pattern in patterns:
+        if found := [column for column, heading in enumerate(headings) if re.fullmatch(pattern, _plain(heading))]:
+            return found
+    return []
+
+
+def is_header(cells: Sequence[str]) -> bool:
+    return bool(_matching(cells, _PHOTO_HEADINGS) and _matching(cells, _CAPTION_HEADINGS))
+
+
+def _photo_name(cell: str) -> str:
+    """Flickr's token file, saved again by a spreadsheet, still numbers the captions: a.jpg#0."""
+    return re.sub(r"#\d+$", "", cell)
+
+
+def names_photo(cell: str) -> bool:
+    return is_photo(_photo_name(cell)) and not re.search(r"[\t;|\n]", cell)
+
+
+def is_prose(cell: str) -> bool:
+    return not is_photo(_photo_name(cell)) and not split_name(cell) and bool(re.search(r"[^\W\d_]{2}", cell))
+
+
+def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
+    photos, captions = _matching(headings, _PHOTO_HEADINGS), _matching(headings, _CAPTION_HEADINGS)
+    if not photos or not captions:
+        raise DataError(f"{place}: expected the names “file_name” and “caption”, but found {list(headings)}.")
+    kinds = {re.sub(r".*(caption).*|s?\d*$", r"\1", _plain(headings[column])): column for column in captions}
+    for rivals, role, name in ((photos, "photo", "file_name"), (list(kinds.values()), "caption", "caption")):
+        if len(rivals) > 1:
+            raise DataError(
+                f"{place}: both “{headings[rivals[0]]}” and “{headings[rivals[1]]}” could hold the {role}. "
+                f"Call the right one “{name}”, and no other."
+            )
+    split, ids = _matching(headings, ["split|set|subset|partition"]), _matching(headings, _PHOTO_HEADINGS[-1:])
+    return Columns(photos[0], tuple(captions), split[0] if split else None, ids[0] if ids and ids != photos else None)
+
+
+def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
+    """A column called "comment" or "text" may hold mere remarks, with the captions under a heading of their own."""
+    if _matching(header, _CAPTION_HEADINGS[:1]):
+        return
+    words = [sum(len(cells[at].split()) for _, cells in body if at < len(cells)) for at in range(len(header))]
+    for at, heading in enumerate(header):
+        if at not in (columns.photo, *columns.captions) and words[at] > max(words[columns.captions[0]], 2 * len(body)):
+            raise DataError(
+                f"{place}: both “{heading}” and “{header[columns.captions[0]]}” could hold the caption. "
+                "Call the right one “caption”."
+            )
+
+
+def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:
+    """For a table with no headings, or with ones in another language: one cell names a photo and one is prose."""
+    found: dict[str, int] = {}
+    for line, cells in rows:
+        for role, test in (("photo", names_photo), ("caption", is_prose), ("split", split_name)):
+            for column, cell in enumerate(cells):
+                if test(cell) and found.setdefault(role, column) != column:
+                    raise DataError(
+                        f"{at_line(file, line)}: both column {found[role] + 1} and column {column + 1} could hold "
+                        f"the {role}. Head the columns “file_name” and “caption”, and put a caption that contains "
+                        "the delimiter in quotation marks."
+                    )
+    return Columns(found["photo"], (found["caption"],), found.get("split"))
+
+
+def _captions(value: Any, place: str) -> list[str]:
+    """A cell holds a caption or a list of them, which a CSV spells as JSON, Python or NumPy would."""
+    if isinstance(value, str) and re.fullmatch(r"""\[\s*(['"].*['"])?\s*\]""", value, re.DOTALL):
+        with contextlib.suppress(ValueError, SyntaxError):
+            value = [ast.literal_eval(literal) for literal in _STRING.findall(value)]
+    captions = value if isinstance(value, list) else [value]
+    if not all(caption is None or isinstance(caption, str) for caption in captions):
+        raise DataError(f"{place}: a caption must be text or a list of texts, not {value!r:.60}.")
+    return [blank_if_no_caption(caption or "") for caption in captions]
+
+
+def has_caption_heading(headings: Sequence[str]) -> bool:
+    return bool(_matching(headings, _CAPTION_HEADINGS))

@@ -1,0 +1,165 @@
+"""Which files of a folder hold captions, boxes and split lists. Content decides, and names only say the split."""
+
+import dataclasses
+import filecmp
+import functools
+import re
+from pathlib import Path
+
+from captioner.files import list_files
+from captioner.photo import PHOTO_SUFFIXES
+from training.data.examples import DataError, Listing, NameLists
+from training.data.formats.coco import read_coco
+from training.data.formats.flickr import is_token_file, read_name_list, read_tokens
+from training.data.formats.json_lines import is_json_lines, read_json_lines
+from training.data.formats.karpathy import read_karpathy
+from training.data.formats.sidecars import find_sidecars, read_sidecars
+from training.data.formats.tables import read_table, table_delimiter
+from training.data.splits import SPLITS, split_name, split_of_path
+from training.data.text import mentions_key, read_text
+
+_TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl", ".ndjson")
+_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+_COCO_NAME = re.compile(r"captions_(.+)\.json")
+# Flickr8k has its captions a second time with the words reduced to their lemmas, and a readme that quotes some.
+_IGNORED = re.compile(r".*\.lemma\..*|readme.*|licen[cs]e.*", re.IGNORECASE)
+
+
+@dataclasses.dataclass
+class Layout:
+    root: Path  # the photos lie somewhere under it
+    listings: list[Listing] = dataclasses.field(default_factory=list)
+    name_lists: NameLists = dataclasses.field(default_factory=dict)
+    passed_over: list[str] = dataclasses.field(default_factory=list)  # why files that might hold captions gave none
+
+
+def recognise(source: Path) -> Layout:
+    """The layout of a folder, or of one captions file. It has no listings if nothing there holds captions."""
+    if source.is_file():
+        beside = re.search(r"annotations?$|captions?$|text$", source.resolve().parent.name.lower())
+        layout = Layout(source.resolve().parents[1] if beside else source.parent)
+        _add_file(layout, source, split_of_path(Path(source.name)))
+        for file in sorted(source.parent.glob("*.txt")):
+            if split := split_of_path(Path(file.name)):
+                _add_name_list(layout, file, split, read_text(file))
+        return layout
+
+    layout = Layout(source)
+    for file in sorted([*source.glob("captions_*.json"), *source.glob("annotations/captions_*.json")]):
+        _add_file(layout, file, split_of_path(Path(file.name)))
+    if layout.listings:  # COCO's own names settle it, whatever else lies there.
+        plain = [listing for listing in layout.listings if split_name(listing.path.stem.removeprefix("captions_"))]
+        if plain:
+            layout.listings = [dataclasses.replace(one, extra=one not in plain) for one in layout.listings]
+        return layout
+
+    files = list_files(source)
+    sidecars = find_sidecars(files)
+    if len(sidecars) <= len(SPLITS):  # A table or a list may share its name with a photo by chance.
+        sidecars = {text: photos for text, photos in sidecars.items() if not _names_photos(read_text(text))}
+    for file in files:
+        readable = file.suffix.lower() in (".json", *_TEXT_SUFFIXES, *_UNREAD_SUFFIXES) and file.is_file()
+        if readable and file not in sidecars and not _IGNORED.fullmatch(file.name):
+            split = split_of_path(file.relative_to(source))
+            try:
+                _add_file(layout, file, split)
+            except DataError as error:  # Notes in a foreign encoding do no harm, but a lost split would.
+                if split or file.suffix.lower() != ".txt":
+                    raise
+                layout.passed_over.append(str(error))
+    if sidecars and layout.listings:
+        raise DataError(
+            f"Both “{layout.listings[0].path}” and text files such as “{next(iter(sidecars))}” hold captions. "
+            "Give that file in place of the folder, or move it away."
+        )
+    if sidecars:
+        layout.listings = [Listing(source, functools.partial(read_sidecars, source, files), None, (source,))]
+    layout.listings = _without_copies(layout.listings)
+    return layout
+
+
+def check_no_rivals(listings: list[Listing]) -> None:
+    """Two files for one split are ambiguous, unless each describes a folder of its own, as imagefolder's do."""
+    for at, first in enumerate(listings):
+        for second in listings[at + 1 :]:
+            apart = _is_metadata(first.path) and _is_metadata(second.path) and first.path.parent != second.path.parent
+            if (first.split == second.split and not apart) or (first.split is None) != (second.split is None):
+                raise DataError(
+                    f"Both “{first.path}” and “{second.path}” could hold the captions"
+                    f"{f' of the {first.split} split' if first.split else ''}. "
+                    "Give one of them in place of the folder, or keep only one."
+                )
+
+
+def has_coco_name(file: Path) -> bool:
+    return bool(_COCO_NAME.fullmatch(file.name))
+
+
+def boxes_file(listing: Listing) -> Path | None:
+    """instances_val.json for captions_val.json, beside it or in the annotations folder."""
+    named = _COCO_NAME.fullmatch(listing.path.name)
+    if named is None:
+        return None
+    folder = listing.path.parent
+    stem = f"instances_{named[1].rstrip('0123456789')}"
+    places = [folder, folder / "annotations", *([folder.parent] if folder.name == "annotations" else [])]
+    found = [
+        file for place in places for file in place.glob("instances_*.json") if file.stem.rstrip("0123456789") == stem
+    ]
+    return min(found, key=lambda file: (file.stem != f"instances_{named[1]}", file), default=None)
+
+
+def _add_file(layout: Layout, file: Path, split: str | None) -> None:
+    if file.suffix.lower() in _UNREAD_SUFFIXES:
+        layout.passed_over.append(f"“{file}” cannot be read as it is. Save it as CSV.")
+        return
+    coco_name = _COCO_NAME.fullmatch(file.name)
+    if file.suffix.lower() == ".json":
+        if mentions_key(file, "sentences") and mentions_key(file, "filename"):
+            layout.listings.append(Listing(file, functools.partial(read_karpathy, file), split))
+            return
+        if coco_name or (mentions_key(file, "caption") and mentions_key(file, "annotations")):
+            label = coco_name[1] if coco_name else file.stem
+            folders = (layout.root / "images", layout.root / label, file.parent, layout.root)
+            layout.listings.append(Listing(file, functools.partial(read_coco, file), split, folders))
+            return
+        if not mentions_key(file, "file_name") or mentions_key(file, "annotations"):
+            layout.passed_over.append(f"“{file}” is in neither COCO's format nor Karpathy's.")
+            return  # Else it may be JSON Lines under this ending.
+    text = read_text(file)
+    if is_json_lines(text):
+        read = functools.partial(read_json_lines, file, text)
+    elif file.suffix.lower() == ".json" or (split and _add_name_list(layout, file, split, text)):
+        return
+    elif is_token_file(text):
+        read = functools.partial(read_tokens, file, text)
+    elif delimiter := table_delimiter(text):
+        read = functools.partial(read_table, file, text, delimiter)
+    else:
+        layout.passed_over.append(f"“{file}” has no rows with a photo and a caption.")
+        return
+    layout.listings.append(Listing(file, read, split))
+
+
+def _add_name_list(layout: Layout, file: Path, split: str, text: str) -> bool:
+    if names := read_name_list(text):
+        layout.name_lists[file] = split, names
+    return bool(names)
+
+
+def _names_photos(text: str) -> bool:
+    return any(suffix in text.lower() for suffix in PHOTO_SUFFIXES)
+
+
+def _is_metadata(file: Path) -> bool:
+    return file.stem.lower() == "metadata"
+
+
+def _without_copies(listings: list[Listing]) -> list[Listing]:
+    """Kaggle's Flickr30k holds its table twice."""
+    kept: list[Listing] = []
+    for listing in sorted(listings, key=lambda listing: len(listing.path.parts)):
+        twins = (other.path for other in kept if other.split == listing.split and not _is_metadata(other.path))
+        if not any(filecmp.cmp(listing.path, twin, shallow=False) for twin in twins):
+            kept.append(listing)
+    return kept

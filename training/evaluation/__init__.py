@@ -1,0 +1,1 @@
+"""Scores of captions and of attention, and the report that `captioner-eval` prints."""

@@ -1,0 +1,110 @@
+"""The feature cache: the frozen encoder sees each photo once, and training reads its features from disk.
+
+There is one folder per encoder configuration. `features.f16` holds a row per photo, and line n of `photos.txt`
+is the SHA-256 of the file behind row n. Both only grow, so runs on overlapping data share their rows, a changed
+photo gets a new row, and an interrupted extraction goes on where it stopped. Several processes can fill it at once.
+"""
+
+import dataclasses
+import hashlib
+import json
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+import torch
+from accelerate import PartialState
+from filelock import FileLock
+
+from captioner.encoders import EncoderConfig, Features, ImageEncoder
+from captioner.errors import CaptionerError
+from training.disk import check_room, default_cache_folder
+from training.features.photos import CHUNK, PhotoFeatures, encode_photos, file_digest, load_photos
+from training.processes import progress_bar
+
+_LAYOUT = 1  # Raise it when the loader or the squashing changes the pixels.
+_NAMED_IF_SET = ("tuned", "carried", "resampling", "grid")  # so that a cache made without them stays valid
+_LINE = 65  # bytes per line of photos.txt
+
+
+class FeatureCache(PhotoFeatures):
+    """Features by photo path. Call `fill` with the photos first, then `features`."""
+
+    def __init__(self, encoder: ImageEncoder, root: Path | None = None) -> None:
+        super().__init__(encoder)
+        settings = dataclasses.asdict(encoder.config)
+        for name in _NAMED_IF_SET:
+            if settings[name] == getattr(EncoderConfig, name):
+                del settings[name]
+        if encoder.gives_regions or any(other.boxes is not None for other in encoder.blank.others):
+            settings["boxes"] = "after the cells"  # An older cache has each region's box inside its row.
+        identity = hashlib.sha256(json.dumps([_LAYOUT, settings]).encode()).hexdigest()[:12]
+        self.folder = (root or default_cache_folder()) / f"{Path(encoder.config.name).name}-{identity}"
+        self._features, self._index = self.folder / "features.f16", self.folder / "photos.txt"
+        self._lock = FileLock(self.folder / "lock")
+        self._row_bytes = encoder.blank.to_row().nbytes
+        self._rows: dict[str, int] = {}
+
+    def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
+        """Encode the photos that are not cached yet. Return those that cannot be read, each with the reason."""
+        self.folder.mkdir(parents=True, exist_ok=True)
+        self._hash(photos)
+        self._catch_up()
+        missing = self._missing(photos)
+        failed: dict[Path, str] = {}
+        check_room(self.folder, len(missing) * self._row_bytes, f"Caching the features of {len(missing):,} photos")
+        # Each process begins at a place of its own, and skips what the others have done by the time it gets there.
+        start = len(missing) * PartialState().process_index // PartialState().num_processes
+        queue = missing[start:] + missing[:start]
+        with progress_bar("Encoding photos", len(queue), "photo") as progress:
+            for first in range(0, len(queue), CHUNK):
+                self._catch_up()
+                images, faults = load_photos(self._missing(queue[first : first + CHUNK]))
+                failed |= faults
+                for photo in list(images):  # Its features must never be filed under another content's digest.
+                    if not self.digests[photo] or file_digest(photo) != self.digests[photo]:
+                        failed[photo] = f"“{photo}” changed while it was being read."
+                        del images[photo]
+                if distinct := {self.digests[photo]: image for photo, image in images.items()}:
+                    encoded = encode_photos(self.encoder, list(distinct.values()))
+                    self._append(dict(zip(distinct, encoded, strict=True)))
+                progress.update(len(queue[first : first + CHUNK]))
+        return failed
+
+    def features(self, photos: Sequence[Path]) -> list[Features]:
+        rows = np.empty((len(photos), self._row_bytes // 2), np.float16)
+        with self._features.open("rb") as file:  # A mapped file would count toward the process's memory.
+            for row, photo in zip(rows, photos, strict=True):
+                file.seek(self._rows[self.digests[photo]] * self._row_bytes)
+                if file.readinto(row) != self._row_bytes:
+                    raise CaptionerError(f"“{self.folder}” was emptied while in use. The same command fills it again.")
+        return list(map(self.encoder.from_row, torch.from_numpy(rows)))
+
+    def _missing(self, photos: Sequence[Path]) -> list[Path]:
+        return [photo for photo in dict.fromkeys(photos) if self.digests[photo] not in self._rows]
+
+    def _catch_up(self) -> None:
+        """Cut both files back to the rows that are whole in both, and learn of the rows that others added."""
+        with self._lock, self._features.open("ab") as features, self._index.open("a+b") as index:
+            whole = min(features.tell() // self._row_bytes, index.tell() // _LINE)
+            for file, size in ((features, whole * self._row_bytes), (index, whole * _LINE)):
+                if file.tell() != size:
+                    file.truncate(size)
+            if whole < len(self._rows):
+                self._rows = {}
+            known = len(self._rows)
+            index.seek(known * _LINE)
+            self._rows.update({digest: row for row, digest in enumerate(index.read().decode().split(), known)})
+
+    def _append(self, photos: dict[str, Features]) -> None:
+        with self._lock:
+            self._catch_up()
+            new = [digest for digest in photos if digest not in self._rows]
+            with self._features.open("ab") as features:
+                features.writelines(photos[digest].to_row().numpy().tobytes() for digest in new)
+                features.flush()
+                os.fsync(features.fileno())  # The index must never name a row that is not on disk.
+            with self._index.open("ab") as index:
+                index.writelines(f"{digest}\n".encode() for digest in new)
+            self._catch_up()

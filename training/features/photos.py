@@ -1,0 +1,109 @@
+"""From photo files to features, with nothing stored. `FeatureCache` builds on this."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+from PIL import Image
+from torch import Tensor
+
+from captioner.encoders import Encoder, Features, ImageEncoder, single_tensor
+from captioner.errors import PhotoError
+from captioner.photo import load_photo
+from training.data import DataError, Example
+from training.processes import progress_bar
+
+log = logging.getLogger(__name__)
+CHUNK = 64  # photos in memory at a time
+
+
+class PhotoFeatures:
+    """Runs the encoder at each call, which is what an encoder that still learns needs."""
+
+    def __init__(self, encoder: ImageEncoder) -> None:
+        self.encoder = encoder
+        self.digests: dict[Path, str] = {}  # of every photo given to `fill`
+
+    def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
+        """Return the photos that cannot be read, each with the reason."""
+        self._hash(photos)
+        failed: dict[Path, str] = {}
+        with progress_bar("Checking photos", len(photos), "photo") as progress:
+            for first in range(0, len(photos), CHUNK):
+                failed |= load_photos(photos[first : first + CHUNK])[1]
+                progress.update(len(photos[first : first + CHUNK]))
+        return failed
+
+    def features(self, photos: Sequence[Path]) -> list[Features]:
+        return encode_photos(self.encoder, _images(photos))
+
+    def read(self, photos: Sequence[Path]) -> Tensor:
+        """Each one's `Features.grid`, stacked."""
+        return single_tensor.stack(self.features(photos))
+
+    def pixels(self, photos: Sequence[Path]) -> Tensor:
+        assert isinstance(self.encoder, Encoder)
+        return self.encoder.pixels(_images(photos))
+
+    def _hash(self, photos: Sequence[Path]) -> None:
+        with progress_bar("Reading photos", len(photos), "photo") as progress:
+            for photo in photos:
+                self.digests[photo] = file_digest(photo)
+                progress.update()
+
+
+def cached_examples(examples: Sequence[Example], cache: PhotoFeatures) -> list[Example]:
+    """Put the examples' features in the cache, and return those whose photos could be read."""
+    return cached_splits([examples], cache)[0]
+
+
+def cached_splits(splits: Sequence[Sequence[Example]], cache: PhotoFeatures) -> list[list[Example]]:
+    """The same for several splits at once, so that the room for all of them is checked first."""
+    photos = [example.photo for examples in splits for example in examples]
+    failed = cache.fill(photos)
+    usable = [[example for example in examples if example.photo not in failed] for examples in splits]
+    for examples, left in zip(splits, usable, strict=True):
+        if not left:
+            raise DataError(f"None of the {len(examples)} photos can be read. {failed[examples[0].photo]}")
+    if failed:
+        log.warning("Skipping %d of %d photos:\n  %s", len(failed), len(photos), "\n  ".join(failed.values()))
+    return usable
+
+
+def load_photos(photos: Sequence[Path]) -> tuple[dict[Path, Image.Image], dict[Path, str]]:
+    """The photos that can be read, and for the others the reason. Threads decode them, or a GPU would wait."""
+
+    def attempt(photo: Path) -> Image.Image | str:
+        try:
+            return load_photo(photo, name=f"“{photo}”")
+        except PhotoError as error:
+            return str(error)
+
+    with ThreadPoolExecutor(8) as pool:
+        results = dict(zip(photos, pool.map(attempt, photos), strict=True))
+    images = {photo: result for photo, result in results.items() if not isinstance(result, str)}
+    return images, {photo: result for photo, result in results.items() if isinstance(result, str)}
+
+
+def encode_photos(encoder: ImageEncoder, images: Sequence[Image.Image]) -> list[Features]:
+    # On a CPU, batches are slower than single photos, whose activations stay in the processor's cache.
+    size = 1 if encoder.device.type == "cpu" else CHUNK
+    batches = (encoder.encode(images[first : first + size]) for first in range(0, len(images), size))
+    return [features.map(Tensor.cpu) for batch in batches for features in batch]
+
+
+def file_digest(photo: Path) -> str:
+    try:
+        with photo.open("rb") as file:
+            return hashlib.file_digest(file, "sha256").hexdigest()
+    except (OSError, ValueError):
+        return ""  # No cached row has this digest, so the loader gets to say what is wrong.
+
+
+def _images(photos: Sequence[Path]) -> list[Image.Image]:
+    images, failed = load_photos(photos)
+    if failed:
+        raise PhotoError(f"A photo changed during the run. {next(iter(failed.values()))}")
+    return [images[photo] for photo in photos]

@@ -1,0 +1,1 @@
+"""A training run: `launch` sets it up, and `trainer` takes its steps."""

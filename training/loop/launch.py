@@ -1,0 +1,121 @@
+"""Train a model, from its data to its checkpoint. The same call on the same folder resumes."""
+
+import contextlib
+import dataclasses
+import hashlib
+import logging
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from accelerate import Accelerator
+
+from captioner.checkpoint.format import TrainingData
+from captioner.errors import CaptionerError
+from captioner.files import write_atomically
+from captioner.loading import load_checkpoint_of
+from training.data import Example, Source, mix, open_data
+from training.features.cache import FeatureCache
+from training.features.photos import PhotoFeatures, cached_splits
+from training.loop.initial_model import init_digest, starting_checkpoint, starting_encoder
+from training.loop.run_folder import TOML, Run
+from training.loop.trainer import Trainer
+from training.losses.objective import uses_bf16
+from training.processes import start_accelerator
+from training.recipes.config_file import Inputs, settings_toml
+from training.recipes.settings import Recipe
+
+log = logging.getLogger(__name__)
+
+
+def train(
+    recipe: Recipe,
+    data: Source | Sequence[Source],
+    out: Path,
+    *,
+    limit: int | None = None,
+    cache: Path | None = None,
+    data_name: str | None = None,
+    data_terms: str = "",
+    init: Source | None = None,
+    val_data: Source | None = None,
+) -> None:
+    """Leave the best epoch's checkpoint in `out`. `limit` caps the photos of each split.
+
+    Several data sets are mixed, in validation too unless `val_data` names one for that. `init` is a model to start
+    from, for which `make_recipe` has an argument as well.
+    """
+    sources = [data] if isinstance(data, str | os.PathLike) else data
+    inputs = Inputs(
+        data=list(map(_lasting, sources)),
+        val_data=None if val_data is None else _lasting(val_data),
+        init=None if init is None else _lasting(init),
+        limit=limit,
+        data_name=data_name,
+        data_terms=data_terms,
+    )
+    accelerator = start_accelerator()
+    run = Run(out, recipe)
+    sets = [open_data(source, cache) for source in sources]
+    val_sets = sets if val_data is None else [open_data(val_data, cache)]
+    parent = None if init is None else load_checkpoint_of(init)
+    encoder = starting_encoder(recipe, parent, accelerator.device)  # Before any download of data, as it may be refused.
+
+    features = PhotoFeatures(encoder) if recipe.finetune_blocks else FeatureCache(encoder, cache)
+    splits = mix(sets, "train", limit, boxes=False), mix(val_sets, "val", limit, boxes=True)
+    training, validation = cached_splits(splits, features)
+    _warn_of_overlap(training, validation, features)
+    captions = [caption for example in training for caption in example.captions]
+    about = TrainingData(
+        name=data_name or " and ".join(dict.fromkeys(one.name for one in sets)),
+        photos=len(training),
+        captions=len(captions),
+        terms=data_terms or " ".join(dict.fromkeys(one.terms for one in sets if one.terms)),
+    )
+    start = starting_checkpoint(recipe, encoder, about, captions, parent)
+
+    accelerator.wait_for_everyone()
+    with contextlib.ExitStack() as stack:
+        if accelerator.is_main_process:
+            stack.enter_context(run.locked())
+            run.claim(encoder.config.revision, _fingerprint([*training, *validation], features), init_digest(parent))
+            write_atomically(out / TOML, settings_toml(inputs, dataclasses.asdict(recipe)))
+        accelerator.wait_for_everyone()
+        log.info(
+            "Training %s on %d photos, %d captions and %d words, %s.",
+            *(recipe.name, about.photos, about.captions, len(start.vocabulary.words), _hardware(recipe, accelerator)),
+        )
+        try:
+            trainer = Trainer(recipe, start, features, run, accelerator)
+            trainer.fit(training, validation, None if val_data is None else val_sets[0].name)
+        except OSError as error:
+            raise CaptionerError(
+                f"The run stopped on a file: {error}. What was saved in “{out}” is whole, and the same command "
+                "goes on from there."
+            ) from error
+
+
+def _lasting(source: Source) -> str:
+    """A path that holds from any working folder, or the name as it is."""
+    return str(Path(source).resolve()) if os.path.exists(source) else str(source)
+
+
+def _hardware(recipe: Recipe, accelerator: Accelerator) -> str:
+    processes = f" in {accelerator.num_processes} processes" if accelerator.num_processes > 1 else ""
+    return f"on {accelerator.device.type}{' with bf16' if uses_bf16(recipe, accelerator.device) else ''}{processes}"
+
+
+def _warn_of_overlap(training: Sequence[Example], validation: Sequence[Example], features: PhotoFeatures) -> None:
+    learned = {features.digests[example.photo] for example in training}
+    if twice := [example.photo for example in validation if features.digests[example.photo] in learned]:
+        log.warning(
+            "%d val photos, such as “%s”, are training photos too, which flatters the scores.", len(twice), twice[0]
+        )
+
+
+def _fingerprint(examples: Sequence[Example], features: PhotoFeatures) -> str:
+    """The same for the same photos and captions, wherever the folder lies."""
+    digest = hashlib.sha256()
+    for example in examples:
+        digest.update(repr((features.digests[example.photo], example.captions)).encode())
+    return digest.hexdigest()[:16]

@@ -1,0 +1,243 @@
+"""Epochs and steps, on any device and in any number of processes. Only the first process writes."""
+
+import copy
+import dataclasses
+import logging
+import math
+import time
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from accelerate import Accelerator
+from accelerate.utils import gather_object
+from torch import Tensor, nn
+from tqdm import tqdm
+
+from captioner.checkpoint.card import write_card
+from captioner.checkpoint.format import HISTORY, Checkpoint, Scores, save_checkpoint
+from captioner.decoders.base import Hints
+from captioner.errors import CaptionerError, OptionError
+from captioner.files import write_json
+from captioner.model import Model
+from training.data import Example
+from training.disk import check_room
+from training.evaluation.captioning import caption_examples
+from training.evaluation.scoring import Tally
+from training.features.cache import FeatureCache
+from training.features.finetune import TunedEncoder
+from training.features.mirror import MirrorCache
+from training.features.photos import PhotoFeatures
+from training.loop.run_folder import BOARD, STATE, Progress, Run, best_epoch
+from training.loop.tensorboard_log import Board
+from training.losses.batches import epoch_batches
+from training.losses.objective import Objective, Share
+from training.losses.self_critical import SelfCritical
+from training.losses.slots import Slots
+from training.processes import progress_bar
+from training.recipes.settings import Recipe
+
+log = logging.getLogger(__name__)
+_LOG_EVERY_STEPS = 10
+
+
+class Trainer:
+    def __init__(
+        self, recipe: Recipe, start: Checkpoint, features: PhotoFeatures, run: Run, accelerator: Accelerator
+    ) -> None:
+        self.recipe, self.features, self.run, self.accelerator = recipe, features, run, accelerator
+        self.decoder = start.decoder.to(accelerator.device).train()
+        # The weights that are validated and saved: a moving average of the trained ones, or just their copy.
+        self.kept = Model(dataclasses.replace(start, decoder=copy.deepcopy(self.decoder)), features.encoder)
+        self.modules = nn.ModuleDict({"trained": self.decoder, "kept": self.kept.decoder})
+        self._weights, self._averages = list(self.decoder.parameters()), list(self.kept.decoder.parameters())
+        groups = _groups(self._weights, recipe.weight_decay, 1.0)
+
+        self._tuned = (
+            TunedEncoder(start, recipe.finetune_blocks).to(accelerator.device) if recipe.finetune_blocks else None
+        )
+        if self._tuned is not None:
+            tuned = list(self._tuned.trained().values())
+            self.modules["trained_encoder"] = nn.ParameterList(tuned)
+            self.modules["kept_encoder"] = nn.ParameterList(copy.deepcopy(tuned))
+            self._weights += tuned
+            self._averages += self.modules["kept_encoder"].parameters()
+            groups += _groups(tuned, 0.0, recipe.encoder_learning_rate / recipe.learning_rate)
+
+        to_cells = nn.Sequential(*filter(None, [self._tuned, self.kept.adapter]))
+        self._objective = Objective(recipe, to_cells, self.decoder).to(accelerator.device)
+        if self._objective.reinforce is not None:
+            self.modules["reinforce"] = self._objective.reinforce
+        self.optimizer = torch.optim.AdamW(groups, betas=(0.9, recipe.beta2), fused=True)
+        self.progress = run.restore(self.modules, self.optimizer)
+        if len(set(gather_object([(self.progress.epoch, self.progress.batch)]))) > 1:
+            raise CaptionerError(f"The machines see different states in “{run.folder}”. Put it on storage they share.")
+        self._prepared = accelerator.prepare(self._objective)
+        self._earlier = start.history
+        self._slots = (
+            Slots(recipe, start.lexicon, start.vocabulary) if start.lexicon and recipe.teacher_forcing else None
+        )
+        self._mirror: MirrorCache | None = None
+        self._board: Board | None = None
+
+    def fit(self, training: Sequence[Example], validation: Sequence[Example], val_name: str | None = None) -> None:
+        recipe, steps = self.recipe, math.ceil(len(training) / self.recipe.batch_photos)
+        if self.progress.epoch or self.progress.batch:
+            log.info(
+                "Resuming with epochs done: %d, and batches of the next: %d.", self.progress.epoch, self.progress.batch
+            )
+        if self._goes_on() and self.accelerator.is_main_process:
+            self._check_room()
+            self._board = Board(self.run.folder / BOARD, self.progress.epoch * steps + self.progress.batch)
+        if self._goes_on() and recipe.self_critical != "off":
+            self._objective.self_critical = SelfCritical(recipe, self.kept.vocabulary, training)
+        if self._goes_on() and recipe.mirror:
+            if not isinstance(self.features, FeatureCache):
+                raise OptionError("mirror works on cached features, so it cannot go with finetune_blocks.")
+            self._mirror = MirrorCache(self.features, training)
+        while self._goes_on():
+            began, share = time.monotonic(), 1 - self.progress.batch / steps
+            loss = self._train_epoch(training)
+            metrics = self._finish_epoch(loss, validation, val_name)
+            self._log(self.progress.epoch * steps, "val", metrics)
+            line = f"Epoch {self.progress.epoch}: loss {loss:.3f}"
+            if metrics:
+                line += f", val BLEU-4 {metrics['bleu_4']:.1f}, CIDEr {metrics['cider']:.1f}"
+            if share > 0.5 and self._goes_on():
+                left = (time.monotonic() - began) / share * (recipe.epochs - self.progress.epoch)
+                line += f", up to {tqdm.format_interval(left)} left"
+            log.info(line)
+        if self.progress.epoch < recipe.epochs:
+            log.info("Val %s has stopped rising. To go on, raise patience from %d.", recipe.select, recipe.patience)
+        log.info("Kept epoch %d of %d in %s.", self._best_epoch(), self.progress.epoch, self.run.folder)
+
+    def _train_epoch(self, examples: Sequence[Example]) -> float:
+        progress, saved = self.progress, time.monotonic()
+        batches = epoch_batches(examples, self.recipe.batch_photos, self.recipe.seed, progress.epoch)
+        title = f"Epoch {progress.epoch + 1}/{self.recipe.epochs}"
+        with progress_bar(title, len(batches), "batch", progress.batch) as bar:
+            for batch in batches[progress.batch :]:
+                progress.loss_sum += self._train_step(batch, progress.epoch * len(batches) + progress.batch)
+                progress.batch += 1
+                bar.set_postfix(loss=f"{progress.loss_sum / progress.batch:.3f}", refresh=False)
+                bar.update()
+                if time.monotonic() - saved >= self.recipe.save_every:
+                    self._save_state()
+                    saved = time.monotonic()
+        return progress.loss_sum / len(batches)
+
+    def _train_step(self, examples: Sequence[Example], step: int) -> float:
+        recipe = self.recipe
+        loss, words = self.backward(examples, step)
+        if not math.isfinite(loss):
+            raise self.run.diverged(f"the loss is {loss} at step {step + 1}")
+        if recipe.clip:
+            nn.utils.clip_grad_value_(self._weights, recipe.clip)
+        rate = recipe.rate(self.progress.epoch, step)
+        for group in self.optimizer.param_groups:
+            group["lr"] = rate * group["pace"]
+        self.optimizer.step()
+        with torch.no_grad():
+            memory = min(recipe.average, step / (step + 9))  # Early on, the average forgets faster.
+            for kept, trained in zip(self._averages, self._weights, strict=True):
+                kept.lerp_(trained, 1 - memory)
+            for old, new in zip(self.kept.decoder.buffers(), self.decoder.buffers(), strict=True):
+                old.copy_(new)
+        if step % _LOG_EVERY_STEPS == 0:
+            self._log(step + 1, "train", {"loss": words, "learning_rate": rate})
+        return words
+
+    def backward(self, examples: Sequence[Example], step: int) -> tuple[float, float]:
+        """Leave the whole batch's gradient in every process. Return its loss, and the word part of that."""
+        recipe, accelerator = self.recipe, self.accelerator
+        index, count = accelerator.process_index, accelerator.num_processes
+        # Dropout depends on the step and the process alone, so a resumed run draws what an unbroken one would.
+        torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(count)[index]))
+        share = Share.of(examples, self.kept.vocabulary, recipe.search.max_length, index, count)
+        (inputs, whole), names = self._inputs(share.examples, step), None
+        if self._slots is not None and whole is not None:
+            captions, names = self._slots.batch(share.examples, whole)
+            share = dataclasses.replace(share, captions=captions)
+        loss, words = self._prepared(inputs.to(accelerator.device), share, Hints(whole, names).to(accelerator.device))
+        self.optimizer.zero_grad()
+        accelerator.backward(loss)
+        total, words = (accelerator.reduce(torch.stack([loss.detach(), words]), "sum") / count).tolist()
+        return total, words
+
+    def _inputs(self, examples: Sequence[Example], step: int) -> tuple[Tensor, Tensor | None]:
+        """The photos' cells, or their pixels while the encoder learns. Then their whole vectors, if they have any."""
+        photos = [example.photo for example in examples]
+        if self._tuned is not None:
+            return self.features.pixels(photos), None
+        found = (
+            self._mirror.features(examples, self.recipe.seed, step) if self._mirror else self.features.features(photos)
+        )
+        wholes = [one.whole for one in found if one.whole is not None]
+        return torch.stack([one.cells for one in found]), torch.stack(wholes) if wholes else None
+
+    def _finish_epoch(self, loss: float, validation: Sequence[Example], val_name: str | None) -> dict[str, float]:
+        self._save_state()  # Whatever happens in validation, the epoch's training is safe.
+        model, options, epoch = self._kept_model(), self.recipe.search, self.progress.epoch + 1
+        features = self.features if self._tuned is None else PhotoFeatures(model.encoder)
+        checkpoint, captions = model.checkpoint, caption_examples(model, validation, features, options)
+        try:
+            metrics = Tally.of(captions, validation, checkpoint.seen).scores()
+            if not all(map(math.isfinite, metrics.values())):
+                raise ArithmeticError("a score is not finite")
+        except Exception as error:  # Hours of training must not end over a score.
+            log.warning("Epoch %d could not be scored, and training goes on: %r", epoch, error)
+            metrics = {}
+        self.progress = Progress(epoch, history=[*self.progress.history, {"epoch": epoch, "loss": loss, **metrics}])
+        if self.accelerator.is_main_process:
+            if self._best_epoch() == epoch:
+                scores = Scores(val_name or checkpoint.config.data.name, len(validation), options, metrics)
+                checkpoint.scores, checkpoint.history = {"val": scores} if metrics else {}, self._history()
+                save_checkpoint(checkpoint, self.run.folder)
+                write_card(checkpoint, self.run.folder)
+            else:
+                write_json(self.run.folder / HISTORY, self._history())
+        self._save_state()  # Last: if we die before it, the validation is redone.
+        return metrics
+
+    def _history(self) -> list[dict[str, float]]:
+        """The first stage's epochs, if there was one, and then this run's."""
+        mark = {} if self.recipe.self_critical == "off" else {"self_critical": 1}
+        own = [epoch | mark | {"epoch": len(self._earlier) + epoch["epoch"]} for epoch in self.progress.history]
+        return [*self._earlier, *own]
+
+    def _kept_model(self) -> Model:
+        if self._tuned is None:
+            return self.kept
+        averages = dict(zip(self._tuned.trained(), self.modules["kept_encoder"].parameters(), strict=True))
+        encoder, tuned = self._tuned.frozen_with(averages)
+        config = dataclasses.replace(self.kept.checkpoint.config, encoder=encoder.config)
+        return Model(dataclasses.replace(self.kept.checkpoint, config=config, tuned_encoder=tuned), encoder)
+
+    def _best_epoch(self) -> int:
+        return best_epoch(self.progress.history, self.recipe.select)
+
+    def _goes_on(self) -> bool:
+        stale = sum(self.recipe.select in epoch for epoch in self.progress.history[self._best_epoch() :])
+        return self.progress.epoch < self.recipe.epochs and stale < self.recipe.patience
+
+    def _save_state(self) -> None:
+        if self.accelerator.is_main_process:
+            self.run.save(self.modules, self.optimizer, self.progress)
+
+    def _log(self, step: int, group: str, values: dict[str, float]) -> None:
+        if self._board is not None:
+            self._board.add(step, group, values)
+
+    def _check_room(self) -> None:
+        # The state holds the weights four times, and exists twice while it is replaced. The checkpoint holds them once.
+        copies = 5 if (self.run.folder / STATE).exists() else 9
+        size = sum(weight.nbytes for weight in self._weights)
+        check_room(self.run.folder, copies * size, "The run", "Free some space, or choose another --out.")
+
+
+def _groups(weights: Sequence[Tensor], weight_decay: float, pace: float) -> list[dict]:
+    """`pace` is the group's learning rate over the decoder's."""
+    return [
+        {"params": [weight for weight in weights if weight.ndim > 1], "weight_decay": weight_decay, "pace": pace},
+        {"params": [weight for weight in weights if weight.ndim <= 1], "weight_decay": 0.0, "pace": pace},
+    ]

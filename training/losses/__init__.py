@@ -1,0 +1,1 @@
+"""What training minimises. `objective` adds up the terms that a recipe asks for."""

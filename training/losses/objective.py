@@ -1,0 +1,73 @@
+"""One batch's loss. It is a module, so that Accelerate can average its gradients over the processes."""
+
+import dataclasses
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor, nn
+
+from captioner.decoders.base import NO_HINTS, CaptionBatch, Decoder, Hints
+from captioner.vocabulary import Vocabulary
+from training.data import Example
+from training.losses.batches import caption_batch
+from training.losses.cross_entropy import doubly_stochastic_loss, word_loss
+from training.losses.free_running import free_running_predictions
+from training.losses.reinforce import Reinforce
+from training.losses.self_critical import SelfCritical
+from training.recipes.settings import Recipe
+
+
+@dataclasses.dataclass(frozen=True)
+class Share:
+    """One process's part of a batch. Its weights make the mean of the parts' losses the whole batch's loss."""
+
+    examples: Sequence[Example]
+    captions: CaptionBatch
+    word_weight: float
+    caption_weight: float
+    photo_weight: float
+
+    @classmethod
+    def of(cls, batch: Sequence[Example], vocabulary: Vocabulary, max_length: int, index: int, count: int) -> "Share":
+        whole = caption_batch(batch, vocabulary, max_length)
+        if count == 1:
+            return cls(batch, whole, 1.0, 1.0, 1.0)
+        if not (mine := batch[index::count]):  # Every process must take part in every backward pass.
+            return cls(batch[:1], caption_batch(batch[:1], vocabulary, max_length), 0.0, 0.0, 0.0)
+        part = caption_batch(mine, vocabulary, max_length)
+        words = count * int(part.lengths.sum()) / int(whole.lengths.sum())
+        return cls(mine, part, words, count * len(part.lengths) / len(whole.lengths), count * len(mine) / len(batch))
+
+
+class Objective(nn.Module):
+    def __init__(self, recipe: Recipe, to_cells: nn.Module, decoder: Decoder) -> None:
+        """`to_cells` makes the decoder's grid from what the loop reads: cached features, or pixels."""
+        super().__init__()
+        self.recipe, self.to_cells, self.decoder = recipe, to_cells, decoder
+        self.reinforce = Reinforce(recipe.reinforce, recipe.entropy) if decoder.draws_cells else None
+        self.self_critical: SelfCritical | None = None
+
+    def forward(self, inputs: Tensor, share: Share, hints: Hints = NO_HINTS) -> tuple[Tensor, Tensor]:
+        """The loss to descend, and what to report: its word part, or in self-critical training minus the reward."""
+        recipe, batch = self.recipe, share.captions.to(inputs.device)
+        with torch.autocast(inputs.device.type, torch.bfloat16, enabled=uses_bf16(recipe, inputs.device)):
+            features = self.to_cells(inputs).flatten(1, 2)
+            if self.self_critical is not None:
+                loss, reward = self.self_critical.loss(self.decoder, features, share.examples, hints, batch)
+                return share.photo_weight * loss, loss.new_tensor(-share.photo_weight * reward)
+            if recipe.teacher_forcing:
+                predictions = self.decoder.given(hints)(features, batch)
+            else:
+                predictions = free_running_predictions(self.decoder.given(hints), features, batch)
+        words = share.word_weight * word_loss(predictions, recipe.label_smoothing)
+        coverage = share.caption_weight * doubly_stochastic_loss(predictions, len(batch.tokens))
+        loss = words + recipe.doubly_stochastic * coverage
+        if self.reinforce is not None and predictions.drawn is not None:
+            loss = loss + share.word_weight * self.reinforce(predictions)
+        return loss, words.detach()
+
+
+def uses_bf16(recipe: Recipe, device: torch.device) -> bool:
+    if recipe.precision == "auto":
+        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
+    return recipe.precision == "bf16"

@@ -1,0 +1,40 @@
+"""Reads recipes.toml. It needs no torch, so that `captioner-train --help` can list the recipes at once."""
+
+import dataclasses
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+_FILE = tomllib.loads(Path(__file__).with_name("recipes.toml").read_text(encoding="utf-8"))
+
+
+@dataclasses.dataclass(frozen=True)
+class Entry:
+    help: str
+    architecture: str
+    settings: Mapping[str, Any]  # the fields of `Recipe`
+    # For --ship:
+    next_stage: str | None = None  # the recipe that goes on from this one's result
+    shipped_length_penalty: float | None = None  # chosen on val. By default, the one that training used.
+
+
+def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
+    nested = {key: _merged(first.get(key, {}), own) for key, own in second.items() if isinstance(own, Mapping)}
+    return {**first, **second, **nested}
+
+
+def _table(name: str) -> dict[str, Any]:
+    own, inherited = dict((_FILE["parts"] | _FILE["recipes"])[name]), dict[str, Any]()
+    for base in own.pop("based_on", []):
+        inherited = _merged(inherited, _table(base))
+    return _merged(inherited, own)
+
+
+def _entry(name: str) -> Entry:
+    settings = {"decoder": {}} | _table(name)
+    about = {field.name: settings.pop(field.name) for field in dataclasses.fields(Entry) if field.name in settings}
+    return Entry(**about, settings=settings)
+
+
+CATALOGUE = {name: _entry(name) for name in _FILE["recipes"]}

@@ -1,0 +1,70 @@
+"""From a name in the catalogue, and the user's changes, to a `Recipe`."""
+
+import dataclasses
+import difflib
+from collections.abc import Mapping
+from typing import Any
+
+import pydantic
+
+from captioner.checkpoint.format import Checkpoint
+from captioner.decoders import ARCHITECTURES
+from captioner.errors import OptionError, describe_invalid
+from training.recipes.catalogue import CATALOGUE
+from training.recipes.settings import Recipe
+
+
+def _validated(settings: Mapping[str, Any], decoder_config: type) -> Recipe:
+    try:
+        holder = pydantic.create_model("Settings", decoder=(decoder_config, ...))
+        decoder = vars(holder(decoder=settings["decoder"]))["decoder"]
+        return pydantic.TypeAdapter(Recipe).validate_python({**settings, "decoder": decoder}, extra="forbid")
+    except pydantic.ValidationError as error:
+        raise OptionError(f"The recipe is wrong {describe_invalid(error)}") from error
+
+
+RECIPES = {
+    name: _validated(own.settings, ARCHITECTURES[own.architecture].config_type) for name, own in CATALOGUE.items()
+}
+
+
+def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None = None) -> Recipe:
+    """A named recipe with some settings changed, such as {"epochs": 3, "decoder.hidden": "256"}.
+
+    For training on from `init`, the encoder, the decoder's settings and the search are that checkpoint's.
+    """
+    if name not in RECIPES:
+        raise OptionError(f"There is no recipe “{name}”. Choose from {', '.join(RECIPES)}.")
+    settings, kind = dataclasses.asdict(RECIPES[name]), type(RECIPES[name].decoder)
+    if RECIPES[name].self_critical != "off" and init is not None:
+        own = init.config.recipe
+        settings.update(
+            name=init.config.name, description=init.config.description, search=dataclasses.asdict(init.config.search)
+        )
+        settings.update({key: own[key] for key in ("published_encoder", "bleu_reward") if key in own})
+    if init is not None:
+        kind = type(init.decoder.config)
+        encoder = init.config.encoder
+        settings.update(encoder=encoder.name, stride=encoder.stride, decoder=dataclasses.asdict(init.decoder.config))
+        settings["search"].update(
+            beam_width=init.config.search.beam_width, length_penalty=init.config.search.length_penalty
+        )
+    known = flatten(settings)
+    for key, value in changes.items():
+        if key not in known:
+            near = difflib.get_close_matches(key, known) or known
+            raise OptionError(f"There is no setting “{key}”. Try {', '.join(near)}.")
+        group, _, field = key.rpartition(".")
+        (settings[group] if group else settings)[field] = value
+    return _validated(settings, kind)
+
+
+def flatten(settings: Mapping[str, Any]) -> dict[str, Any]:
+    """Nested settings under dotted names."""
+    flat = {}
+    for key, value in settings.items():
+        if isinstance(value, Mapping):
+            flat.update({f"{key}.{name}": inner for name, inner in flatten(value).items()})
+        else:
+            flat[key] = value
+    return flat
