@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 import captioner
 from benchmarks.timing import jpegs, report, side_by_side
-from captioner.encoders import Encoder, run_backbone
+from captioner.encoders import Encoder, Features, run_backbone
 
 _CLASS = 300  # captions: ten for each of thirty visitors
 
@@ -39,12 +39,14 @@ class Exported(Encoder):
         options.add_session_config_entry("session.force_spinning_stop", "1")
         self._session = onnxruntime.InferenceSession(file.getvalue(), options)
 
-    def __call__(self, images: Sequence[Image.Image]) -> Tensor:
-        return torch.from_numpy(self._session.run(None, {"pixels": self.pixels(images).contiguous().numpy()})[0])
+    def encode(self, images: Sequence[Image.Image]) -> list[Features]:
+        grids = self._session.run(None, {"pixels": self.pixels(images).contiguous().numpy()})[0]
+        return [Features(self.config, cells=cells) for cells in torch.from_numpy(grids)]
 
 
 def compare(name: str) -> None:
     own, other, photos = captioner.load(name), captioner.load(name), list(jpegs(31))
+    assert isinstance(own.encoder, Encoder)
     start = time.perf_counter()
     other.encoder = Exported(own.encoder)
     cost = time.perf_counter() - start

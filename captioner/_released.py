@@ -34,7 +34,7 @@ TABLE: Table = {
     "captioner.backbones": "captioner.encoders.transformers_networks",
     "captioner.batch": "captioner.cli.batch",
     "captioner.card": "captioner.checkpoint.card",
-    "captioner.checkpoint": "captioner.checkpoint.format",
+    "captioner.checkpoint": "captioner.checkpoint.format captioner.checkpoint.tensors captioner.files",
     "captioner.cli": "captioner.cli.command",
     "captioner.commands": "captioner.cli.running",
     "captioner.constraints": "captioner.search.constraints",
@@ -54,7 +54,7 @@ TABLE: Table = {
     "captioner.sampling": "captioner.search.sampling",
     "captioner.search": "captioner.search.beam",
     "captioner.seen": "captioner.checkpoint.seen",
-    "captioner.tables": "captioner.cli.formats",
+    "captioner.tables": "captioner.cli.formats captioner.caption",
     "captioner.validation": "captioner.errors",
 }
 

@@ -272,9 +272,8 @@ class Model:
         """
         own, constraints = self.checkpoint.config.search, constraints or Constraints()
         given: dict = {"max_length": min(own.max_length + constraints.forced_length, MAX_LENGTH)}
-        options = dataclasses.replace(
-            own, **given | {name: value for name, value in changes.items() if value is not None}
-        )
+        given |= {name: value for name, value in changes.items() if value is not None}
+        options = dataclasses.replace(own, **given)
         if len(constraints.prefix) >= options.max_length:
             raise OptionError(
                 f"The prefix has {len(constraints.prefix)} words, and the limit is {options.max_length - 1}."

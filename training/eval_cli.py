@@ -23,7 +23,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
     parser.add_argument("--length-penalty", type=float, metavar="X", help="default: the checkpoint's")
     parser.add_argument(
-        "--allow-repeats", action="store_true", help="turn the guard against repeats off, to compare with papers"
+        "--allow-repeats", action="store_true", help="let captions repeat a phrase, to compare with papers"
     )
     parser.add_argument("--no-naming", action="store_true", help="keep m2-open to the words of its training captions")
     parser.add_argument(
@@ -111,7 +111,8 @@ def _evaluate(options: argparse.Namespace) -> None:
             judged = [judge_counts(judge, photos, list(map(str, own.of(examples))), examples) for own in entrants]
             searched = judged_retrieval_scores(judge, photos, examples) if options.retrieval else {}
     extra = [name for name in ("meteor", "spice") if vars(options)[name]]
-    report = build_report(entrants, examples, data.name, split, extra, judged) | searched
+    report = build_report(entrants, examples, data.name, split, extra, judged)
+    report |= searched
     report["unavailable"] |= unavailable
     if options.retrieval:
         report |= retrieval_scores(load(options.model, device=start_accelerator().device), examples, options.cache)

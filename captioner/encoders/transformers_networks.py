@@ -80,7 +80,8 @@ class Regions(Backbone):
 
 
 def build(folder: Path, model_type: str, stride: int) -> nn.Module:
-    network = load_network(folder, CLASSES[model_type], **{"vit": {"add_pooling_layer": False}}.get(model_type, {}))
+    options = {"add_pooling_layer": False} if model_type == "vit" else {}
+    network = load_network(folder, CLASSES[model_type], None, **options)
     return Regions(network) if model_type == "detr" else PatchGrid(network, stride)
 
 

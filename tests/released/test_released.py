@@ -26,8 +26,9 @@ def check_arguments(function, released):
     by_place = [names[one] for one in old if not one.startswith("kw ")]
     by_name = {names[one]: None for one in old if one.startswith("kw ")}
     assert list(signature.bind(*by_place, **by_name).arguments)[: len(by_place)] == by_place
-    signature.bind(**dict.fromkeys(names.values()))
-    signature.bind(**{name: None for one, name in names.items() if not one.endswith("=")})
+    itself = [names.pop("self")] if "self" in names else []
+    signature.bind(*itself, **dict.fromkeys(names.values()))
+    signature.bind(*itself, **{name: None for one, name in names.items() if not one.endswith("=")})
 
 
 @pytest.mark.parametrize("module", NAMES)

@@ -1,6 +1,7 @@
 """Text and JSON files, as people's programs save them."""
 
 import json
+import logging
 import re
 from pathlib import Path
 from typing import Any
@@ -11,15 +12,16 @@ from training.data.examples import DataError, at_line
 
 _NOT_TEXT = re.compile(r"\0|\A{\\rtf")
 _NO_CAPTION = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|[\d\s.,-]*", re.IGNORECASE)
+logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # Its warning names no file, and `read_text`'s error does.
 
 
 def read_text(file: Path) -> str:
     """Unicode, or the code page that Excel and Notepad use for Western languages. Lines end in \\n."""
-    text = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"]).unicode_markup or ""
-    text = text.replace("\r\n", "\n").replace("\r", "\n")
-    if other := _NOT_TEXT.search(text):
+    found = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"])
+    text = (found.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
+    if other := re.search("\ufffd" if found.contains_replacement_characters else _NOT_TEXT, text):
         place = at_line(file, text.count("\n", 0, other.start()) + 1)
-        raise DataError(f"{place}: this is not plain text. Save the file again as UTF-8 text.")
+        raise DataError(f"{place}: this is not plain text in a known encoding. Save the file again as UTF-8 text.")
     return text
 
 

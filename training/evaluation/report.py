@@ -60,7 +60,7 @@ class Entrant:
         usable, captions = caption_usable(model, examples, search, cache, naming)
         by_photo = {example.photo: caption for example, caption in zip(usable, captions, strict=True)}
         on_siglip = any(own.encoder.config.name == siglip.BASE.name for own in getattr(model, "members", [model]))
-        return cls(name, by_photo, search, model.checkpoint.seen, model.namer and naming, on_siglip)
+        return cls(name, by_photo, search, model.checkpoint.seen, naming if model.namer else None, on_siglip)
 
     @classmethod
     def from_results(cls, file: Path, data: DataSet, split: str) -> "Entrant":

@@ -77,7 +77,7 @@ class FeatureCache(PhotoFeatures):
         with self._features.open("rb") as file:  # A mapped file would count toward the process's memory.
             for row, photo in zip(rows, photos, strict=True):
                 file.seek(self._rows[self.digests[photo]] * self._row_bytes)
-                if file.readinto(row) != self._row_bytes:
+                if file.readinto(row.data) != self._row_bytes:
                     raise CaptionerError(f"“{self.folder}” was emptied while in use. The same command fills it again.")
         return list(map(self.encoder.from_row, torch.from_numpy(rows)))
 

@@ -28,7 +28,7 @@ class Slots:
 
     def batch(self, examples: Sequence[Example], whole: Tensor) -> tuple[CaptionBatch, Tensor]:
         """The captions of photos whose vectors are `whole` [B, D], and their `Hints.names`."""
-        photos, names = [], []
+        photos, names = [], list[Tensor]()
         for example, fits in zip(examples, self._lexicon.fits(whole), strict=True):
             tokens, hints = zip(*(self._caption(tokenize(text), fits) for text in example.captions), strict=True)
             photos.append(tokens)

@@ -32,7 +32,7 @@ def _table(name: str) -> dict[str, Any]:
 
 
 def _entry(name: str) -> Entry:
-    settings = {"decoder": {}} | _table(name)
+    settings: dict[str, Any] = {"decoder": {}} | _table(name)
     about = {field.name: settings.pop(field.name) for field in dataclasses.fields(Entry) if field.name in settings}
     return Entry(**about, settings=settings)
 

@@ -193,6 +193,7 @@ def test_one_file_can_be_named(tmp_path):
         ({"c.csv": "Photo,What is it,Comment\na.jpg,A big fat cat,blurry\n"}, "line 1: both “What is it” and"),
         ({"c.csv": "C:/mon/a.jpg,A dog\nC:/tue/a.jpg,A cat\n"}, "line 2: .* can only mean"),
         ({"c.csv": b"image,caption\na.jpg,A\0dog\n"}, "line 2: this is not plain text"),
+        ({"c.csv": "image,caption\na.jpg,メモです\n".encode("shift_jis")}, "line 2: this is not plain text"),
         ({"c.xlsx": b"PK"}, r"c\.xlsx” cannot be read as it is"),
         ({"one.csv": CSV, "two.csv": table(ROWS[:1])}, r"Both .*one\.csv.* and .*two\.csv"),
         ({"c.csv": CSV, "a.txt": "A dog"}, r"Both .*c\.csv.* and text files"),
