@@ -12,10 +12,11 @@ run: .venv/installed
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
 
-lint: .venv/installed-dev
+lint: .venv/installed-dev node_modules
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	npm run --silent lint
 
 # The shipped decoders, moved to VGG-19 and ResNet-101. PHOTOS may name a folder of your own.
 PHOTOS ?= coco-starter
@@ -52,3 +53,7 @@ $(BIN)/pip:
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install -e ".[dev]"
 	@touch $@ .venv/installed
+
+node_modules: package.json
+	npm install --no-package-lock --no-audit --no-fund
+	@touch $@

@@ -16,6 +16,7 @@ from captioner.decoders.base import CaptionBatch, Decoder, Predictions, State, S
 from captioner.encoders import EncoderConfig, Features, ImageEncoder
 from captioner.errors import ModelError
 from captioner.model import Model
+from captioner.photo import Photo
 from captioner.search.beam import Hypothesis
 from captioner.search.naming import Offer
 from captioner.search.painting import Mask
@@ -62,6 +63,10 @@ class Ensemble(Model):
     def caption_of(self, found: Hypothesis, features: Features, words: Sequence[str] | None = None) -> Caption:
         lead = self._averaged.lead
         return lead.caption_of(found, dataclasses.replace(self._own(lead, [features])[0], photo=features.photo), words)
+
+    def cells_under(self, photo: Photo | Features, mask: Mask) -> Tensor:
+        lead = self._averaged.lead
+        return lead.cells_under(self._own(lead, [self.encode(photo)])[0], mask)
 
     def _cells(self, photos: Sequence[Features]) -> Tensor:
         """A search passes its decoder one tensor, so the members' cells travel end to end."""

@@ -20,8 +20,17 @@ _FIRST = "config.json"
 class _Progress(tqdm):
     """Appears only after a second, so that loading from the cache prints nothing."""
 
+    report: Callable[[float], object] = staticmethod(lambda share: None)
+
     def __init__(self, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments, **options | {"delay": 1})
+        self._counts_bytes, self._done = options.get("unit") == "B", 0.0  # A bar that is not shown counts nothing.
+
+    def update(self, n: float | None = 1) -> None:
+        super().update(n)
+        self._done += n or 0
+        if self._counts_bytes and self.total:
+            self.report(min(self._done / self.total, 1))
 
     def refresh(self, *arguments: Any, **options: Any) -> None:
         if self.format_dict["elapsed"] >= 1:
@@ -35,7 +44,11 @@ def parse_repo_id(text: str) -> tuple[str, str | None] | None:
 
 
 def download(
-    repo: str, revision: str | None, files: Sequence[str], check: Callable[[Path], object] = lambda folder: None
+    repo: str,
+    revision: str | None,
+    files: Sequence[str],
+    check: Callable[[Path], object] = lambda folder: None,
+    progress: Callable[[float], object] = lambda share: None,
 ) -> Path:
     """Fetch those of `files` that the repo has into the Hub's cache, and return their folder.
 
@@ -43,9 +56,8 @@ def download(
     """
 
     def fetch(revision: str | None, files: Sequence[str], **options: Any) -> Path:
-        return Path(
-            snapshot_download(repo, revision=revision, allow_patterns=list(files), tqdm_class=_Progress, **options)
-        )
+        bar = _Progress if files == [_FIRST] else type("Reporting", (_Progress,), {"report": staticmethod(progress)})
+        return Path(snapshot_download(repo, revision=revision, allow_patterns=list(files), tqdm_class=bar, **options))
 
     try:
         if revision is not None and not _REVISION.fullmatch(revision):

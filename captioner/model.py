@@ -257,6 +257,12 @@ class Model:
             return spread_over_grid(weights, features.boxes.cpu())
         return weights.unflatten(-1, self._shape(features))
 
+    def cells_under(self, photo: Photo | Features, mask: Mask) -> Tensor:
+        """[rows, columns], as an attention map lies: the places that count as painted, for `focus` or `hide`."""
+        features = self.encode(photo)
+        boxes = None if features.boxes is None else features.boxes.cpu()
+        return self.maps(visible_cells(mask, None, self._shape(features), boxes).float(), features) > 0
+
     def caption_of(self, found: Hypothesis, features: Features, words: Sequence[str] | None = None) -> Caption:
         """A path through the decoder as a `Caption`, by default in the vocabulary's own words."""
         words = words or self.vocabulary.decode(token for token in found.tokens if token != END)
@@ -276,7 +282,7 @@ class Model:
         options = dataclasses.replace(own, **given)
         if len(constraints.prefix) >= options.max_length:
             raise OptionError(
-                f"The prefix has {len(constraints.prefix)} words, and the limit is {options.max_length - 1}."
+                f"The beginning has {len(constraints.prefix)} words, and the limit is {options.max_length - 1}."
             )
         return options
 

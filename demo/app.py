@@ -1,72 +1,71 @@
-"""Put the pages together and serve them."""
+"""Gradio's part: a frame for the page in static/, the public API, and the server."""
 
-from pathlib import Path
+import weakref
+from collections.abc import Mapping
 from typing import Any
 
 import gradio as gr
-import plotly
 from starlette.middleware import Middleware
-from starlette.requests import Request
-from starlette.responses import FileResponse
-from starlette.routing import Route
 
 from captioner.photo import MAX_BYTES
 from demo import limits
 from demo.api import add_api
-from demo.compare import build_compare_page
+from demo.examples import EXAMPLES, ExamplePhoto
+from demo.server import gradio_internals
 from demo.server.guard import Guard
+from demo.server.routes import STATIC, PageRoutes
 from demo.server.uploads import sweeping
 from demo.server.zero_gpu import add_gpu_handler
 from demo.studio import Studio
-from demo.tabs import TABS
-from demo.views import build_view
-from demo.widgets import STATIC
+from demo.tabs import album
 
-_TITLE = "Captioner"
-_HEADER = f"""
-<header class="masthead">
-  <h1>{_TITLE}</h1>
-  <p>Two models describe your photo. Watch where each one looks, word by word.</p>
-</header>"""
+_START = """
+import(new URL("page/static/main.js", location.href))
+  .then((main) => main.start(element.querySelector("#app")))
+  .catch((error) => {
+    element.querySelector("#app").textContent = "The page could not be loaded. Please reload it.";
+    throw error;
+  });
+"""
+_pages = weakref.WeakKeyDictionary[gr.Blocks, tuple[Studio, Mapping[str, ExamplePhoto]]]()
 
 
-def build_app(studio: Studio) -> gr.Blocks:
-    def more_tabs(photo: gr.State) -> None:
-        for tab in TABS:
-            with gr.Tab(tab.title):
-                build_view(tab, studio, photo)
-
+def build_app(studio: Studio, examples: Mapping[str, ExamplePhoto] = EXAMPLES) -> gr.Blocks:
+    """The page has no Gradio event and no Gradio state, so Gradio never reloads it or forgets a part of it."""
     # With delete_cache, Gradio deletes what uploads are left when the server stops.
-    with gr.Blocks(title=_TITLE, analytics_enabled=False, delete_cache=(limits.UPLOAD_SECONDS,) * 2) as app:
-        gr.HTML(_HEADER, apply_default_css=False, js_on_load=None)
-        build_compare_page(studio, more_tabs)
+    with gr.Blocks(title="Captioner", analytics_enabled=False, delete_cache=(limits.UPLOAD_SECONDS,) * 2) as app:
+        gr.HTML(html_template='<div id="app"></div>', js_on_load=_START, apply_default_css=False, padding=False)
         add_api(studio)
         add_gpu_handler()
+    _pages[app] = studio, examples
     return app.queue(max_size=limits.QUEUE_LENGTH)
 
 
 def launch(app: gr.Blocks, **options: Any) -> None:
+    gradio_internals.check(app)
     app.launch(
         theme=_theme(),
-        css_paths=sorted(STATIC.glob("*.css")),
+        css=gradio_internals.FRAME_CSS,
+        head=_head(),
         favicon_path=STATIC / "icon.svg",
         footer_links=["api", "settings"],
         max_file_size=MAX_BYTES,
-        run_history=False,  # It would keep visitors' photos in their browser's storage.
+        run_history=False,
         ssr_mode=False,
         app_kwargs={
-            "routes": [Route("/plotly.js", _plotly)],
+            "routes": [PageRoutes(app, *_pages[app]).mount()],
             "middleware": [Middleware(Guard)],
-            "lifespan": lambda server: sweeping(app),
+            "lifespan": lambda server: sweeping(app, album.forget_unused),
         },
         **options,
     )
 
 
-def _plotly(request: Request) -> FileResponse:
-    """The copy that matches the figures' Python package. A page fetches it when it first draws one."""
-    script = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"
-    return FileResponse(script, headers={"Cache-Control": "max-age=86400"})
+def _head() -> str:
+    """Naming every module lets the browser fetch them all at once."""
+    relations = {".css": "stylesheet", ".js": "modulepreload"}
+    files = sorted(file.relative_to(STATIC) for file in STATIC.rglob("*") if file.suffix in relations)
+    return "".join(f'<link rel="{relations[file.suffix]}" href="page/static/{file.as_posix()}">' for file in files)
 
 
 def _theme() -> gr.themes.Base:
@@ -85,10 +84,5 @@ def _theme() -> gr.themes.Base:
         body_text_color_subdued_dark="*neutral_400",
         block_background_fill="white",
         block_background_fill_dark="*neutral_900",
-        block_title_text_color="*body_text_color",
-        block_title_text_color_dark="*body_text_color",
         border_color_primary_dark="*neutral_800",
-        input_background_fill_dark="*neutral_800",
-        slider_color="*primary_600",
-        slider_color_dark="*primary_400",
     )

@@ -3,6 +3,7 @@
 import argparse
 import os
 from collections.abc import Sequence
+from pathlib import Path
 
 from captioner.cli.running import run_command
 from demo.server.zero_gpu import import_spaces
@@ -17,6 +18,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--baseline", default="baseline", metavar="M", help="the left panel's model")
     parser.add_argument("--enhanced", default="enhanced", metavar="M", help="the right panel's model")
     parser.add_argument("--model", action="append", default=[], metavar="M", help="one more to pick; may be repeated")
+    parser.add_argument("--examples", type=Path, metavar="FOLDER", help="your own photos, in place of the examples")
+    parser.add_argument("--no-judge", action="store_true", help="leave out the judge and m2-open, and their 813 MB")
     parser.add_argument("--open", action="store_true", help="open the page in a browser")
     options = parser.parse_args(arguments)
     return run_command(lambda: _serve(options))
@@ -27,6 +30,9 @@ def _serve(options: argparse.Namespace) -> None:
     print("Loading the models. The first start downloads their encoders.", flush=True)
     import_spaces()
     from demo.app import build_app, launch
+    from demo.examples import EXAMPLES, read_examples
     from demo.studio import Studio, load_models
 
-    launch(build_app(Studio(load_models(options.baseline, options.enhanced, options.model))), inbrowser=options.open)
+    examples = EXAMPLES if options.examples is None else read_examples(options.examples)
+    studio = Studio(load_models(options.baseline, options.enhanced, options.model), judge=not options.no_judge)
+    launch(build_app(studio, examples), inbrowser=options.open)

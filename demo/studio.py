@@ -3,11 +3,8 @@
 import base64
 import dataclasses
 import functools
-import hashlib
 import io
-import math
 import os
-import threading
 import time
 from collections.abc import Sequence
 from pathlib import Path
@@ -15,17 +12,18 @@ from pathlib import Path
 from PIL import Image
 
 import captioner
-from captioner import Caption, Features, Model, ModelError, OptionError, PhotoError, load_photo
+from captioner import Caption, Features, Model, OptionError, PhotoError, load_photo
 from captioner.checkpoint.format import Checkpoint
-from captioner.encoders import EncoderConfig
+from captioner.encoders import EncoderConfig, siglip
+from captioner.judging import load_judge
 from captioner.loading import load_checkpoint_of
-from captioner.starters import starter_names
+from captioner.starters import OPEN, starter_names
+from demo.server.loader import Loader, Loading
 from demo.server.memory import release_now_and_then
 from demo.server.uploads import GONE, mark_used
 
 _RECENT_PHOTOS = 48
-_PREVIEW_SIDE = 960
-_RETRY_SECONDS = 60
+PREVIEW_SIDE = 960
 
 
 @dataclasses.dataclass(frozen=True)
@@ -62,22 +60,36 @@ def load_models(baseline: str, enhanced: str, others: Sequence[str]) -> dict[str
 class Studio:
     """Captions photos by path, and keeps the features of the latest so that new settings need no encoder."""
 
-    def __init__(self, models: dict[str, Model]) -> None:
-        """The starters that are not among `models` are offered too, and load when they are first picked."""
-        self.models = models
-        self.names = list(dict.fromkeys([*models, *starter_names()]))
-        # Gradio names an upload's folder after its content, so a path always means the same photo.
+    def __init__(self, models: dict[str, Model], *, judge: bool = True) -> None:
+        """The shipped models that are not among `models` are offered too, and load when they are first picked.
+
+        Without `judge`, nothing that needs SigLIP is.
+        """
+        self.models, self.has_judge = models, judge
+        self.names = list(dict.fromkeys([*models, *(name for name in starter_names() if judge or name != OPEN)]))
+        # An upload's folder is named after its content, so a path always means the same photo.
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
-        self._loading = threading.Lock()
-        self._failures: dict[str, tuple[float, str]] = {}
+        self._loader = Loader()
 
-    def model(self, name: str) -> Model:
+    def loading(self, name: str) -> Loading | None:
+        """Begin to load a model, in the background. None if it is there."""
         if not isinstance(name, str) or name not in self.names:
             raise OptionError(f"This app has no model “{str(name)[:80]}”. Choose from {', '.join(self.names)}.")
-        if name not in self.models:
-            with self._loading:
-                self.models[name] = self.models.get(name) or self._load(name)
+        if name in self.models:
+            return None
+        return self._loader.start(
+            name, lambda: self.checkpoint(name).config.encoder, lambda: self.models.update({name: captioner.load(name)})
+        )
+
+    def loading_judge(self) -> Loading:
+        if not self.has_judge:
+            raise OptionError("This app runs without the judge.")
+        return self._loader.start("the judge", lambda: siglip.BASE, lambda: load_judge("cpu"))
+
+    def model(self, name: str) -> Model:
+        if loading := self.loading(name):
+            loading.done.result()
         return self.models[name]
 
     def checkpoint(self, name: str) -> Checkpoint:
@@ -86,12 +98,8 @@ class Studio:
 
     def preview(self, path: Path) -> str:
         photo = self._photo(path)
-        photo.preview = photo.preview or data_url(self.image(path), _PREVIEW_SIDE)
+        photo.preview = photo.preview or data_url(small_jpeg(self.image(path), PREVIEW_SIDE), "image/jpeg")
         return photo.preview
-
-    def preview_key(self, path: Path) -> str:
-        """A page that holds the preview says so by this, and is not sent it again."""
-        return hashlib.sha256(os.fsencode(path)).hexdigest()[:16]
 
     def features(self, path: Path, name: str) -> Features:
         return self._encoded(path, self.model(name))[0]
@@ -107,17 +115,6 @@ class Studio:
             latest = photo.captions[name] = width, model.caption(features, width), time.perf_counter() - start
         return Timed(latest[1], encoder_seconds, latest[2], reused)
 
-    def _load(self, name: str) -> Model:
-        """A download that failed is not tried again at every move of the slider."""
-        failed_at, message = self._failures.get(name, (-math.inf, ""))
-        if time.monotonic() - failed_at < _RETRY_SECONDS:
-            raise ModelError(message)
-        try:
-            return captioner.load(name)
-        except ModelError as error:
-            self._failures[name] = time.monotonic(), str(error)
-            raise
-
     def _encoded(self, path: Path, model: Model) -> tuple[Features, float]:
         mark_used(path)
         known = self._photo(path).features
@@ -129,12 +126,16 @@ class Studio:
         return known[model.encoder.config]
 
 
-def data_url(image: Image.Image, side: int) -> str:
-    """A JPEG that any browser shows, whatever format the photo came in."""
+def small_jpeg(image: Image.Image, side: int) -> bytes:
+    """Any browser shows it, whatever format the photo came in."""
     small, buffer = image.copy(), io.BytesIO()
     small.thumbnail((side, side), Image.Resampling.BILINEAR)
     small.save(buffer, "JPEG", quality=85)
-    return f"data:image/jpeg;base64,{base64.b64encode(buffer.getvalue()).decode()}"
+    return buffer.getvalue()
+
+
+def data_url(content: bytes, media_type: str) -> str:
+    return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
 
 
 def _load(path: Path) -> Image.Image:

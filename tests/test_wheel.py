@@ -25,7 +25,8 @@ assert captioner.explain.score_against("a cat", "a cat")["cider"] > 0
 studio = Studio(load_models("baseline", "enhanced", []))
 assert "ablation" in _results(studio)["experiments"]
 launch(app := build_app(studio), prevent_thread_lock=True, quiet=True, server_name="127.0.0.1")
-assert ".player-word" in httpx.get(f"{app.local_url}config").json()["css"]
+assert httpx.get(f"{app.local_url}page/static/tabs/why.js").is_success
+assert len(httpx.get(f"{app.local_url}page/setup", timeout=120).json()["examples"]) == len(EXAMPLES)
 answer = Client(app.local_url, verbose=False).predict(handle_file(EXAMPLES["cat"].path), api_name="/caption")
 assert "cat" in answer["words"]
 print(*sorted(space_files()))

@@ -26,7 +26,7 @@ class NicConfig:
     normalise: bool = False
     feature_dropout: Fraction = 0.0
     tie_embedding: bool = False  # read the logits through one more layer and the embedding
-    normalise_words: bool = False  # They share the LSTM's input weights with the photo, so they should be as loud.
+    normalise_words: bool = False  # They share the LSTM's input weights with the photo, so they need its scale.
 
 
 class NicDecoder(Decoder):

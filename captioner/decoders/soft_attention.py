@@ -28,7 +28,7 @@ class SoftAttentionConfig:
     embedding: PositiveInt = 512
     hidden: PositiveInt = 512
     attention: PositiveInt = 512
-    gate: Literal["scalar", "vector"] = "scalar"  # one β as in the paper, or one per channel as in the report's code
+    gate: Literal["scalar", "vector"] = "scalar"  # one β as in the paper, or one per channel as in Mercado's code
     output: Literal["deep", "linear"] = "deep"  # "linear" reads the logits from h alone
     dropout: Fraction = 0.5
     projection: NonNegativeInt = 0  # if not 0, layer-normalise each cell and project it to this width first
@@ -38,7 +38,7 @@ class SoftAttentionConfig:
     feature_dropout: Fraction = 0.0  # the share of feature channels hidden, per photo
     tie_embedding: bool = False
     energy_scale: PositiveFloat = 1.0  # above 1, attention sharpens in fewer steps
-    # Adds this × log ‖a‖ to the energy. Layer norm makes an empty cell as loud as one full of an object, and at 1
+    # Adds this × log ‖a‖ to the energy. Layer norm makes an empty cell as strong as one full of an object, and at 1
     # attention starts out weighing the cells as the encoder did.
     magnitude_prior: NonNegativeFloat = 0.0
     # Gumbel noise on the energy, in training only. Averaging all cells stops being safe, so attention learns to choose.

@@ -38,9 +38,9 @@ class Adapter(nn.Module):
     def inputs(self, grids: Tensor) -> Tensor:
         """Each cell on the decoder's grid, then the log of its norm, then the mean cell of its photo."""
         grids = grids.float()  # Not every device resizes in bf16.
-        roots = grids.sign() * grids.abs().clamp_min(1e-12).sqrt()  # They tame the few loud channels.
-        loudness = grids.norm(dim=-1, keepdim=True).clamp_min(1e-3).log()
-        cells = torch.cat([F.layer_norm(roots, grids.shape[-1:]), loudness], -1)
+        roots = grids.sign() * grids.abs().clamp_min(1e-12).sqrt()  # They tame the few large channels.
+        log_norm = grids.norm(dim=-1, keepdim=True).clamp_min(1e-3).log()
+        cells = torch.cat([F.layer_norm(roots, grids.shape[-1:]), log_norm], -1)
         size = self.config.rows, self.config.columns
         if cells.shape[1:3] != size:
             cells = F.interpolate(cells.permute(0, 3, 1, 2), size, mode="bilinear", antialias=True).permute(0, 2, 3, 1)

@@ -8,7 +8,7 @@ import json
 import math
 import threading
 import weakref
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -181,11 +181,15 @@ def load_text_tower(config: EncoderConfig, device: str = "cpu") -> siglip.TextTo
         return siglip.TextTower(folder, torch.device(device))
 
 
-def _folder(config: EncoderConfig, *more: str) -> Path:
+def fetch_encoder(config: EncoderConfig, progress: Callable[[float], object]) -> None:
+    """Download what `load_encoder` will need. `progress` is told the share done."""
+    _folder(config, progress=progress)
+
+
+def _folder(config: EncoderConfig, *more: str, progress: Callable[[float], object] = lambda share: None) -> Path:
     if hub.parse_repo_id(config.name):
-        return hub.download(
-            config.name, config.revision, (_CONFIG, _WEIGHTS, *more), lambda folder: _stated(folder, config.name)
-        )
+        files = _CONFIG, _WEIGHTS, *more
+        return hub.download(config.name, config.revision, files, lambda folder: _stated(folder, config.name), progress)
     return Path(config.name)
 
 

@@ -233,7 +233,7 @@ def follow_tokens(decoder: Decoder, features: Tensor, tokens: list[int]) -> Hypo
 def allowed_scores(
     log_probs: Tensor, history: Tensor, block_repeats: bool, constraints: Constraints, needed: Tensor | None = None
 ) -> Tensor:
-    """A copy, with -inf for what may not come next. The guard against repeats yields to what the user asks for."""
+    """A copy, with -inf for what may not come next. Blocking repeats yields to what the user asks for."""
     said = history.shape[-1] - 1
     if said < len(constraints.prefix):
         scores = torch.full_like(log_probs, -math.inf)

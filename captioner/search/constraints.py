@@ -82,12 +82,12 @@ def _phrases(vocabulary: Vocabulary, given: Phrases, role: str) -> tuple[Phrase,
 
 
 def known_tokens(vocabulary: Vocabulary, text: str, role: str) -> Phrase:
-    """A word outside the vocabulary is refused, with the nearest ones. The message names `role` as its user."""
+    """A word outside the vocabulary is refused, with the nearest ones. `role` is the argument's name."""
     words = vocabulary.split(*as_texts([text], role))
     for word in words:
         if word not in vocabulary:
             word = word if len(word) <= 40 else f"{word[:40]}…"
             near = difflib.get_close_matches(word, vocabulary.words, 3, 0.5)
             hint = f" The nearest that it knows: {', '.join(near)}." if near else ""
-            raise OptionError(f"The model does not know the word “{word}”, so {role} cannot use it.{hint}")
+            raise OptionError(f"The model does not know the word “{word}”.{hint}")
     return tuple(vocabulary.encode(words))

@@ -18,6 +18,7 @@ def figure(*traces: Any, height: int, **layout: Any) -> go.Figure:
         paper_bgcolor="rgba(0, 0, 0, 0)",
         plot_bgcolor="rgba(0, 0, 0, 0)",
         showlegend=False,
+        dragmode=False,  # Else a swipe over the figure would not scroll the page.
         hoverlabel={"bgcolor": "#292524", "bordercolor": "#292524", "font_color": "white"},
     ).update_layout(**layout)
 
@@ -25,6 +26,11 @@ def figure(*traces: Any, height: int, **layout: Any) -> go.Figure:
 def plain(text: str) -> str:
     """Plotly reads tags in every label. It knows no entity for a quote."""
     return html.escape(text, quote=False)
+
+
+def shown(word: str) -> str:
+    """A word, or what a special token means."""
+    return {"<start>": "(start)", "<end>": "(end)", "<unk>": "(a rare word)"}.get(word, word)
 
 
 def as_json(made: go.Figure) -> dict[str, Any]:

@@ -6,7 +6,7 @@ import math
 from plotly import graph_objects as go
 
 from captioner.explain import Branch, SearchTree
-from demo.figures import ACCENT, FAINT, GREEN, GREY, figure, plain
+from demo.figures import ACCENT, FAINT, GREEN, GREY, figure, plain, shown
 
 _ROW, _COLUMN = 40, 92  # pixels
 _MARKS = {
@@ -77,7 +77,7 @@ def _rows(branches: list[Branch]) -> dict[int, int]:
 
 
 def _word(branch: Branch) -> str:
-    return plain(branch.word[:24])
+    return plain(shown(branch.word)[:24])
 
 
 def _story(tree: SearchTree, at: int) -> str:

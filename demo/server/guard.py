@@ -11,6 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from captioner.photo import MAX_BYTES
 from demo.limits import REQUEST_BYTES, REQUEST_VALUES
+from demo.server.gradio_internals import UPLOAD_ROUTE
 
 REFUSED = "refused_address"  # the only key of what takes the place of a file that is given by its web address
 _FORM_BYTES = 100_000  # what an upload may have beside its file
@@ -24,7 +25,7 @@ class Guard:
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD", "OPTIONS"):
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)
-        is_upload = scope["path"].endswith("/gradio_api/upload")
+        is_upload = scope["path"].endswith((UPLOAD_ROUTE, "/page/photo"))
         most = MAX_BYTES + _FORM_BYTES if is_upload else REQUEST_BYTES
         too_large = HTTPException(
             413,

@@ -2,18 +2,18 @@
 
 import asyncio
 import contextlib
+import hashlib
 import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
 import gradio as gr
-from gradio.utils import get_upload_folder
 
 from captioner.errors import PhotoError
-from captioner.photo import MAX_BYTES
+from captioner.files import write_atomically
 from demo import limits
-from demo.server.memory import forget_empty_sessions
+from demo.server.gradio_internals import forget_sessions, known_uploads, upload_folder
 
 GONE = "That photo is no longer on the server. Please choose it again."
 
@@ -21,26 +21,32 @@ GONE = "That photo is no longer on the server. Please choose it again."
 def uploaded_path(claim: object) -> Path:
     """The path that a visitor names, if it lies among the uploads."""
     with contextlib.suppress(ValueError, OSError):
-        if isinstance(claim, str) and (path := Path(claim).resolve()).is_relative_to(
-            Path(get_upload_folder()).resolve()
-        ):
+        if isinstance(claim, str) and (path := Path(claim).resolve()).is_relative_to(upload_folder()):
             return path
     raise PhotoError("No photo was uploaded.")
 
 
-def mark_used(path: Path, seconds_ago: float = 0) -> None:
+def content_hash(content: bytes) -> str:
+    """What the page calls a photo."""
+    return hashlib.sha256(content).hexdigest()
+
+
+def page_photo(digest: str) -> Path:
+    """Where the photo with this hash lies, if the server has it."""
+    return upload_folder() / f"page-{digest}" / "photo"
+
+
+def keep_page_photo(app: gr.Blocks, content: bytes) -> tuple[str, Path]:
+    path = page_photo(digest := content_hash(content))
+    path.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(path, content)
+    known_uploads(app).add(str(path))
+    return digest, path
+
+
+def mark_used(path: Path) -> None:
     with contextlib.suppress(OSError, PhotoError):  # It is gone, or an example.
-        os.utime(uploaded_path(str(path)), (time.time() - seconds_ago,) * 2)
-
-
-def take_upload(claim: object) -> bytes:
-    """For a file that is read once. It goes before those in use, but not now, since it may be someone's photo too."""
-    try:
-        with (path := uploaded_path(claim)).open("rb") as file:
-            mark_used(path, limits.UPLOAD_SECONDS / 2)
-            return file.read(MAX_BYTES + 1)
-    except OSError as error:
-        raise PhotoError(GONE) from error
+        os.utime(uploaded_path(str(path)))
 
 
 def sweep(uploads: set[str]) -> None:
@@ -62,12 +68,16 @@ def sweep(uploads: set[str]) -> None:
 
 
 @contextlib.asynccontextmanager
-async def sweeping(app: gr.Blocks) -> AsyncIterator[None]:
+async def sweeping(app: gr.Blocks, *more: Callable[[], None]) -> AsyncIterator[None]:
+    """`more` clear away what else is kept of visitors' photos."""
+
     async def keep_sweeping() -> None:
         while True:
             await asyncio.sleep(limits.SWEEP_SECONDS)
-            forget_empty_sessions(app)
-            await asyncio.to_thread(sweep, app.upload_file_set)
+            forget_sessions(app, limits.SWEEP_SECONDS)
+            for clear in more:
+                clear()
+            await asyncio.to_thread(sweep, known_uploads(app))
 
     task = asyncio.create_task(keep_sweeping())
     try:

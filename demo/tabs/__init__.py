@@ -1,5 +1,6 @@
-"""The tabs behind the Compare page, in order."""
+"""The questions that the page asks. A file here answers the one of the same name in static/tabs/."""
 
-from demo.tabs import album, beams, honest, keep, results, sentence, steer, why, words
+from demo.tabs import album, compare, honest, results, save, search, sentence, steer, why, words
 
-TABS = [module.TAB for module in (why, beams, steer, sentence, honest, album, words, results, keep)]
+_MODULES = compare, why, words, honest, steer, sentence, search, album, results, save
+QUESTIONS = {name: question for module in _MODULES for name, question in module.QUESTIONS.items()}

@@ -1,36 +1,38 @@
 """Is attention honest? Two other maps of each word, and how far the three agree."""
 
-from captioner.explain import agreement, integrated_gradients, occlusion
-from demo.views import Answer, Scene, Tab, caption_value, rounded
+import weakref
+
+from captioner import Caption
+from captioner.explain import Attribution, agreement, integrated_gradients, occlusion
+from demo.questions import Answer, Question, Scene, caption_value, rounded
+
+_found = weakref.WeakKeyDictionary[Caption, tuple[Attribution, Attribution]]()  # while the studio keeps the caption
+_GRADIENTS_SHARE = 0.2  # of the work
 
 
-def attention(scene: Scene) -> Answer:
-    return {"caption": caption_value(scene.caption)}
+def honest(scene: Scene) -> Answer:
+    model, caption, split = scene.model, scene.caption, _GRADIENTS_SHARE
+    if caption not in _found:
+        _found[caption] = (
+            integrated_gradients(model, scene.features, caption, progress=lambda done: scene.progress(split * done)),
+            occlusion(
+                model, scene.studio.image(scene.path), caption, lambda done: scene.progress(split + (1 - split) * done)
+            ),
+        )
+    gradients, covered = _found[caption]
+    pairs = {
+        "Attention and Integrated Gradients": (caption.attention, gradients.maps),
+        "Attention and occlusion": (caption.attention, covered.maps),
+        "Integrated Gradients and occlusion": (gradients.maps, covered.maps),
+    }
+    return {
+        "caption": caption_value(caption),
+        "gradients": rounded(gradients.maps),
+        "gains": rounded(gradients.gains),
+        "missed": gradients.unexplained,
+        "occlusion": rounded(covered.maps),
+        "agreement": {pair: rounded(agreement(one, other)) for pair, (one, other) in pairs.items() if one is not None},
+    }
 
 
-def gradients(scene: Scene) -> Answer:
-    found, seen = integrated_gradients(scene.model, scene.features, scene.caption, progress=scene.progress), {}
-    if scene.caption.attention is not None:
-        seen["Attention and Integrated Gradients"] = rounded(agreement(scene.caption.attention, found.maps))
-    scene.memory["gradients"] = scene.caption, found.maps
-    return {"maps": rounded(found.maps), "agreement": seen, "gains": rounded(found.gains), "missed": found.unexplained}
-
-
-def covered(scene: Scene) -> Answer:
-    caption, seen = scene.caption, {}
-    found = occlusion(scene.model, scene.studio.image(scene.path), caption, scene.progress)
-    if caption.attention is not None:
-        seen["Attention and occlusion"] = rounded(agreement(caption.attention, found.maps))
-    of, maps = scene.memory.get("gradients", (None, None))
-    if of is not None and (of.text, of.log_prob) == (caption.text, caption.log_prob):
-        seen["Integrated Gradients and occlusion"] = rounded(agreement(maps, found.maps))
-    return {"maps": rounded(found.maps), "agreement": seen}
-
-
-TAB = Tab(
-    "honest",
-    "Is attention honest?",
-    "Attention shows where the model read. The other two maps show which places made the word likelier.",
-    {"attention": attention},
-    {"gradients": gradients, "covered": covered},
-)
+QUESTIONS = {"honest": Question(honest, "slow")}

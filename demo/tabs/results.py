@@ -5,13 +5,14 @@ import json
 from pathlib import Path
 from typing import Any
 
-from captioner.checkpoint.format import Checkpoint
+from captioner.checkpoint.format import Checkpoint, load_checkpoint
 from captioner.checkpoint.labels import data_label, encoder_label, reported_scores
+from captioner.starters import BEST, STARTERS
+from demo.examples import packaged
 from demo.figures import as_json
 from demo.figures.results import differences, learning_curves, quality_against_time
+from demo.questions import Answer, Question, Scene
 from demo.studio import Studio
-from demo.views import Answer, Scene, Tab
-from demo.widgets import packaged
 
 _EXPERIMENTS = packaged("experiments", "docs/experiments")
 _PUBLISHED = Path(__file__).with_name("published.json")
@@ -23,10 +24,15 @@ def results(scene: Scene) -> Answer:
 
 @functools.lru_cache(1)
 def _results(studio: Studio) -> Answer:
-    checkpoints = {name: studio.checkpoint(name) for name in studio.names}
+    found = {name: studio.checkpoint(name) for name in studio.names}
+    checkpoints = dict(sorted(found.items(), key=lambda pair: -_cider(pair[1])))
+    # Scores compare only on the same photos. Those of the shipped models come first.
+    tables: dict[str, list[list[str]]] = {_scored_on(load_checkpoint(STARTERS / BEST)): []}
+    for name, checkpoint in checkpoints.items():
+        tables.setdefault(_scored_on(checkpoint), []).append(_score_row(name, checkpoint))
     timing, experiments = _read("timing"), {name: _read(name) for name in ("ablation", "choices")}
     return {
-        "scores": [_score_row(name, checkpoint) for name, checkpoint in checkpoints.items()],
+        "scores": [{"title": title, "rows": rows} for title, rows in tables.items() if rows],
         "published": json.loads(_PUBLISHED.read_bytes()),
         "curves": [as_json(one) for one in learning_curves({name: own.history for name, own in checkpoints.items()})],
         "names": list(checkpoints),
@@ -38,13 +44,21 @@ def _results(studio: Studio) -> Answer:
     }
 
 
-def _score_row(name: str, checkpoint: Checkpoint) -> list[str]:
-    split, scores = reported_scores(checkpoint)
+def _cider(checkpoint: Checkpoint) -> float:
+    scores = reported_scores(checkpoint)[1]
+    return -1 if scores is None else scores.metrics["cider"]
 
-    measured = "not measured" if scores is None else f"{scores.photos:,} {split} photos"
-    cells = [scores.text(key) if scores else "–" for key in ("bleu_4", "cider", "attention_in_box", "centre_in_box")]
+
+def _scored_on(checkpoint: Checkpoint) -> str:
+    split, scores = reported_scores(checkpoint)
+    return "Not scored" if scores is None else f"On {scores.photos:,} {split} photos of {scores.data}"
+
+
+def _score_row(name: str, checkpoint: Checkpoint) -> list[str]:
+    scores = reported_scores(checkpoint)[1]
+    cells = [scores.text(key) if scores else "–" for key in ("cider", "bleu_4", "attention_in_box", "centre_in_box")]
     shares = [cell.partition(" ")[0] for cell in cells[2:]]  # without their intervals, for room
-    return [name, encoder_label(checkpoint), *cells[:2], *shares, data_label(checkpoint), measured]
+    return [name, *cells[:2], encoder_label(checkpoint), *shares, data_label(checkpoint)]
 
 
 def _method(found: dict[str, Any]) -> str:
@@ -59,10 +73,4 @@ def _read(name: str) -> Any:
     return json.loads(file.read_bytes()) if file.exists() else None
 
 
-TAB = Tab(
-    "results",
-    "Results",
-    "Scores are ×100, and higher is better. Where two intervals overlap, the difference may be chance.",
-    {"results": results},
-    shows_photo=False,
-)
+QUESTIONS = {"results": Question(results)}

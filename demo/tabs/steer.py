@@ -1,44 +1,53 @@
 """Steer: a beginning, required and banned words, and a painted region."""
 
+import re
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
+from captioner import CaptionerError
 from captioner.explain import erase, look_inside
+from captioner.vocabulary import tokenize
 from demo.limits import MASK_SIDE, Text
-from demo.views import Answer, Scene, Tab, caption_value
+from demo.questions import Answer, FieldError, Question, Scene, caption_value, rivals_value
 
-_Paint = Annotated[str, Field(pattern=f"^[01]{{{MASK_SIDE**2}}}$")]  # row by row
+_Paint = Annotated[str, Field(pattern=f"^([01]{{{MASK_SIDE**2}}})?$")]  # row by row
 
 
 def steer(
-    scene: Scene, prefix: Text, require: Text, ban: Text, paint: _Paint | None, use: Literal["focus", "hide", "erase"]
+    scene: Scene, prefix: Text, require: Text, ban: Text, paint: _Paint, use: Literal["focus", "hide", "erase"]
 ) -> Answer:
-    model, features, masks = scene.model, scene.features, dict[str, Any]()
-    if paint is not None and "1" in paint:
+    model, features, masks, counted = scene.model, scene.features, dict[str, Any](), None
+    words: dict[str, Any] = {"prefix": " ".join(tokenize(prefix)), "require": _phrases(require), "ban": _phrases(ban)}
+    for count, field in enumerate(words, 1):  # The first field that the model cannot take is the one to mark.
+        try:
+            model.caption_many([], **dict(list(words.items())[:count]))
+        except CaptionerError as error:
+            raise FieldError(field, error) from error
+    if "1" in paint:
         mask = np.array(list(paint), int).reshape(MASK_SIDE, MASK_SIDE)
         if use == "erase":
             features = model.encode(erase(scene.studio.image(scene.path), mask))
         else:
-            masks[use] = mask
-    after = scene.caption
-    if masks or features is not scene.features or prefix or require or ban:
-        after = model.caption(
-            features, scene.beam_width, prefix=prefix, require=require.split(","), ban=ban.split(","), **masks
-        )
-    rivals = look_inside(model, features, after, **masks).rivals
-    return {"before": scene.caption.words, "after": caption_value(after), "rivals": rivals}
+            masks[use], counted = mask, model.cells_under(features, mask).tolist()
+    steered = "1" in paint or any(words.values())
+    after = model.caption(features, scene.asked.beam, **words, **masks) if steered else scene.caption
+    return {
+        "before": scene.caption.words,
+        "caption": caption_value(after),
+        "rivals": rivals_value(look_inside(model, features, after, **masks)),
+        "read": words,
+        "counted": counted,
+    }
 
 
 def objects(scene: Scene) -> Answer:
     return {"objects": scene.model.objects(scene.studio.image(scene.path))}
 
 
-TAB = Tab(
-    "steer",
-    "Steer",
-    "Force or forbid words, or paint on the first photo. The second shows what the model says then.",
-    {"steer": steer},
-    {"objects": objects},
-)
+def _phrases(text: str) -> list[str]:
+    return list(dict.fromkeys(filter(None, (" ".join(tokenize(part)) for part in re.split("[,;，；、]", text)))))
+
+
+QUESTIONS = {"steer": Question(steer), "objects": Question(objects, "slow")}

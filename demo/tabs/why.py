@@ -3,7 +3,7 @@
 from captioner.explain import look_inside
 from demo.figures import as_json
 from demo.figures.sentence import along_the_sentence, mesh_gates
-from demo.views import Answer, Scene, Tab, caption_value, rounded
+from demo.questions import Answer, Question, Scene, caption_value, rivals_value, rounded
 
 
 def inside(scene: Scene) -> Answer:
@@ -11,7 +11,7 @@ def inside(scene: Scene) -> Answer:
     words, gates = found.caption.words, found.mesh_gates
     return {
         "caption": caption_value(found.caption),
-        "rivals": found.rivals,
+        "rivals": rivals_value(found),
         "along": [as_json(figure) for figure in along_the_sentence(found.caption)],
         "heads": rounded(found.heads),
         "mesh": None if gates is None else as_json(mesh_gates(words, gates)),
@@ -20,9 +20,4 @@ def inside(scene: Scene) -> Answer:
     }
 
 
-TAB = Tab(
-    "why",
-    "Why this word",
-    "Pick a word to see what else the model nearly said. Point at the photo to light up the words that looked there.",
-    {"inside": inside},
-)
+QUESTIONS = {"inside": Question(inside)}

@@ -1,20 +1,29 @@
-"""Words: neighbours in the learned embedding, and a map of it."""
+"""A word's neighbours in the learned embedding, and a map of it."""
 
 import functools
 
-from captioner import Model
+import numpy as np
+
+from captioner import CaptionerError, Model
 from captioner.explain import neighbours, word_map
-from demo.figures import as_json
-from demo.figures.words import map_figure
+from captioner.vocabulary import tokenize
 from demo.limits import Text
-from demo.views import Answer, Scene, Tab
+from demo.questions import Answer, FieldError, Question, Scene, first_noun
+
+_COLUMNS, _ROWS = 20, 48  # of places for a word
 
 
-def near(scene: Scene, word: Text) -> Answer:
-    """Without a word, the rarest of the photo's caption, since a vocabulary lists the commonest first."""
-    vocabulary = scene.model.vocabulary
-    word = word.strip() or vocabulary.decode([max(vocabulary.encode(scene.caption.words))])[0]
-    return {"word": word.lower(), "neighbours": neighbours(scene.model, word, 12)}
+def near(scene: Scene, lookup: Text, word: int | None) -> Answer:
+    """Of the typed word, or else of the caption's word at that position."""
+    if not lookup.strip():
+        words = scene.caption.words
+        lookup = words[first_noun(scene.caption) if word is None else word % len(words)]
+        if lookup not in scene.model.vocabulary:  # It came from the lexicon.
+            return {"word": lookup, "neighbours": []}
+    try:
+        return {"word": " ".join(tokenize(lookup)), "neighbours": neighbours(scene.model, lookup, 12)}
+    except CaptionerError as error:
+        raise FieldError("lookup", error) from error
 
 
 def atlas(scene: Scene) -> Answer:
@@ -23,15 +32,14 @@ def atlas(scene: Scene) -> Answer:
 
 @functools.lru_cache(16)
 def _atlas(model: Model) -> Answer:
+    """Each word moves to a place of its own, and all together as little as they can, so that none hides another."""
+    from scipy.optimize import linear_sum_assignment
+
     places = word_map(model)
-    return {"figure": as_json(map_figure(places)), "words": list(places)}
+    points, slots = np.array(list(places.values())), np.indices((_COLUMNS, _ROWS)).reshape(2, -1).T
+    scaled = (points - points.min(0)) / np.ptp(points, axis=0).clip(1e-9)
+    chosen = linear_sum_assignment(((scaled[:, None] - slots / slots.max(0)) ** 2).sum(-1))[1]
+    return {"columns": _COLUMNS, "rows": _ROWS, "places": list(zip(places, *slots[chosen].T.tolist(), strict=True))}
 
 
-TAB = Tab(
-    "words",
-    "Words",
-    "The model keeps a vector for each word. Words that it uses in the same way end up close together.",
-    {"near": near},
-    {"atlas": atlas},
-    shows_photo=False,
-)
+QUESTIONS = {"near": Question(near), "atlas": Question(atlas, "slow")}

@@ -23,10 +23,10 @@ def model():
 
 @pytest.fixture
 def no_siglip(monkeypatch):
-    def refusing(config, *more, original=network._folder):
+    def refusing(config, *more, original=network._folder, **options):
         if "siglip" in config.name:
             raise captioner.ModelError(f"Cannot fetch “{config.name}”.")
-        return original(config, *more)
+        return original(config, *more, **options)
 
     monkeypatch.setattr(network, "_folder", refusing)
     monkeypatch.setattr(network, "_loaded", {})

@@ -1,10 +1,10 @@
 """The app's routes, its limits, and many visitors at once."""
 
 import base64
+import hashlib
 import json
 import os
 import re
-import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
@@ -15,12 +15,14 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 from playwright.sync_api import expect
 
+from captioner import CaptionerError
 from demo import limits
 from demo.app import build_app, launch
 from demo.server import uploads
 from demo.studio import Studio
 from tests import made_up, stand_in_hub
 from tests.made_up import CAT, encoded, shape_photo
+from tests.running_app import COFFEE, choose, held, serving, set_width, view, words
 
 RING = shape_photo("red", "ring")
 
@@ -41,6 +43,24 @@ def call(address, route, *data):
 def upload(address, content):
     [path] = httpx.post(f"{address}gradio_api/upload", files={"files": ("p.png", content)}, timeout=120).json()
     return {"path": path, "meta": {"_type": "gradio.FileData"}}
+
+
+def test_the_api_answers_as_the_library_does(client, studio):
+    assert list(client.view_api(return_format="dict")["named_endpoints"]) == ["/caption", "/steer", "/score", "/models"]
+    answer = client.predict(handle_file(COFFEE), "baseline", 5, api_name="/caption")
+    assert answer == studio.models["baseline"].caption(COFFEE, 5).to_dict()
+    assert (
+        client.predict(handle_file(COFFEE), api_name="/caption")["caption"]
+        == studio.models["enhanced"].caption(COFFEE).text
+    )
+    for arguments, message in [
+        ((handle_file(COFFEE), "owner/repo", 3), "has no model"),
+        ((handle_file(COFFEE), "enhanced", 21), "from 1 to 20"),
+        ((handle_file(__file__), "enhanced", 3), "not an image"),
+        ((str(COFFEE), "enhanced", 3), "No photo was uploaded"),
+    ]:
+        with pytest.raises(AppError, match=message):
+            client.predict(*arguments, api_name="/caption")
 
 
 def test_the_docs_example_runs(address, tmp_path, monkeypatch, capsys):
@@ -111,16 +131,38 @@ def test_thirty_clients_at_once_each_get_their_own_caption(address, tiny_model):
     assert answers == [("complete", [tiny_model.caption(photo, 3).to_dict()]) for photo in photos]
 
 
-def test_a_vanished_upload_gets_a_message(visit, studio, client):
-    page = visit()
-    page.locator(".picker input[type=file]").set_input_files(
-        {"name": "gone.png", "mimeType": "", "buffer": encoded(RING, "PNG")}
-    )
-    expect(page.locator(".picker-examples [aria-pressed=true]")).to_have_count(0)
-    next(Path(os.environ["GRADIO_TEMP_DIR"]).rglob("gone.png")).unlink()
-    studio.image.cache_clear()
-    page.get_by_role("tab", name="Take it away").click()
-    expect(page.locator("#keep").get_by_role("alert")).to_contain_text("no longer on the server")
+def ask(address, body):
+    return json.loads(httpx.post(f"{address}page/ask", json=body, timeout=120).text.splitlines()[-1])
+
+
+def test_the_page_is_told_which_photo_the_server_lacks(address):
+    photo = encoded(shape_photo("green", "ring", 3, 5), "PNG")
+    asked = {"question": "caption", "photo": hashlib.sha256(photo).hexdigest(), "model": "shapes-model", "beam": 2}
+    assert ask(address, {"asked": asked}) == {"asked": asked, "missing": [asked["photo"]]}
+    httpx.post(f"{address}page/photo", content=photo, timeout=120).raise_for_status()
+    assert ask(address, {"asked": asked})["answer"]["caption"]["caption"].startswith("a green ring")
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ([], "did not understand"),
+        ({"asked": {"question": "none"}}, "did not understand"),
+        ({"asked": {"question": "caption", "photo": "../x", "model": "enhanced"}}, "did not understand"),
+        ({"asked": {"question": "read", "model": "enhanced", "sentence": "a" * 2000}}, "did not understand"),
+        ({"asked": {"question": "atlas", "model": "/etc"}}, "has no model"),
+        ({"asked": {"question": "verdict"}}, "has no model “m2-open”"),
+        ({"asked": {"question": "animation"}, "attached": {"frames": ["data:,AAAA"]}}, "cannot be read"),
+    ],
+)
+def test_a_bad_request_of_the_page_gets_a_message(address, body, message):
+    assert message in ask(address, body)["error"]
+
+
+def test_a_gradio_without_the_internals_stops_the_start(tiny_model):
+    del (app := build_app(Studio({"enhanced": tiny_model}))).upload_file_set
+    with pytest.raises(CaptionerError, match="does not work with Gradio .*upload_file_set"):
+        launch(app)
 
 
 def test_the_sweep_deletes_old_uploads_and_the_oldest_beyond_the_room(tmp_path, monkeypatch):
@@ -138,66 +180,29 @@ def test_the_sweep_deletes_old_uploads_and_the_oldest_beyond_the_room(tmp_path, 
     assert [folder.name for folder in tmp_path.iterdir()] == ["new"]
 
 
-def test_an_albums_uploads_go_before_a_photo_in_use(address, studio, monkeypatch):
-    mine, *others = (upload(address, encoded(shape_photo("blue", "ring", at, 7), "PNG"))["path"] for at in range(3))
-    studio.features(Path(mine), "shapes-model")
-    for path in others:
-        uploads.take_upload(path)
-    monkeypatch.setattr(limits, "UPLOADS_KEPT", 1)
-    uploads.sweep({mine, *others})
-    assert list(map(os.path.exists, (mine, *others))) == [True, False, False]
-
-
-def test_a_full_queue_says_so_and_a_running_app_sweeps(browser, tiny_model, monkeypatch):
+def test_full_queues_say_so_and_a_running_app_sweeps(visit, tiny_model, monkeypatch):
     monkeypatch.setattr(limits, "QUEUE_LENGTH", 1)
     monkeypatch.setattr(limits, "SWEEP_SECONDS", 0.05)
-    studio, entered, gate = (
-        Studio({"baseline": tiny_model, "enhanced": tiny_model}),
-        threading.Event(),
-        threading.Event(),
-    )
-    launch(app := build_app(studio), prevent_thread_lock=True, quiet=True, server_name="127.0.0.1")
-    try:
-        page, file = browser.new_page(), upload(app.local_url, encoded(shape_photo("red", "ring", 1, 2), "PNG"))
-        page.goto(app.local_url)
-        monkeypatch.setattr(studio, "features", lambda *_: (entered.set(), gate.wait(60), tiny_model.encode(RING))[-1])
-        for _ in range(2):  # One runs, and one waits.
-            httpx.post(
-                f"{app.local_url}gradio_api/call/caption", json={"data": [file, "enhanced", 3]}
-            ).raise_for_status()
-            assert entered.wait(60)
-        page.get_by_role("button", name="Coffee cup").click()
-        expect(page.locator(".picker-error")).to_contain_text("too busy")
-        refusal = httpx.post(f"{app.local_url}gradio_api/call/caption", json={"data": [file, "enhanced", 3]})
-        assert refusal.status_code == 503 and "Queue is full" in refusal.text
-        gate.set()
+    with serving(studio := Studio({"baseline": tiny_model, "enhanced": tiny_model}, judge=False)) as app:
+        route, file = f"{app.local_url}gradio_api/call/caption", upload(app.local_url, encoded(RING, "PNG"))
+        with held(monkeypatch, studio, "features") as entered:
+            for _ in range(2):  # One runs, and one waits.
+                httpx.post(route, json={"data": [file, "enhanced", 3]}).raise_for_status()
+                assert entered.wait(60)
+            refusal = httpx.post(route, json={"data": [file, "enhanced", 3]})
+            assert refusal.status_code == 503 and "Queue is full" in refusal.text
+
+        first, second = (visit(at=app.local_url) for _ in range(2))
+        choose(second, RING)
+        expect(words(second, "right")).to_contain_text("a red ring")
+        with held(monkeypatch, studio, "caption"):
+            set_width(first, 5)
+            expect(first.get_by_text("waiting for a turn")).to_be_visible()
+            set_width(second, 5)
+            expect(view(second, "right")).to_contain_text("The server is busy")
+        expect(words(second, "right")).to_contain_text("a red ring")
+
+        kept = [Path(file["path"]).parent, uploads.page_photo(uploads.content_hash(encoded(RING, "PNG")))]
         monkeypatch.setattr(limits, "UPLOAD_SECONDS", 0)
-        assert any(time.sleep(0.05) or not Path(file["path"]).parent.exists() for _ in range(600))
-    finally:
-        gate.set()
-        app.close()
-
-
-def test_a_callers_session_is_forgotten_and_a_pages_is_kept(browser, tiny_model, monkeypatch):
-    monkeypatch.setattr(limits, "SWEEP_SECONDS", 0.1)
-    app = build_app(Studio({"baseline": tiny_model, "enhanced": tiny_model}))
-    launch(app, prevent_thread_lock=True, quiet=True, server_name="127.0.0.1")
-    try:
-        page = browser.new_page()
-        page.goto(app.local_url)
-        page.locator(".picker input[type=file]").set_input_files(
-            {"name": "p.png", "mimeType": "", "buffer": encoded(RING, "PNG")}
-        )
-        expect(page.locator("#right-panel .player-caption")).to_have_text(tiny_model.caption(RING).text)
-        for _ in range(5):
-            assert (
-                call(app.local_url, "caption", upload(app.local_url, CAT.read_bytes()), "enhanced", 1)[0] == "complete"
-            )
-        for _ in range(300):
-            if len(sessions := list(app.state_holder.session_data.values())) <= 1:
-                break
-            time.sleep(0.1)
-        assert [[Path(value).name for value in one.state_data.values()] for one in sessions] == [["p.png"]]
-        page.close()
-    finally:
-        app.close()
+        assert any(time.sleep(0.05) or not any(map(Path.exists, kept)) for _ in range(600))
+        assert any(time.sleep(0.05) or not app.state_holder.session_data for _ in range(600))

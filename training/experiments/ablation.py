@@ -1,4 +1,4 @@
-"""The report changed six things at once. This undoes each one alone."""
+"""Mercado's report changed six things at once. This undoes each one alone."""
 
 from collections.abc import Mapping
 from pathlib import Path
@@ -10,7 +10,7 @@ from training.experiments.differences import report_differences
 from training.recipes.named import RECIPES
 
 _BASELINE = RECIPES["baseline-starter"]
-# The guard against repeats is off, as in the report: it would mend the free-running model's captions.
+# Repeats are allowed, as in her report: blocking them would mend the free-running model's captions.
 COMMON = {"epochs": 5, "search.block_repeats": False}
 UNDONE: dict[str, tuple[str, dict[str, Any]]] = {
     "enhanced": ("Nothing undone", {}),

@@ -68,7 +68,7 @@ def flickr8k(
 
 def best_search(model: Model, validation: Sequence[Example], cache: Path | None) -> SearchOptions:
     options = [
-        model.search_options(beam_width=width, length_penalty=penalty, block_repeats=guard)
-        for width, penalty, guard in itertools.product(_BEAM_WIDTHS, _LENGTH_PENALTIES, (True, False))
+        model.search_options(beam_width=width, length_penalty=penalty, block_repeats=blocked)
+        for width, penalty, blocked in itertools.product(_BEAM_WIDTHS, _LENGTH_PENALTIES, (True, False))
     ]
     return max(options, key=lambda search: tally_of(model, validation, search, cache).scores()["bleu_4"])

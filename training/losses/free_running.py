@@ -1,4 +1,4 @@
-"""Training without teacher forcing, as the report's own baseline does it.
+"""Training without teacher forcing, as Mercado's baseline does it.
 
 The decoder reads its own likeliest word at each step, and is scored against the reference's word at that position.
 Once the two sentences part, its input says nothing about the reference, so it learns the commonest word for each

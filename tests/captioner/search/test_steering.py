@@ -95,7 +95,7 @@ def test_the_library_steers_by_words(tiny_model):
         ({"require": ["red ring"], "ban": ["ring"]}, "both asked for and banned"),
         ({"require": [3]}, "takes text"),
         ({"require": ["red ring", "blue"], "max_length": 2}, "No caption of up to 2"),
-        ({"prefix": "a red ring", "max_length": 3}, "prefix has 3 words"),
+        ({"prefix": "a red ring", "max_length": 3}, "beginning has 3 words"),
     ],
 )
 def test_a_bad_constraint_is_named(tiny_model, options, message):
@@ -172,3 +172,12 @@ def test_an_ensemble_averages_across_architectures_and_encoders(
 def test_an_ensemble_needs_one_vocabulary(tiny_run):
     with pytest.raises(ModelError, match="different vocabularies"):
         captioner.load([tiny_run, "enhanced"])
+
+
+def test_every_painted_patch_counts_however_small_beside_another(tiny_model):
+    mask = np.zeros((56, 56))
+    mask[:8] = mask[38:42, 38:42] = 1  # A strip over the first row of cells, and a dab where four cells meet.
+    expected = np.zeros((7, 7), bool)
+    expected[0] = expected[4:6, 4:6] = True
+    assert (tiny_model.cells_under(PHOTO, mask).numpy() == expected).all()
+    assert ((tiny_model.caption(PHOTO, focus=mask).attention[0] > 0) == expected).all()

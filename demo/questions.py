@@ -1,0 +1,127 @@
+"""What the tabs' answers share. An answer is a function of its request alone: the server only caches."""
+
+import dataclasses
+import functools
+from collections.abc import Callable, Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pydantic
+from numpy.typing import ArrayLike
+
+from captioner import Caption, CaptionerError, Features, Model
+from captioner.checkpoint.format import load_lexicon
+from captioner.explain import Inside
+from captioner.search.lexicon import Lexicon
+from captioner.starters import OPEN, STARTERS
+from demo.figures import shown
+from demo.server.uploads import mark_used, page_photo
+from demo.studio import Studio
+
+Answer = dict[str, Any]
+Digest = Annotated[str, pydantic.Field(pattern="^[0-9a-f]{64}$")]
+LaneName = Literal["compare", "views", "slow", "judge"]
+
+
+class Asked(pydantic.BaseModel, extra="allow"):
+    """Any further fields are the question's own arguments."""
+
+    question: str
+    photo: Digest | None = None
+    model: str = ""
+    beam: int | None = None
+
+
+class MissingPhotos(Exception):
+    def __init__(self, digests: Sequence[str]) -> None:
+        self.digests = digests
+
+
+class FieldError(CaptionerError):
+    """The page shows it beside that input."""
+
+    def __init__(self, field: str, message: object) -> None:
+        super().__init__(message)
+        self.field = field
+
+
+@dataclasses.dataclass(frozen=True)
+class Scene:
+    """What a question is about."""
+
+    studio: Studio
+    examples: Mapping[str, Path]  # by hash
+    asked: Asked
+    progress: Callable[[float], None]
+
+    def find(self, digest: str) -> Path | None:
+        mark_used(path := self.examples.get(digest) or page_photo(digest))
+        return path if path.is_file() else None
+
+    @functools.cached_property
+    def path(self) -> Path:
+        if (path := self.find(digest := self.asked.photo or "")) is None:
+            raise MissingPhotos([digest])
+        return path
+
+    @property
+    def model(self) -> Model:
+        return self.studio.model(self.asked.model)
+
+    @functools.cached_property
+    def features(self) -> Features:
+        return self.studio.features(self.path, self.asked.model)
+
+    @functools.cached_property
+    def caption(self) -> Caption:
+        return self.studio.caption(self.path, self.asked.model, self.asked.beam).caption
+
+
+class Question:
+    """A function of a `Scene` and of arguments that are checked by their types, and the queue that it waits in."""
+
+    def __init__(self, answer: Callable[..., Answer], lane: LaneName = "views") -> None:
+        checks = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
+        self.answer, self.lane = pydantic.validate_call(config=checks)(answer), lane
+
+
+def caption_value(caption: Caption) -> Answer:
+    """The `Caption` of static/core/types.d.ts."""
+    return {
+        "caption": caption.text,
+        "words": caption.words,
+        "log_prob": caption.log_prob,
+        "cut_off": caption.cut_off,
+        "probabilities": rounded(caption.probabilities),
+        "gates": rounded(caption.gates),
+        "attention": rounded(caption.attention),
+        "outlines": caption.outlines(),
+        "named": caption.named,
+        "noun": first_noun(caption),
+    }
+
+
+def rivals_value(inside: Inside) -> list[list[Answer]]:
+    """A special token is no word to go on from."""
+    return [
+        [{"word": shown(word), "chance": chance, "special": shown(word) != word} for word, chance in rivals]
+        for rivals in inside.rivals
+    ]
+
+
+def first_noun(caption: Caption) -> int:
+    """Where a view opens."""
+    if caption.named:
+        return caption.named[0].position
+    return next((thing.stop - 1 for thing in _nouns().things(caption.words)), 0)
+
+
+def rounded(array: ArrayLike | None) -> Any:
+    """Plain lists, short enough to send."""
+    return None if array is None else np.asarray(array, float).round(5).tolist()
+
+
+@functools.cache
+def _nouns() -> Lexicon:
+    return load_lexicon(STARTERS / OPEN)

@@ -1,0 +1,176 @@
+"""The page's own routes, under /page. static/core/transport.js is the other end. They are no public API.
+
+A request says all that it is about, and names a photo by the hash of its content. The answer is lines of JSON: some of
+`progress`, and a last one that repeats what was `asked` and has one of these:
+
+    answer    what the view draws
+    error     a message for the visitor, and perhaps the `field` that caused it
+    missing   hashes of photos that the server lacks. The page sends them, and asks again.
+    later     why there is no answer yet. The page asks again.
+"""
+
+import asyncio
+import collections
+import functools
+import logging
+import mimetypes
+from collections.abc import AsyncIterator, Callable, Mapping
+from pathlib import Path
+from typing import Any
+
+import gradio as gr
+import plotly
+import pydantic
+from starlette.exceptions import HTTPException
+from starlette.requests import ClientDisconnect, Request
+from starlette.responses import FileResponse, Response, StreamingResponse
+from starlette.routing import Mount, Route
+from starlette.staticfiles import StaticFiles
+
+from captioner import CaptionerError, PhotoError, load_photo
+from captioner.starters import OPEN
+from demo.examples import ExamplePhoto
+from demo.page import page_setup
+from demo.questions import Asked, FieldError, MissingPhotos, Scene
+from demo.server.lanes import Abandoned, Lane, Line, Progress
+from demo.server.loader import Loading
+from demo.server.uploads import keep_page_photo
+from demo.studio import PREVIEW_SIDE, Studio, small_jpeg
+from demo.tabs import QUESTIONS
+
+STATIC = Path(__file__).parents[1] / "static"
+log = logging.getLogger(__name__)
+_JSON = pydantic.TypeAdapter[object](Any)  # It writes NaN as null, which a browser can read.
+_KEEP = {"Cache-Control": "max-age=86400"}
+_NOT_UNDERSTOOD = "The server did not understand this page. It may be of another version, so please reload."
+_THUMBNAIL_SIDE = 160
+mimetypes.add_type("text/javascript", ".js")  # Windows may say otherwise, and a browser then refuses the modules.
+
+
+class _Revalidated(StaticFiles):
+    """After an upgrade, a browser must not mix old modules with new."""
+
+    def file_response(self, *arguments: Any, **options: Any) -> Response:
+        response = super().file_response(*arguments, **options)
+        response.headers["Cache-Control"] = "no-cache"
+        return response
+
+
+class PageRoutes:
+    def __init__(self, app: gr.Blocks, studio: Studio, examples: Mapping[str, ExamplePhoto]) -> None:
+        self._app, self._studio = app, studio
+        self._examples = {example.digest: example.path for example in examples.values()}
+        self._setup = functools.cache(lambda: _JSON.dump_json(page_setup(studio, examples)))
+        self._lanes = collections.defaultdict[str, Lane](Lane)
+
+    def mount(self) -> Mount:
+        script = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"  # It matches the figures' package.
+        routes = [
+            Route("/ask", self._ask, methods=["POST"]),
+            Route("/photo", self._photo, methods=["POST"]),
+            Route("/example/{digest}", self._example),
+            Route("/setup", lambda request: Response(self._setup(), media_type="application/json")),
+            Route("/plotly.js", lambda request: FileResponse(script, headers=_KEEP)),
+            Mount("/static", _Revalidated(directory=STATIC)),
+        ]
+        return Mount("/page", routes=routes)
+
+    def _example(self, request: Request) -> Response:
+        if (path := self._examples.get(request.path_params["digest"])) is None:
+            raise HTTPException(404)
+        side = _THUMBNAIL_SIDE if "small" in request.query_params else PREVIEW_SIDE
+        return Response(_example_jpeg(path, side), headers=_KEEP, media_type="image/jpeg")
+
+    async def _photo(self, request: Request) -> Response:
+        """The body is the file. The answer is its hash, and a copy that any browser can show."""
+        try:
+            content, name = await request.body(), request.query_params.get("name", "photo")[:200]
+        except ClientDisconnect:
+            return Response(status_code=400)
+
+        def keep(progress: Progress) -> dict[str, str]:
+            digest, path = keep_page_photo(self._app, content)
+            try:
+                return {"hash": digest, "preview": self._studio.preview(path)}
+            except PhotoError:
+                path.unlink(missing_ok=True)
+                path.parent.rmdir()
+                load_photo(content, name=f"“{name}”")  # for the same error under the visitor's name for the file
+                raise
+
+        return _streamed(self._lanes["photos"].run(functools.partial(_outcome, keep)), name)
+
+    async def _ask(self, request: Request) -> Response:
+        try:
+            sent = await request.json()
+        except (ValueError, RecursionError):
+            sent = None
+        return _streamed(self._answer(sent), sent.get("asked") if isinstance(sent, dict) else None)
+
+    async def _answer(self, sent: Any) -> AsyncIterator[Line]:
+        try:
+            asked = Asked.model_validate(sent["asked"])
+            question = QUESTIONS[asked.question]
+            arguments = {**(asked.model_extra or {}), **sent.get("attached", {})}
+        except (pydantic.ValidationError, KeyError, TypeError):
+            yield {"error": _NOT_UNDERSTOOD}
+            return
+        needs: list[Callable[[], Loading | None]] = []
+        needs += [lambda: self._studio.loading(asked.model)] if asked.model else []
+        # In this order, m2-open tells how far SigLIP's download is.
+        needs += [lambda: self._studio.loading(OPEN), self._studio.loading_judge] if question.lane == "judge" else []
+        try:
+            for loading in filter(None, (need() for need in needs)):
+                if not await _is_done_soon(loading):
+                    yield {"later": loading.note}
+                    return
+                loading.done.result()
+        except CaptionerError as error:
+            yield {"error": str(error)}
+            return
+
+        def work(progress: Progress) -> object:
+            return question.answer(Scene(self._studio, self._examples, asked, progress), **arguments)
+
+        async for line in self._lanes[question.lane].run(functools.partial(_outcome, work)):
+            yield line
+
+
+async def _is_done_soon(loading: Loading) -> bool:
+    """A request must not wait for a download, since a browser has only six at a time."""
+    for _ in range(25):
+        if not loading.done.done():
+            await asyncio.sleep(0.02)
+    return loading.done.done()
+
+
+def _outcome(work: Callable[[Progress], object], progress: Progress) -> Line:
+    try:
+        return {"answer": work(progress)}
+    except MissingPhotos as error:
+        return {"missing": error.digests}
+    except FieldError as error:
+        return {"error": str(error), "field": error.field}
+    except CaptionerError as error:
+        return {"error": str(error)}
+    except pydantic.ValidationError:
+        return {"error": _NOT_UNDERSTOOD}
+    except Abandoned:
+        return {}
+
+
+def _streamed(lines: AsyncIterator[Line], asked: object) -> Response:
+    async def encoded() -> AsyncIterator[bytes]:
+        try:
+            async for line in lines:
+                yield _JSON.dump_json(line if "progress" in line else {"asked": asked} | line) + b"\n"
+        except Exception:  # A stream that just broke off would look like a lost connection, and be asked for ever.
+            log.exception("A request of the page failed.")
+            yield b'{"error": "Something went wrong on the server. Its log has the details."}\n'
+
+    return StreamingResponse(encoded(), headers={"X-Accel-Buffering": "no"}, media_type="application/x-ndjson")
+
+
+@functools.cache
+def _example_jpeg(path: Path, side: int) -> bytes:
+    return small_jpeg(load_photo(path), side)

@@ -1,0 +1,75 @@
+// Building the page. Children are nodes or text, and never HTML.
+
+/** @typedef {Node | string | false | null | undefined} Child */
+
+/**
+ * Keys with a dash, and `role`, are attributes. All others are the element's properties.
+ * @template {keyof HTMLElementTagNameMap} T
+ * @param {T} tag
+ * @param {string | Record<string, unknown>} [props] or just the class
+ * @param {Child[]} children
+ */
+export function h(tag, props = {}, ...children) {
+  const node = document.createElement(tag);
+  for (const [key, value] of Object.entries(typeof props === "string" ? { className: props } : props)) {
+    if (key.includes("-") || key === "role") node.setAttribute(key, String(value));
+    else Object.assign(node, { [key]: value });
+  }
+  return fill(node, ...children);
+}
+
+/**
+ * @template {HTMLElement} T
+ * @param {T} node
+ * @param {Child[]} children
+ */
+export function fill(node, ...children) {
+  node.replaceChildren(...children.flatMap((child) => child || []));
+  return node;
+}
+
+/** An element that its name finds. @param {string} name @param {Child[]} children */
+export const part = (name, className = "", ...children) => h("div", { className, "data-part": name }, ...children);
+/** @param {Child[]} children */
+export const note = (...children) => h("p", "note", ...children);
+/** @param {Child} title @param {Child[]} children */
+export const card = (title, ...children) => h("div", "card", title && h("h3", "", title), ...children);
+/** @param {Child[]} children */
+export const row = (...children) => h("div", "row", ...children);
+/** @param {Child} label @param {() => unknown} onclick */
+export const button = (label, onclick, className = "action") =>
+  h("button", { type: "button", className, onclick }, label);
+/** @param {Node[]} nodes */
+export const spaced = (nodes) => nodes.flatMap((node) => [node, " "]);
+/** @param {string} label @param {Child[]} children */
+export const scroller = (label, ...children) =>
+  h("div", { className: "scroller", tabIndex: 0, role: "group", "aria-label": label }, ...children);
+
+/** @param {string[]} headings @param {Child[][]} rows @param {string[]} kinds each column's class */
+export function table(headings, rows, kinds) {
+  /** @param {"th" | "td"} tag @param {Child[]} cells */
+  const line = (tag, cells) => h("tr", "", ...cells.map((cell, at) => h(tag, kinds[at] ?? "number", cell)));
+  return h("table", "", h("thead", "", line("th", headings)), h("tbody", "", ...rows.map((own) => line("td", own))));
+}
+
+/** A row of a bar chart. @param {string} label @param {number} share @param {string} figure @param {() => void} [onclick] */
+export function bar(label, share, figure, onclick) {
+  const node = onclick ? button("", onclick, "bar") : h("div", "bar");
+  node.style.setProperty("--share", String(Math.max(0, share)));
+  return fill(node, h("span", "bar-label", label), h("span", "bar-track"), h("span", "bar-figure", figure));
+}
+
+/** @param {HTMLCanvasElement} canvas */
+export const pen = (canvas) => /** @type {CanvasRenderingContext2D} */ (canvas.getContext("2d"));
+/** @param {number} share */
+export const percent = (share) => (share < 0.001 ? "under 0.1%" : `${(100 * share).toFixed(share < 0.1 ? 1 : 0)}%`);
+/** @param {number} number @param {number} digits */
+export const signed = (number, digits) => number.toFixed(digits).replace("-", "−");
+/** @param {string[]} words */
+export const quoted = (words) => words.map((word) => `“${word}”`).join(", ");
+/** @param {number} milliseconds */
+export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
+export const calm = matchMedia("(prefers-reduced-motion: reduce)");
+/** The head of a tab's further part. @param {string} title @param {string} guide @param {Node[]} controls */
+export const sectionHead = (title, guide, ...controls) =>
+  h("div", "controls section", h("h2", "", title), h("p", "key", guide), ...controls);

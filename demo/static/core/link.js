@@ -1,0 +1,84 @@
+// The state as an address, and back.
+
+import { exampleOf, limits, modelOf, setup, TABS } from "./setup.js";
+
+const OWN = "your-own";
+export const FOR_ONE_PHOTO = {
+  word: null,
+  prefix: "",
+  require: "",
+  ban: "",
+  paint: "",
+  sentence: "",
+  references: "",
+  penalty: null,
+};
+
+/** @type {Omit<State, "album">} */
+export const DEFAULTS = {
+  ...FOR_ONE_PHOTO,
+  photo: setup.examples[0].hash,
+  photoName: setup.examples[0].name,
+  tab: "compare",
+  left: "baseline",
+  right: "enhanced",
+  model: "enhanced",
+  beam: setup.beam,
+  style: "spotlight",
+  everyone: false,
+  diagram: false,
+  lookup: "",
+  use: "focus",
+  temperature: 0.8,
+  topP: 0.9,
+  seed: 0,
+  query: "",
+};
+
+/** @param {string} text */
+const isText = (text) => text.length <= limits.text;
+/** What a link can say beside the photo, each with its test. @type {Record<string, (text: string) => unknown>} */
+const LINKED = {
+  left: modelOf,
+  right: modelOf,
+  model: modelOf,
+  beam: (text) => /^[1-9]\d*$/.test(text) && Number(text) <= limits.beam,
+  tab: (text) => Object.hasOwn(TABS, text),
+  prefix: isText,
+  require: isText,
+  ban: isText,
+  use: (text) => ["focus", "hide", "erase"].includes(text),
+  paint: (text) => /^\w{1,3}(\.\w{1,3})*$/.test(text),
+  sentence: isText,
+};
+
+/** Parameters of others, such as Gradio's theme, stay. @param {State} state */
+export function toLink(state) {
+  const query = new URLSearchParams(location.search);
+  for (const key of ["photo", ...Object.keys(LINKED)]) query.delete(key);
+  if (state.photo !== DEFAULTS.photo) query.set("photo", exampleOf(state.photo)?.name ?? OWN);
+  for (const key of /** @type {(keyof typeof DEFAULTS)[]} */ (Object.keys(LINKED))) {
+    const usual = key === "model" ? state.right : DEFAULTS[key];
+    if (state[key] !== usual) query.set(key, String(state[key]));
+  }
+  return query.size ? `?${query}` : "";
+}
+
+/** The state that the address gives, and what could not be followed. */
+export function fromLink() {
+  const query = new URLSearchParams(location.search);
+  const [state, complaints] = [{ ...DEFAULTS }, /** @type {string[]} */ ([])];
+  for (const [key, text] of query) {
+    const example = key === "photo" && setup.examples.find(({ name }) => name === text);
+    if (example) Object.assign(state, { photo: example.hash, photoName: example.name });
+    else if (key === "photo" && text === OWN) {
+      complaints.push("This link was made with someone's own photo, which stays in their browser. Here is an example.");
+    } else if (Object.hasOwn(LINKED, key) && LINKED[key](text)) {
+      Object.assign(state, { [key]: key === "beam" ? Number(text) : text });
+    } else if (key === "photo" || Object.hasOwn(LINKED, key)) {
+      complaints.push(`This app has no ${key} “${text.slice(0, 60)}”, so that part of the link was left out.`);
+    }
+  }
+  if (state.model !== query.get("model")) state.model = state.right;
+  return { state, complaints };
+}

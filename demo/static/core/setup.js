@@ -1,0 +1,20 @@
+// What the server offers. Every other module may count on it being here.
+
+import { sleep } from "./dom.js";
+
+/** @param {string} route under /page */
+export const address = (route) => new URL(`../../${route}`, import.meta.url);
+
+/** @returns {Promise<Setup>} */
+async function fetchSetup() {
+  const response = await fetch(address("setup")).catch(() => null);
+  return response?.ok ? response.json() : sleep(1000).then(fetchSetup);
+}
+
+export const setup = await fetchSetup();
+export const { limits } = setup;
+export const TABS = { compare: "Compare", why: "Why", steer: "Steer", album: "Album", results: "Results" };
+/** @param {string} hash */
+export const exampleOf = (hash) => setup.examples.find((example) => example.hash === hash);
+/** @param {string} name */
+export const modelOf = (name) => setup.models.find((model) => model.name === name);

@@ -1,0 +1,131 @@
+// The shapes that cross between Python and the page, and the page's state.
+declare global {
+  type Grid = number[][];
+  /** Left, top, right and bottom from 0 to 1, and a strength. */
+  type Box = number[];
+  type Style = "spotlight" | "heat" | "clear";
+  type Side = "left" | "right";
+  type Photo = HTMLImageElement | HTMLCanvasElement;
+
+  /** From demo/questions.py. */
+  interface Caption {
+    caption: string;
+    words: string[];
+    log_prob: number;
+    cut_off: boolean;
+    probabilities: number[];
+    gates: number[] | null;
+    attention: Grid[] | null;
+    outlines: Box[][] | null;
+    named: { position: number; word: string; fit: number | null; runners_up: [string, number][] }[];
+    noun: number;
+  }
+
+  interface Rival {
+    word: string;
+    chance: number;
+    special: boolean;
+  }
+
+  interface Figure {
+    data: { line?: { color: string } }[];
+    layout: { height: number; meta?: number; margin?: object };
+  }
+
+  /** From demo/page.py. */
+  interface Setup {
+    models: { name: string; label: string; description: string; facts: Record<string, string>; note: string }[];
+    examples: { name: string; hash: string; title: string; notice: string; lesson: boolean; credit: string }[];
+    beam: number;
+    judge: string | null;
+    limits: Record<
+      "photoBytes" | "beam" | "text" | "references" | "maskSide" | "album" | "animationPixels" | "uploadMinutes",
+      number
+    >;
+  }
+
+  /** demo/server/routes.py describes requests and replies. */
+  interface Asked {
+    question: string;
+    photo?: string;
+    model?: string;
+    beam?: number;
+    [argument: string]: unknown;
+  }
+
+  interface Reply<T> {
+    asked?: unknown;
+    answer?: T;
+    error?: string;
+    field?: string;
+    missing?: string[];
+    later?: string;
+  }
+
+  interface State {
+    photo: string;
+    photoName: string;
+    tab: string;
+    left: string;
+    right: string;
+    /** The one that Why and Steer are about. */
+    model: string;
+    beam: number;
+    style: Style;
+    everyone: boolean;
+    diagram: boolean;
+    word: number | null;
+    lookup: string;
+    prefix: string;
+    require: string;
+    ban: string;
+    /** As parts/mask.js packs it. */
+    paint: string;
+    use: "focus" | "hide" | "erase";
+    sentence: string;
+    references: string;
+    penalty: number | null;
+    temperature: number;
+    topP: number;
+    seed: number;
+    query: string;
+    album: Album;
+  }
+
+  interface Album {
+    id: string;
+    model: string;
+    /** A photo that has not been sent yet has no hash, and its file is kept under `id`. */
+    photos: { id: string; name: string; hash?: string; row?: AlbumRow }[];
+    faults: string[];
+  }
+
+  interface AlbumRow {
+    caption: string;
+    log_prob: number;
+    model: string;
+    beam: number;
+  }
+
+  type KeyOf<T> = { [K in keyof State]: State[K] extends T ? K : never }[keyof State];
+
+  /** One picture of a saved file. */
+  interface Panel {
+    title: string;
+    photo: Photo;
+    caption: Caption;
+    word: number;
+    style: Style;
+  }
+
+  const Plotly: {
+    react(host: HTMLElement, data: object[], layout: object, config: object): Promise<void>;
+    relayout(host: Element, changes: object): void;
+    restyle(host: Element, changes: object, trace: number): void;
+    purge(host: Element): void;
+    toImage(figure: object, options: object): Promise<string>;
+    Plots: { resize(host: Element): void };
+  };
+}
+
+export {};

@@ -1,0 +1,143 @@
+// A part of the page that shows one answer. It asks whenever the state calls for another, and draws an answer only if
+// that repeats what the state still calls for. Until then, what it shows is dimmed and marked.
+
+import { button, fill, h } from "./dom.js";
+import { state, watch } from "./store.js";
+import { ask, imageOf } from "./transport.js";
+
+const TYPING_MS = 600;
+
+/** The usual start of a request. @param {string} question @param {State} state @returns {Asked} */
+export const about = (question, { photo, model, beam }) => ({ question, photo, model, beam });
+
+/** @template T */
+export class View {
+  /** @type {"empty" | "outdated" | "fresh" | "failed"} */
+  phase = "empty";
+  /** What is drawn. @type {{answer: T, asked: Asked, photo: HTMLImageElement} | null} */
+  shown = null;
+  /** @type {(() => void)[]} */
+  #followers = [];
+  #settled = ""; // the request whose answer or error is on screen
+  /** @type {{key: string, timer: number, typing: boolean, stop: AbortController} | null} */
+  #pending = null;
+  #status = h("p", { className: "status", role: "status" });
+  #error = h("p", { className: "error", role: "alert" });
+  /** @type {HTMLElement} */
+  #errorPlace = this.#error;
+
+  /**
+   * @param {object} options
+   * @param {string} options.name
+   * @param {string} options.tab It asks only while this one is open.
+   * @param {(state: State) => Asked | null} options.ask Null if there is nothing to show.
+   * @param {(answer: T, asked: Asked, photo: HTMLImageElement) => void} options.draw
+   * @param {{phase: string, follow: (follower: () => void) => void}[]} [options.after] views that it waits for
+   * @param {number} [options.pause] milliseconds to wait before asking
+   * @param {string} [options.doing] for the status
+   * @param {import("./dom.js").Child[]} children
+   */
+  constructor(options, ...children) {
+    this.options = options;
+    this.body = h("div", { className: "view-body", hidden: true }, ...children);
+    this.root = h("div", { className: "view", "data-view": options.name }, this.#status, this.#error, this.body);
+    for (const other of options.after ?? []) other.follow(() => this.#update(false));
+    queueMicrotask(() => watch((_, typing) => this.#update(typing)));
+  }
+
+  /** The answer, if it is that of the present state. */
+  get answer() {
+    return this.phase === "fresh" ? this.shown?.answer : undefined;
+  }
+
+  /** @param {() => void} follower It is called when the phase changes. */
+  follow(follower) {
+    this.#followers.push(follower);
+  }
+
+  /** @param {boolean} typing */
+  #update(typing) {
+    const { tab, after = [], pause = 0 } = this.options;
+    if (state.tab !== tab) {
+      this.#cancel();
+      if (!this.shown) this.#settled = ""; // What failed is tried again on return.
+      return;
+    }
+    const asked = after.some(({ phase }) => phase === "failed") ? null : this.options.ask(state);
+    const key = JSON.stringify(asked);
+    const waits = after.some(({ phase }) => phase !== "fresh");
+    if (key === this.#pending?.key && !waits && (typing || !this.#pending.typing)) return;
+    this.#cancel();
+    if (!asked) return this.#settle(key, null, "empty");
+    if (key === this.#settled && !waits) return this.#mark(this.shown ? "fresh" : "failed");
+    this.#mark("outdated");
+    if (waits) return;
+    const stop = new AbortController();
+    const timer = setTimeout(() => this.#ask(asked, stop.signal), typing ? TYPING_MS : pause);
+    this.#pending = { key, timer, typing, stop };
+  }
+
+  #cancel() {
+    clearTimeout(this.#pending?.timer);
+    this.#pending?.stop.abort();
+    this.#pending = null;
+  }
+
+  /** @param {Asked} asked @param {AbortSignal} signal */
+  async #ask(asked, signal) {
+    if (this.#pending) this.#pending.typing = false;
+    const key = JSON.stringify(asked);
+    /** @param {string} note @param {number | null} [share] */
+    const report = (note, share) => {
+      const how = share ? `: ${Math.round(100 * share)}%` : share === null ? ": waiting for a turn" : "";
+      if (!signal.aborted) this.#mark("outdated", note || `${this.options.doing ?? "Working"}${how}`);
+    };
+    /** @type {[Reply<T>, HTMLImageElement]} */
+    const [reply, photo] = await Promise.all([
+      ask(asked, { signal, report }),
+      asked.photo ? imageOf(asked.photo) : h("img"),
+    ]).catch((error) => [{ error: error.message }, h("img")]);
+    if (signal.aborted) return;
+    this.#pending = null;
+    const { answer } = reply;
+    if (answer && JSON.stringify(reply.asked) === JSON.stringify(this.options.ask(state))) {
+      this.body.hidden = false;
+      this.shown = { answer, asked, photo };
+      this.options.draw(answer, asked, photo);
+      return this.#settle(key, this.shown, "fresh");
+    }
+    this.#settle(key, null, "failed");
+    this.#complain(reply.error ?? "The server answered another question.", reply.field);
+  }
+
+  /** @param {string} key @param {View<T>["shown"]} shown @param {View<T>["phase"]} phase */
+  #settle(key, shown, phase) {
+    [this.#settled, this.shown, this.body.hidden] = [key, shown, !shown];
+    fill(this.#errorPlace);
+    this.#mark(phase);
+  }
+
+  /** @param {string} message @param {string} [field] */
+  #complain(message, field) {
+    const beside = field ? document.getElementById(`${field}-error`) : null;
+    const retry = () => {
+      this.#settle("", null, "empty");
+      this.#update(false);
+    };
+    this.#errorPlace = beside
+      ? fill(beside, message)
+      : fill(this.#error, message, " ", button("Try again", retry, "link"));
+    if (beside?.parentElement?.contains(document.activeElement)) beside.scrollIntoView({ block: "nearest" });
+  }
+
+  /** @param {View<T>["phase"]} phase */
+  #mark(phase, note = this.options.doing ?? "Working") {
+    const changed = phase !== this.phase;
+    this.phase = phase;
+    this.root.dataset.phase = phase;
+    this.root.ariaBusy = String(phase === "outdated");
+    this.body.inert = phase !== "fresh";
+    this.#status.textContent = phase === "outdated" ? `${this.shown ? "Outdated. " : ""}${note}…` : "";
+    if (changed) for (const follower of this.#followers) follower();
+  }
+}

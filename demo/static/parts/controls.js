@@ -1,0 +1,92 @@
+// Inputs. Each writes to the store, and shows what the store holds.
+
+import { button, h } from "../core/dom.js";
+import { limits, setup } from "../core/setup.js";
+import { set, state, watch } from "../core/store.js";
+
+/** A view puts its error into the place under it. @param {KeyOf<string>} key @param {string} label @param {string} placeholder */
+export function textField(key, label, placeholder, lines = 1) {
+  const shared = { placeholder, "data-part": key, "aria-describedby": `${key}-error`, autocapitalize: "off" };
+  /** @type {HTMLInputElement | HTMLTextAreaElement} */
+  const input =
+    lines > 1
+      ? h("textarea", { ...shared, rows: lines, maxLength: limits.references })
+      : h("input", { ...shared, type: "text", maxLength: limits.text });
+  input.oninput = () => set({ [key]: input.value }, true);
+  input.onkeydown = (event) => (event.key === "Enter" && lines === 1 ? set({}) : undefined);
+  watch((now) => {
+    if (input.value !== now[key]) input.value = now[key];
+  });
+  const error = h("p", { className: "error", id: `${key}-error`, role: "alert" });
+  return h("div", "field", h("label", "", label, input), error);
+}
+
+/**
+ * @param {string} label @param {{min: number, max: number, step: number}} range
+ * @param {(state: State) => number} read @param {(value: number) => void} write
+ */
+export function slider(label, range, read, write) {
+  const input = h("input", { type: "range", ...range, "aria-label": label, oninput: () => write(input.valueAsNumber) });
+  const output = h("output");
+  const show = () => {
+    input.value = String(read(state));
+    output.value = input.value.replace("-", "−");
+  };
+  watch(show);
+  return Object.assign(h("div", "slider", h("span", "", label), input, output), { show });
+}
+
+/** @param {string} label @param {string[][]} choices values and titles @param {(state: State) => string} read @param {(value: string) => void} write */
+export function menu(label, choices, read, write) {
+  const options = choices.map(([value, title]) => new Option(title, value));
+  const select = h("select", { "aria-label": label, onchange: () => write(select.value) }, ...options);
+  watch((now) => {
+    if (select.value !== read(now)) select.value = read(now);
+  });
+  return select;
+}
+
+/** @param {string} label @param {(state: State) => string} read @param {(value: string) => void} write */
+export function modelMenu(label = "Model", read = (now) => now.model, write = (model) => set({ model })) {
+  const select = menu(
+    label,
+    setup.models.map((model) => [model.name, model.label]),
+    read,
+    write,
+  );
+  select.className = "models";
+  return select;
+}
+
+export function styleSwitch() {
+  const buttons = /** @type {const} */ ([
+    ["spotlight", "Spotlight"],
+    ["heat", "Heat"],
+  ]).map(([style, title]) => {
+    const node = button(title, () => set({ style }), "");
+    watch((now) => {
+      node.ariaPressed = String(now.style === style);
+    });
+    return node;
+  });
+  return h("div", { className: "switch", role: "group", "aria-label": "Overlay style" }, ...buttons);
+}
+
+/** @param {KeyOf<boolean>} key @param {string} label */
+export function checkbox(key, label) {
+  const input = h("input", { type: "checkbox", onchange: () => set({ [key]: input.checked }) });
+  watch((now) => {
+    input.checked = now[key];
+  });
+  return h("label", "check", input, label);
+}
+
+/** Call `action` when one of these parts of the state has changed. @param {(keyof State)[]} keys @param {() => void} action */
+export function whenChanged(keys, action) {
+  let before = state;
+  watch((now) => {
+    const changed = keys.some((key) => now[key] !== before[key]);
+    before = now;
+    if (changed) action();
+  });
+}

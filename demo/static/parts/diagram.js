@@ -1,0 +1,82 @@
+// From the photo to the next word, with one model's real numbers for the marked word.
+
+import { fill, h, note, part, percent, signed } from "../core/dom.js";
+import { set, state, watch } from "../core/store.js";
+import { View } from "../core/view.js";
+import { Picture } from "./overlay.js";
+import { rivalBars } from "./strip.js";
+
+/** @typedef {{rows: number, columns: number, width: number, regions: boolean}} Shape */
+/** @typedef {{caption: Caption, grid: Shape, contexts: number[][], rivals: Rival[][]}} Flow */
+
+/** The panel that it follows: that of the model last picked. @returns {Side} */
+export const followedSide = () => (state.model === state.left && state.model !== state.right ? "left" : "right");
+
+/** @param {() => number} markedWord */
+export function diagram(markedWord) {
+  const [photo, grid, looked] = [0, 1, 2].map(() => new Picture(400));
+  const [context, next, heading] = [part("context", "numbers"), part("next"), note()];
+  const notes = [0, 1, 2, 3, 4].map(() => note());
+  const steps = Object.entries({
+    Photo: photo.root,
+    Grid: grid.root,
+    Attention: looked.root,
+    Context: context,
+    "Next word": next,
+  });
+  /** @type {View<Flow>} */
+  const view = new View(
+    {
+      name: "diagram",
+      tab: "compare",
+      ask: (now) =>
+        now.diagram ? { question: "flow", photo: now.photo, model: now[followedSide()], beam: now.beam } : null,
+      draw({ grid: { rows, columns, width, regions } }, asked, image) {
+        const cells = Array.from({ length: regions ? 0 : rows * columns }, (_, at) => [
+          at % columns,
+          Math.floor(at / columns),
+        ]);
+        const boxes = cells.map(([x, y]) => [x / columns, y / rows, (x + 1) / columns, (y + 1) / rows, 0.7]);
+        photo.show(image, "The photo");
+        grid.show(image, "The photo's grid", { boxes, style: "clear" });
+        fill(heading, "This follows the marked word of ", h("b", "", String(asked.model)), ".");
+        fill(notes[0], "The encoder reads it once, squashed to a square.");
+        fill(
+          notes[1],
+          `It gives ${regions ? `${rows} regions` : `${rows}×${columns} cells`}, of ${width.toLocaleString("en")} numbers each.`,
+        );
+        queueMicrotask(show);
+      },
+    },
+    heading,
+    h("ol", "diagram", ...steps.map(([title, node], at) => h("li", "", h("h4", "", title), node, notes[at]))),
+  );
+
+  function show() {
+    if (!view.answer || !view.shown) return;
+    const { caption, contexts, rivals } = view.answer;
+    const word = Math.min(markedWord(), caption.words.length - 1);
+    const [map, numbers] = [caption.attention?.[word].flat(), contexts[word]];
+    const largest = Math.max(1e-9, ...contexts.flat().map(Math.abs));
+    looked.showWord({ photo: view.shown.photo, caption, word, style: state.style });
+    fill(context, ...numbers.map((value) => h("i", { title: signed(value, 2), style: `--size: ${value / largest}` })));
+    fill(next, ...rivalBars(caption, rivals[word].slice(0, 4), word));
+    const weighed =
+      map && `For “${caption.words[word]}”, each place gets a weight. The largest is ${percent(Math.max(...map))}.`;
+    fill(notes[2], weighed ?? "This model has no attention, so all cells weigh the same for every word.");
+    const first = numbers.slice(0, 3).map((value) => signed(value, 2));
+    fill(
+      notes[3],
+      `The cells, mixed by those weights. Here are the first ${numbers.length} numbers: ${first.join(", ")} and so on.`,
+    );
+    const before = word ? `“${caption.words.slice(0, word).join(" ")}”` : "no words yet";
+    fill(notes[4], `From the context and ${before}, the decoder rates every word.`);
+  }
+
+  const root = h("details", "card", h("summary", "", "How the marked word is made"), view.root);
+  root.ontoggle = () => root.open !== state.diagram && set({ diagram: root.open });
+  watch((now) => {
+    root.open = now.diagram;
+  });
+  return { root, show };
+}

@@ -1,0 +1,104 @@
+// The Save button of a view. It saves what is on screen, and nothing that is outdated.
+
+import { button, fill, h } from "../core/dom.js";
+import { limits } from "../core/setup.js";
+import { state } from "../core/store.js";
+import { ask } from "../core/transport.js";
+import { frames, slide, wordGrid } from "./slides.js";
+
+/** @typedef {{label: string, ending: string, make: () => Blob | Promise<Blob>}} Kind */
+/** @typedef {{phase: string, shown: {asked: Asked, answer: unknown} | null, follow: (follower: () => void) => void}} Source */
+
+/** @param {Asked | undefined} asked */
+export const titleOf = (asked) => [asked?.model, asked?.beam && `beam width ${asked.beam}`].filter(Boolean).join(", ");
+
+/** @param {string} label @param {string} ending @param {() => HTMLCanvasElement} draw @returns {Kind} */
+export const png = (label, ending, draw) => ({
+  label: `${label} (PNG)`,
+  ending: `${ending}.png`,
+  make: () => new Promise((resolve) => draw().toBlob((blob) => resolve(blob ?? new Blob()))),
+});
+
+/** @param {Asked} asked @param {object} attached */
+export async function made(asked, attached) {
+  /** @type {Reply<{url: string, text: string}>} */
+  const { answer, error } = await ask(asked, { attached });
+  if (!answer) throw new Error(error);
+  return answer;
+}
+
+/** @param {() => Panel[]} panels @returns {Kind[]} */
+export function pictures(panels) {
+  const animate = async () => {
+    const urls = frames(panels(), limits.animationPixels).map((frame) => frame.toDataURL("image/jpeg", 0.88));
+    return (await fetch((await made({ question: "animation" }, { frames: urls })).url)).blob();
+  };
+  return [
+    png("This picture", "", () => slide(panels())),
+    png("Every word", "-words", () => wordGrid(panels())),
+    { label: "Animation (GIF)", ending: ".gif", make: animate },
+  ];
+}
+
+/** @param {() => string} name of the file, without its ending @param {Kind[]} kinds */
+export function saveMenu(name, kinds) {
+  const error = h("p", { className: "error", role: "alert" });
+  /** @param {Kind} kind */
+  const save = async (kind) => {
+    const download = name().replace(/[^\p{L}\p{N}+_-]+/gu, "-") + kind.ending;
+    show(false);
+    fill(opener, "Saving…");
+    try {
+      const href = URL.createObjectURL(await kind.make());
+      h("a", { href, download }).click();
+      setTimeout(() => URL.revokeObjectURL(href), 60_000);
+    } catch (cause) {
+      fill(error, /** @type {Error} */ (cause).message);
+      show(true);
+    }
+    fill(opener, "Save");
+  };
+  const list = h(
+    "div",
+    { className: "menu", hidden: true },
+    error,
+    ...kinds.map((kind) => button(kind.label, () => save(kind), "")),
+  );
+  /** @param {boolean} open */
+  const show = (open) => {
+    [list.hidden, opener.ariaExpanded] = [!open, String(open)];
+    if (open) list.scrollIntoView({ block: "nearest" });
+    else fill(error);
+  };
+  const opener = button("Save", () => show(Boolean(list.hidden)));
+  const root = h("div", "save", opener, list);
+  addEventListener("pointerdown", (event) => event.composedPath().includes(root) || show(false));
+  root.addEventListener("keydown", ({ key }) => key === "Escape" && show(false));
+  /** @param {boolean} allowed */
+  const allow = (allowed) => {
+    opener.disabled = !allowed;
+    if (!allowed) show(false);
+  };
+  allow(false);
+  return Object.assign(root, { allow });
+}
+
+/** With the views' numbers as one more kind. @param {string} topic @param {Source[]} views @param {Kind[]} kinds */
+export function saveViews(topic, views, kinds) {
+  const asked = () => views.map(({ shown }) => shown?.asked);
+  const numbers = () => {
+    const all = views.map(({ shown }) => {
+      const { question, photo, beam, ...inputs } = shown?.asked ?? {};
+      const { caption, ...more } = /** @type {{caption?: Caption}} */ (shown?.answer ?? {});
+      return { photo: photo && state.photoName, ...inputs, beam_width: beam, ...caption, ...more };
+    });
+    return new Blob([`${JSON.stringify(all.length > 1 ? all : all[0])}\n`], { type: "application/json" });
+  };
+  const name = () => {
+    const [{ photo, beam } = {}, models] = [asked()[0], asked().map((one) => one?.model)];
+    return [photo && state.photoName.slice(0, 60), topic, ...models, beam && `beam${beam}`].filter(Boolean).join("-");
+  };
+  const root = saveMenu(name, [...kinds, { label: "Numbers (JSON)", ending: ".json", make: numbers }]);
+  for (const view of views) view.follow(() => root.allow(views.every(({ phase }) => phase === "fresh")));
+  return root;
+}

@@ -1,0 +1,63 @@
+// A caption as a row of words, of which one is marked. It is one tab stop, and the arrow keys move inside it.
+
+import { bar, button, fill, h, percent, spaced } from "../core/dom.js";
+
+export class Strip {
+  root = h("p", { className: "strip", role: "toolbar" });
+  /** @type {HTMLButtonElement[]} */
+  buttons = [];
+
+  /** @param {(word: number) => void} onPick @param {(word: number | null) => void} [onHover] */
+  constructor(onPick, onHover) {
+    this.onPick = onPick;
+    this.onHover = onHover;
+    this.root.onpointerleave = () => onHover?.(null);
+    this.root.onkeydown = (event) => {
+      const at = this.buttons.indexOf(/** @type {HTMLButtonElement} */ (event.target));
+      const target = { ArrowLeft: at - 1, ArrowRight: at + 1, Home: 0, End: this.buttons.length - 1 }[event.key];
+      if (target === undefined) return;
+      event.preventDefault();
+      this.buttons[target]?.focus();
+    };
+  }
+
+  /** @param {Caption} caption @param {string} label */
+  show(caption, label) {
+    this.root.ariaLabel = label;
+    this.buttons = caption.words.map((word, at) => {
+      const node = button(word, () => this.onPick(at), "word"); // Safari does not focus a tapped button.
+      node.style.setProperty("--probability", String(caption.probabilities[at]));
+      node.classList.toggle(
+        "named",
+        caption.named.some(({ position }) => position === at),
+      );
+      node.onfocus = () => this.onPick(at);
+      node.onpointermove = ({ pointerType }) => pointerType === "mouse" && this.onHover?.(at);
+      return node;
+    });
+    fill(this.root, ...spaced(this.buttons), caption.cut_off && h("span", "note", "… cut off at the length limit"));
+  }
+
+  /** @param {number} word */
+  mark(word) {
+    this.buttons.forEach((node, at) => {
+      node.ariaCurrent = String(at === word);
+      node.tabIndex = at === Math.max(word, 0) ? 0 : -1;
+    });
+  }
+
+  /** Set off the words that another caption lacks. @param {string[] | undefined} others */
+  contrast(others) {
+    for (const node of this.buttons) node.classList.toggle("differs", others?.includes(node.textContent) === false);
+  }
+}
+
+/** The likeliest words at one place, with the one that was written. @param {Caption} caption @param {Rival[]} rivals @param {number} word */
+export function rivalBars(caption, rivals, word) {
+  const own = { word: caption.words[word], chance: caption.probabilities[word] };
+  return (rivals.some((rival) => rival.word === own.word) ? rivals : [...rivals, own]).map((rival) => {
+    const node = bar(rival.word, rival.chance, percent(rival.chance));
+    node.classList.toggle("chosen", rival.word === own.word);
+    return node;
+  });
+}

@@ -1,0 +1,208 @@
+// Compare: one photo, two models, and what the judge makes of them.
+
+import { card, fill, h, note, part, quoted, signed, spaced } from "../core/dom.js";
+import { modelOf, setup } from "../core/setup.js";
+import { set, state, watch } from "../core/store.js";
+import { View } from "../core/view.js";
+import { checkbox, modelMenu, styleSwitch, whenChanged } from "../parts/controls.js";
+import { diagram, followedSide } from "../parts/diagram.js";
+import { gradient } from "../parts/overlay.js";
+import { Player } from "../parts/player.js";
+import { pictures, saveViews, titleOf } from "../parts/save.js";
+
+/** @typedef {View<{caption: Caption, time: string}>} CaptionView */
+/** @typedef {{text: string, score: number, doubted: string[]}} Verdict */
+const SIDES = /** @type {const} */ (["left", "right"]);
+const AFTER_THE_PANELS_MS = 300; // While the slider moves, the panels have the processor to themselves.
+
+/** @param {string} question @param {string} model */
+const captionBy = (question, model) => ({ question, photo: state.photo, model, beam: state.beam });
+
+/** @param {Side} side @param {() => void} onWord */
+function panel(side, onWord) {
+  const [player, facts] = [new Player(onWord), part("facts")];
+  const spoken = h("p", { className: "unseen", role: "status" });
+  /** @type {CaptionView} */
+  const view = new View(
+    {
+      name: side,
+      tab: "compare",
+      ask: (now) => captionBy("caption", now[side]),
+      draw({ caption, time }, asked, photo) {
+        const model = modelOf(String(asked.model));
+        const rows = Object.entries({ ...model?.facts, Time: time }).flatMap(([name, text]) => [
+          h("dt", "", name),
+          h("dd", "", text),
+        ]);
+        player.load(photo, caption, String(asked.model));
+        fill(facts, note(model?.description), h("dl", "facts", ...rows), note(model?.note));
+        fill(spoken, `${asked.model}: ${caption.caption}`);
+      },
+    },
+    player.root,
+    spoken,
+  );
+  const about = h("div", "about", facts);
+  view.follow(() => {
+    about.hidden = view.phase !== "fresh";
+  });
+  whenChanged(["style", "tab"], () => player.render());
+  const menu = modelMenu(
+    `${side === "left" ? "Left" : "Right"} model`,
+    (now) => now[side],
+    (model) => set({ [side]: model, model }),
+  );
+  return { player, view, about, root: h("div", { className: "card", id: `${side}-panel` }, menu, view.root) };
+}
+
+/** @param {string} name @param {string} question @param {string} model @param {CaptionView["options"]["after"]} after @param {() => boolean} wanted */
+function captionLine(name, question, model, after, wanted) {
+  const text = h("span", "sentence");
+  /** @type {CaptionView} */
+  const view = new View(
+    {
+      name,
+      tab: "compare",
+      after,
+      pause: AFTER_THE_PANELS_MS,
+      ask: () => (wanted() ? captionBy(question, model) : null),
+      draw({ caption: { words, named } }) {
+        const isNamed = (/** @type {number} */ at) => named.some(({ position }) => position === at);
+        fill(text, ...spaced(words.map((word, at) => h("span", isNamed(at) ? "named" : "", word))));
+      },
+    },
+    text,
+  );
+  return h("div", "line", h("b", { title: modelOf(model)?.label }, model), view.root);
+}
+
+/** @param {Verdict} verdict */
+function withDoubts({ text, doubted }) {
+  const words = text.split(" ");
+  const isDoubted = (/** @type {number} */ at) =>
+    doubted.some((noun) =>
+      noun
+        .split(" ")
+        .some((_, place, own) => at >= place && words.slice(at - place, at - place + own.length).join(" ") === noun),
+    );
+  return spaced(
+    words.map((word, at) =>
+      isDoubted(at) ? h("mark", { title: "The judge doubts this" }, word) : h("span", "", word),
+    ),
+  );
+}
+
+/** @param {CaptionView[]} panels */
+function judge(panels) {
+  const lines = part("verdict");
+  /** @type {View<Record<Side, Verdict> & {better: Side | null, favoured: string[]}>} */
+  const view = new View(
+    {
+      name: "judge",
+      tab: "compare",
+      after: panels,
+      pause: AFTER_THE_PANELS_MS,
+      doing: "Asking the judge",
+      ask(now) {
+        const [left, right] = panels.map(({ shown }) => shown?.answer.caption.caption);
+        return { question: "verdict", photo: now.photo, texts: [left, right], models: [now.left, now.right] };
+      },
+      draw(answer) {
+        const { better, left, right, favoured } = answer;
+        const summary = better
+          ? `${state[better]}'s caption fits better.`
+          : left.text === right.text
+            ? "Both say the same."
+            : "Too close to call.";
+        const doubted = [...new Set([...left.doubted, ...right.doubted])];
+        const favours = favoured.length > 0 && ` It shares its encoder with ${favoured[0]}, and so favours that model.`;
+        fill(
+          lines,
+          h(
+            "p",
+            "verdict",
+            h("b", "", summary),
+            doubted.length ? ` The photo does not bear out ${quoted(doubted)}.` : " No word is doubted.",
+          ),
+          ...SIDES.map((side) =>
+            h(
+              "div",
+              "line",
+              h("b", "", state[side]),
+              h(
+                "span",
+                "sentence",
+                ...withDoubts(answer[side]),
+                h("small", "", `fit ${signed(answer[side].score, 1)}`),
+              ),
+            ),
+          ),
+          note("The judge is SigLIP, a model that matches photos with sentences. It can be wrong too.", favours),
+        );
+      },
+    },
+    lines,
+  );
+  return view;
+}
+
+export function compareTab() {
+  const flow = diagram(() => panels[SIDES.indexOf(followedSide())].player.word);
+  const panels = SIDES.map((side) => panel(side, () => flow.show()));
+  const views = panels.map(({ view }) => view);
+  for (const view of views) {
+    view.follow(() => {
+      for (const [at, { player }] of panels.entries()) player.strip.contrast(views[1 - at].answer?.caption.words);
+    });
+  }
+  /** @returns {Panel[]} */
+  const onScreen = () =>
+    panels.flatMap(({ view: { shown }, player: { word } }) =>
+      shown
+        ? [{ title: titleOf(shown.asked), photo: shown.photo, caption: shown.answer.caption, word, style: state.style }]
+        : [],
+    );
+
+  const swatch = h("i", "swatch");
+  const key = h(
+    "p",
+    "key",
+    swatch,
+    "Bright is where the model looked for the marked word. A word's bar is its probability. ",
+    h("b", "", "Bold"),
+    " words differ.",
+  );
+  const listed = setup.models.map(({ name }) =>
+    captionLine(`line ${name}`, "another caption", name, views, () => state.everyone),
+  );
+  const everyone = part("everyone", "", ...listed);
+  watch((now) => {
+    swatch.style.background = gradient(now.style);
+    everyone.hidden = !now.everyone;
+  });
+  const open = setup.judge;
+  const verdict = open ? judge(views) : null;
+  // The second waits for the first, so that a failed download is told once.
+  const third = open &&
+    verdict && [
+      card("The judge", verdict.root),
+      card(
+        "A model that knows more words",
+        captionLine("named", "named caption", open, [verdict], () => true),
+        note(
+          "Where a rare name fits the photo, this model takes it from a list of thousands. Such a name is dotted. The judge would favour this model, since the two share an encoder.",
+        ),
+      ),
+    ];
+  return [
+    h("div", "panels", ...panels.map(({ root }) => root)),
+    h("div", "controls", key, styleSwitch(), saveViews("", views, pictures(onScreen))),
+    third && h("div", "row", ...third),
+    flow.root,
+    h("div", "row", ...panels.map(({ about }, at) => card(`About the ${SIDES[at]} model`, about))),
+    h("div", "card", checkbox("everyone", "List every model's caption"), everyone),
+    note(
+      "The gate rises when a model leans on the photo, and falls when it goes by the words so far. Captions can be wrong or biased: these models often guess a person's gender, for one.",
+    ),
+  ];
+}

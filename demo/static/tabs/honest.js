@@ -1,0 +1,96 @@
+// Is attention honest? Two other maps of the picked word.
+
+import { card, fill, h, note, part, percent, sectionHead, signed, table } from "../core/dom.js";
+import { set, state } from "../core/store.js";
+import { about, View } from "../core/view.js";
+import { whenChanged } from "../parts/controls.js";
+import { Picture } from "../parts/overlay.js";
+import { pictures, saveViews, titleOf } from "../parts/save.js";
+import { Strip } from "../parts/strip.js";
+
+/** @typedef {{caption: Caption, gradients: Grid[], gains: number[], missed: number, occlusion: Grid[], agreement: Record<string, number[]>}} Honest */
+const TITLES = ["Attention", "Integrated Gradients", "Occlusion"];
+
+/** @param {number} nats */
+function factor(nats) {
+  const times = Number(Math.exp(Math.abs(nats)).toPrecision(2)).toLocaleString("en");
+  return Math.abs(nats) < 0.1 ? "about as likely" : `${times} times ${nats > 0 ? "likelier" : "less likely"}`;
+}
+
+export function honestSection() {
+  const [strip, agreement] = [new Strip((word) => set({ word })), part("agreement")];
+  const [shown, notes] = [TITLES.map(() => new Picture(700)), TITLES.map(() => note())];
+  /** @type {View<Honest>} */
+  const view = new View(
+    {
+      name: "honest",
+      tab: "why",
+      doing: "Testing each place of the photo",
+      pause: 400,
+      ask: (now) => about("honest", now),
+      draw: ({ caption }, asked) => strip.show(caption, `Caption by ${asked.model}`),
+    },
+    card(null, strip.root),
+    h("div", "row three", ...TITLES.map((title, at) => card(title, shown[at].root, notes[at]))),
+    card(
+      "How far they agree",
+      agreement,
+      note("Rank correlation over a 7×7 grid: 1 is the same order of places, 0 is unrelated, and −1 is the opposite."),
+    ),
+  );
+
+  /** @returns {Panel[]} */
+  const onScreen = () => {
+    if (!view.shown) return [];
+    const {
+      answer: { caption, gradients, occlusion },
+      asked,
+      photo,
+    } = view.shown;
+    const word = Math.min(state.word ?? caption.noun, caption.words.length - 1);
+    const others = [gradients, occlusion].map((maps) => ({
+      ...caption,
+      outlines: null,
+      attention: maps.map((map) => map.map((cells) => cells.map((value) => Math.max(0, value)))),
+    }));
+    return [caption, ...others].map((own, at) => ({
+      title: `${TITLES[at]}: ${titleOf(asked)}`,
+      photo,
+      caption: own,
+      word,
+      style: state.style,
+    }));
+  };
+  const showWord = () => {
+    if (!view.answer) return;
+    const [found, panels] = [view.answer, onScreen()];
+    const { word } = panels[0];
+    const name = `“${found.caption.words[word]}”`;
+    strip.mark(word);
+    panels.forEach((panel, at) => {
+      shown[at].showWord(panel);
+      if (at) shown[at].canvas.ariaLabel = `The places that made ${name} likelier, by ${TITLES[at]}`;
+    });
+    fill(notes[0], found.caption.attention ? `Where the model read for ${name}.` : "This model has no attention.");
+    fill(
+      notes[1],
+      `This photo, against a grey one, makes ${name} ${factor(found.gains[word])}. Bright places count for the word. The method's numerical error is ${percent(found.missed)}.`,
+    );
+    fill(
+      notes[2],
+      `A grey patch over the brightest place makes ${name} ${factor(-Math.max(...found.occlusion[word].flat()))}.`,
+    );
+    const mean = (/** @type {number[]} */ values) => values.reduce((sum, value) => sum + value) / values.length;
+    const rows = Object.entries(found.agreement).map(([pair, values]) => [
+      pair,
+      signed(values[word], 2),
+      signed(mean(values), 2),
+    ]);
+    fill(agreement, table(["", name, "All words"], rows, [""]));
+  };
+  view.follow(showWord);
+  whenChanged(["word", "style"], showWord);
+
+  const guide = "Attention shows where the model read. The other two maps show which places made the word likelier.";
+  return [sectionHead("Is attention honest?", guide, saveViews("honest", [view], pictures(onScreen))), view.root];
+}

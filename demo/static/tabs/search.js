@@ -1,0 +1,141 @@
+// The beam search: its tree, its finalists, other widths and penalties, and sampling.
+
+import { button, card, fill, h, note, part, row, scroller, sectionHead, signed, table } from "../core/dom.js";
+import { set, state, watch } from "../core/store.js";
+import { about, View } from "../core/view.js";
+import { slider } from "../parts/controls.js";
+import { plot, plotPicture } from "../parts/plot.js";
+import { saveViews, titleOf } from "../parts/save.js";
+
+/** @typedef {{caption: string, log_prob: number, score: number, novel: boolean | null}} Finalist */
+const SLIDING_MS = 150;
+
+function sampling() {
+  const drawn = part("samples");
+  /** @type {View<{samples: [string, number][]}>} */
+  const view = new View(
+    {
+      name: "samples",
+      tab: "steer",
+      pause: SLIDING_MS,
+      ask: ({ photo, model, temperature, topP, seed }) => ({
+        question: "samples",
+        photo,
+        model,
+        temperature,
+        top_p: topP,
+        seed,
+      }),
+      draw: ({ samples }) =>
+        fill(
+          drawn,
+          table(
+            ["Caption", "log p"],
+            samples.map(([text, total]) => [text, signed(total, 1)]),
+            ["sentence"],
+          ),
+        ),
+    },
+    drawn,
+  );
+  const controls = [
+    slider(
+      "Temperature",
+      { min: 0.1, max: 2, step: 0.1 },
+      (now) => now.temperature,
+      (temperature) => set({ temperature }),
+    ),
+    slider(
+      "Top-p",
+      { min: 0.05, max: 1, step: 0.05 },
+      (now) => now.topP,
+      (topP) => set({ topP }),
+    ),
+    slider(
+      "Seed",
+      { min: 0, max: 99, step: 1 },
+      (now) => now.seed,
+      (seed) => set({ seed }),
+    ),
+    button("Draw again", () => set({ seed: (state.seed + 1) % 100 })),
+  ];
+  const text =
+    "Each word is drawn at random. A higher temperature is wilder, and a lower top-p keeps to the likeliest words.";
+  return card("Sampling in place of search", h("div", "controls", ...controls), view.root, note(text));
+}
+
+export function searchSection() {
+  const [tree, finalists, byPenalty, byWidth] = ["tree", "finalists", "by-penalty", "by-width"].map((name) =>
+    part(name),
+  );
+  /** @type {View<{figure: Figure, penalty: number, finalists: Finalist[], by_penalty: string[][]}>} */
+  const view = new View(
+    {
+      name: "tree",
+      tab: "steer",
+      pause: SLIDING_MS,
+      ask: (now) => ({ ...about("tree", now), penalty: now.penalty }),
+      draw(found) {
+        tree.style.minWidth = `${found.figure.layout.meta}px`;
+        plot(tree, found.figure);
+        const rows = found.finalists.map(({ caption, novel, log_prob, score }) => [
+          h("span", "", caption, novel && " ", novel && h("span", "badge", "new")),
+          signed(log_prob, 2),
+          signed(score, 2),
+        ]);
+        const novelty =
+          found.finalists[0].novel === null
+            ? "This model does not know its training captions."
+            : "A “new” one never occurs in the training set.";
+        fill(
+          finalists,
+          table(["Caption", "log p", "Score"], rows, ["sentence"]),
+          note(`The score is log p over the length to the power of the penalty. ${novelty}`),
+        );
+        fill(byPenalty, table(["Penalty", "Caption"], found.by_penalty, ["setting", "sentence"]));
+        penalty.show();
+      },
+    },
+    card(
+      null,
+      scroller("The search tree", tree),
+      note(
+        "A number is the log-probability of all words so far. The thick line won. Each step shows its three best pruned words, of thousands.",
+      ),
+    ),
+    row(card("The finished captions", finalists), card("What another length penalty would pick", byPenalty)),
+  );
+  /** @type {View<{by_width: string[][]}>} */
+  const widths = new View(
+    {
+      name: "widths",
+      tab: "steer",
+      pause: 4 * SLIDING_MS,
+      doing: "Trying every width",
+      ask: (now) => ({ question: "widths", photo: now.photo, model: now.model, penalty: now.penalty }),
+      draw: (found) => fill(byWidth, table(["Width", "Caption"], found.by_width, ["setting", "sentence"])),
+    },
+    byWidth,
+  );
+
+  const read = (/** @type {State} */ now) => now.penalty ?? view.shown?.answer.penalty ?? 0;
+  const penalty = slider("Length penalty", { min: -1, max: 3, step: 0.1 }, read, (value) => set({ penalty: value }));
+  const undo = button("Back to the model's own", () => set({ penalty: null }), "link");
+  watch((now) => {
+    undo.hidden = now.penalty === null;
+  });
+  const picture = () => {
+    const { figure, penalty } = /** @type {NonNullable<typeof view.answer>} */ (view.answer);
+    return plotPicture(figure, `${titleOf(view.shown?.asked)}, length penalty ${penalty}`);
+  };
+  const save = saveViews("search", [view], [{ label: "The tree (PNG)", ending: ".png", make: picture }]);
+  const guide =
+    "With no steering. At each step the search keeps the likeliest beginnings, as many as the beam is wide.";
+  return [
+    sectionHead("The search tree", guide, save),
+    h("div", "controls", penalty, undo),
+    view.root,
+    card("What another beam width would pick", widths.root),
+    sampling(),
+  ];
+}

@@ -1,0 +1,238 @@
+// Why this word: its rivals, and what the model's layers did.
+
+import { bar, card, fill, h, note, part, percent, signed } from "../core/dom.js";
+import { set, state } from "../core/store.js";
+import { about, View } from "../core/view.js";
+import { modelMenu, styleSwitch, whenChanged } from "../parts/controls.js";
+import { Picture } from "../parts/overlay.js";
+import { plot } from "../parts/plot.js";
+import { pictures, saveViews, titleOf } from "../parts/save.js";
+import { rivalBars, Strip } from "../parts/strip.js";
+import { honestSection } from "./honest.js";
+import { wordsSection } from "./words.js";
+
+/**
+ * @typedef {object} Inside
+ * @property {Caption} caption
+ * @property {Rival[][]} rivals
+ * @property {Figure[]} along
+ * @property {Grid[][][] | null} heads by word, layer and head
+ * @property {Figure | null} mesh
+ * @property {Grid[] | null} memory
+ * @property {Grid[] | null} locality
+ */
+
+const LAYERS = /** @type {const} */ ([
+  [
+    "heads",
+    "Layers and heads",
+    "Each head of each decoder layer attends on its own. The large picture is the mean over one layer's heads.",
+  ],
+  [
+    "mesh",
+    "Mesh gates",
+    "Each decoder layer of M² reads every encoder layer. A darker cell lets more of that one through.",
+  ],
+  [
+    "memory",
+    "Memory share",
+    "In M²'s encoder, a place can consult learned memory slots in place of the photo. Bright places do so most.",
+  ],
+  ["locality", "Locality", "LSTNet strengthens each place by what its neighbours hold. Bright places gain most."],
+]);
+
+/** Small pictures with these titles, row by row. @param {HTMLElement} host @param {string[][]} titles */
+function thumbnails(host, titles) {
+  const made = titles.flat().map(() => new Picture(420));
+  const figures = titles.flat().map((title, at) => h("figure", "", h("figcaption", "", title), made[at].root));
+  fill(host, h("div", { className: "thumbnails", style: `--columns: ${titles[0]?.length ?? 1}` }, ...figures));
+  return made;
+}
+
+/** These maps are nearly flat, so each is stretched from its least to its most. @param {HTMLElement} host @param {Grid[]} maps @param {Photo} photo */
+function showLayers(host, maps, photo) {
+  const ranges = maps.map((map) => [Math.min(...map.flat()), Math.max(...map.flat())]);
+  const titles = ranges.map(([least, most], at) => `Encoder layer ${at + 1}: ${percent(least)} to ${percent(most)}`);
+  thumbnails(host, [titles]).forEach((picture, at) => {
+    picture.show(photo, titles[at], {
+      map: maps[at].map((cells) => cells.map((value) => value - ranges[at][0])),
+      style: "heat",
+    });
+  });
+}
+
+/** @param {Caption["named"][number]} named */
+function runnersUp({ word, fit, runners_up }) {
+  const fits = [/** @type {[string, number]} */ ([word, fit ?? 0]), ...runners_up].sort(
+    (one, other) => other[1] - one[1],
+  );
+  const bars = fits.map(([name, own]) => bar(name, Math.exp(own - fits[0][1]), signed(own, 1)));
+  bars[fits.findIndex(([name]) => name === word)].classList.add("chosen");
+  return [
+    h("h3", "", `The runners-up to “${word}”`),
+    ...bars,
+    note(
+      "This name came from the model's list of things. The figure is how well each fits the photo. An everyday name is preferred.",
+    ),
+  ];
+}
+
+/** Pointing at the photo lights each word by its attention there. @param {Picture} picture @param {Strip} strip @param {View<Inside>} view @param {() => void} restore */
+function pointing(picture, strip, view, restore) {
+  /** @type {number[] | null} */
+  let cell = null;
+  const size = () => [
+    view.answer?.caption.attention?.[0].length ?? 0,
+    view.answer?.caption.attention?.[0][0].length ?? 0,
+  ];
+  /** @param {number[] | null} next a row and a column */
+  const point = (next) => {
+    const [caption, [rows, columns]] = [view.answer?.caption, size()];
+    if (!caption?.attention || !view.shown || String(next) === String(cell)) return;
+    cell = next;
+    if (!next) return restore();
+    const [y, x] = next;
+    const weights = caption.attention.map((map) => map[y][x]);
+    const most = Math.max(...weights, 1e-9);
+    strip.root.classList.add("pointed");
+    for (const [at, node] of strip.buttons.entries())
+      node.style.setProperty("--lit", String((weights[at] / most) ** 2));
+    // Hard attention reads so few cells that they are marked, or else they would be hard to find.
+    const read = caption.outlines?.[0].length === 1 ? caption.outlines.map(([own]) => [...own.slice(0, 4), 0.45]) : [];
+    const label = most > 1e-9 ? `“${caption.words[weights.indexOf(most)]}” looked here most` : "No word looked here";
+    picture.show(view.shown.photo, label, {
+      boxes: [...read, [x / columns, y / rows, (x + 1) / columns, (y + 1) / rows, 1]],
+      style: "clear",
+    });
+  };
+  const { canvas } = picture;
+  canvas.tabIndex = 0;
+  canvas.onpointerdown = (event) =>
+    point(
+      picture
+        .place(event)
+        .reverse()
+        .map((share, axis) => Math.floor(share * size()[axis])),
+    );
+  canvas.onpointermove = canvas.onpointerdown;
+  canvas.onpointerleave = ({ pointerType }) => (pointerType === "mouse" ? point(null) : undefined);
+  canvas.onblur = () => point(null);
+  strip.root.addEventListener("click", () => point(null));
+  canvas.onkeydown = (event) => {
+    const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
+    if (!move) return;
+    event.preventDefault();
+    point(size().map((count, axis) => (cell ? Math.min(count - 1, Math.max(0, cell[axis] + move[axis])) : count >> 1)));
+  };
+}
+
+export function whyTab() {
+  const [picture, strip] = [new Picture(), new Strip((word) => set({ word }))];
+  const [after, rivals, names, along] = [h("span"), part("rivals"), part("runners-up"), part("along", "row")];
+  const [blind, alongNote, lacking] = [note(), note(), note()];
+  const alongCard = card("Along the sentence", along, alongNote);
+  const hosts = { heads: part("heads"), mesh: part("mesh"), memory: part("memory"), locality: part("locality") };
+  const cards = LAYERS.map(([name, title, text]) => card(title, hosts[name], note(text)));
+  /** @type {Picture[]} */
+  let heads = [];
+
+  /** @type {View<Inside>} */
+  const view = new View(
+    {
+      name: "why",
+      tab: "why",
+      ask: (now) => about("inside", now),
+      draw(found, asked, photo) {
+        const { caption } = found;
+        for (const [at, [name]] of LAYERS.entries()) cards[at].hidden = !found[name];
+        alongCard.hidden = !found.along.length;
+        strip.show(caption, `Caption by ${asked.model}`);
+        heads = thumbnails(
+          hosts.heads,
+          (found.heads?.[0] ?? []).map((own, layer) => own.map((_, head) => `Layer ${layer + 1}, head ${head + 1}`)),
+        );
+        showLayers(hosts.memory, found.memory ?? [], photo);
+        showLayers(hosts.locality, found.locality ?? [], photo);
+        plot(along, ...found.along);
+        plot(hosts.mesh, ...(found.mesh ? [found.mesh] : []));
+        fill(
+          blind,
+          caption.attention
+            ? "Point at the photo to light up the words that looked there."
+            : "This model has no attention. The maps further down need none.",
+        );
+        fill(lacking, !found.heads && "Only a Transformer, such as m2 or lstnet, has layers and heads to show.");
+        fill(
+          alongNote,
+          caption.gates && "The gate rises where the model leans on the photo. ",
+          "Low entropy is a sharp look, and high entropy a broad one.",
+        );
+        showWord();
+      },
+    },
+    h(
+      "div",
+      "row wide-narrow",
+      part("stage", "card", picture.root, strip.root, blind),
+      card(
+        after,
+        rivals,
+        note("The search weighs whole captions and blocks repeats, so the likeliest word does not always win."),
+        names,
+      ),
+    ),
+    alongCard,
+    ...cards,
+    lacking,
+  );
+
+  /** @returns {Panel[]} */
+  const onScreen = () => {
+    if (!view.shown) return [];
+    const {
+      answer: { caption },
+      asked,
+      photo,
+    } = view.shown;
+    return [
+      {
+        title: titleOf(asked),
+        photo,
+        caption,
+        word: Math.min(state.word ?? caption.noun, caption.words.length - 1),
+        style: state.style,
+      },
+    ];
+  };
+  function showWord() {
+    for (const panel of onScreen()) {
+      const { caption, word, photo, style } = panel;
+      const named = caption.named.find(({ position }) => position === word);
+      picture.showWord(panel);
+      strip.root.classList.remove("pointed");
+      strip.mark(word);
+      fill(
+        after,
+        word
+          ? `After “${word > 4 ? "… " : ""}${caption.words.slice(Math.max(0, word - 4), word).join(" ")}”`
+          : "The first word",
+      );
+      fill(rivals, ...rivalBars(caption, view.shown?.answer.rivals[word] ?? [], word));
+      fill(names, ...(named ? runnersUp(named) : []));
+      for (const [at, map] of (view.shown?.answer.heads?.[word].flat() ?? []).entries()) {
+        heads[at].show(photo, `One head's attention for “${caption.words[word]}”`, { map, style });
+      }
+    }
+  }
+  pointing(picture, strip, view, showWord);
+  whenChanged(["word", "style"], showWord);
+  view.follow(showWord);
+
+  const guide = h("p", "key", "Pick a word to see what else the model nearly said.");
+  return [
+    h("div", "controls", modelMenu(), guide, styleSwitch(), saveViews("why", [view], pictures(onScreen))),
+    view.root,
+    ...wordsSection(),
+    ...honestSection(),
+  ];
+}

@@ -1,0 +1,97 @@
+// A word's neighbours in the model's embedding, and a map of the commonest words.
+
+import { bar, button, card, fill, h, note, part, scroller, sectionHead, signed } from "../core/dom.js";
+import { set } from "../core/store.js";
+import { about, View } from "../core/view.js";
+import { textField, whenChanged } from "../parts/controls.js";
+import { saveViews } from "../parts/save.js";
+
+const LABEL = [74, 24]; // the room that one takes in the overview, in pixels
+
+export function wordsSection() {
+  const [list, absent, sheet] = [part("neighbours"), note(), part("map", "word-map")];
+  const frame = scroller("The map of the vocabulary", sheet);
+  /** @type {View<{word: string, neighbours: [string, number][]}>} */
+  const near = new View(
+    {
+      name: "near",
+      tab: "why",
+      ask: (now) => ({ ...about("near", now), lookup: now.lookup, word: now.word }),
+      draw({ word, neighbours }) {
+        const bars = neighbours.map(([lookup, cosine]) =>
+          bar(lookup, cosine, signed(cosine, 2), () => set({ lookup })),
+        );
+        const text = bars.length
+          ? "By the cosine of their vectors. Pick one to go on from it."
+          : "It came from the model's list of things, so it has none here.";
+        fill(list, h("h3", "", `Nearest to “${word}”`), ...bars, note(text));
+      },
+    },
+    list,
+  );
+  /** @type {Map<string, HTMLElement>} */
+  let labels = new Map();
+  /** @type {View<{columns: number, rows: number, places: [string, number, number][]}>} */
+  const atlas = new View(
+    {
+      name: "atlas",
+      tab: "why",
+      doing: "Drawing the map",
+      ask: ({ model }) => ({ question: "atlas", model }),
+      draw({ columns, rows, places }) {
+        labels = new Map(
+          places.map(([lookup, x, y]) => {
+            const node = Object.assign(
+              button(lookup, () => set({ lookup }), ""),
+              { tabIndex: -1, title: lookup },
+            );
+            Object.assign(node.style, { left: `${(100 * (x + 0.5)) / columns}%`, top: `${(100 * (y + 0.5)) / rows}%` });
+            return [lookup, node];
+          }),
+        );
+        fill(sheet, ...labels.values()).style.cssText = `--columns: ${columns}; --rows: ${rows}`;
+      },
+    },
+    frame,
+    absent,
+  );
+
+  /** In the overview, a word whose label would cover another's is a dot. The marked words go first, and then the commonest. */
+  function layOut(whole = false) {
+    const { word = "", neighbours = [] } = near.answer ?? {};
+    const marked = [word, ...neighbours.map(([other]) => other)].filter((one) => labels.has(one));
+    sheet.classList.toggle("whole", whole);
+    fill(zoom, whole ? "Zoom in" : "Show all");
+    const nodes = [...new Set([...marked, ...labels.keys()])].flatMap((one) => labels.get(one) ?? []);
+    const places = nodes.map((node) => [node.offsetLeft, node.offsetTop]);
+    /** @type {number[][]} */
+    const taken = [];
+    nodes.forEach((node, at) => {
+      const covers =
+        whole && taken.some((other) => other.every((value, axis) => Math.abs(value - places[at][axis]) < LABEL[axis]));
+      if (!covers) taken.push(places[at]);
+      node.className = `${covers ? "dot" : ""} ${at < marked.length ? "near" : ""} ${node.textContent === word ? "own" : ""}`;
+    });
+    if (marked.length) frame.scrollTo(places[0][0] - frame.clientWidth / 2, places[0][1] - frame.clientHeight / 2);
+    const missing = near.answer ? [word, ...neighbours.map(([other]) => other)].filter((one) => !labels.has(one)) : [];
+    fill(
+      absent,
+      `The map has the ${labels.size} commonest words, and only nearness has a meaning. `,
+      missing.length > 0 && `Too rare to be on it: ${missing.join(", ")}.`,
+    );
+  }
+  const zoom = button("Show all", () => layOut(!sheet.classList.contains("whole")));
+  for (const view of [near, atlas]) view.follow(() => layOut());
+  whenChanged(["tab"], () => queueMicrotask(layOut));
+
+  const guide = "The model keeps a vector for each word. Words that it uses in the same way end up close together.";
+  return [
+    sectionHead("Its neighbours", guide, saveViews("neighbours", [near], [])),
+    h(
+      "div",
+      "row narrow-wide",
+      card(null, textField("lookup", "Another word", "the picked one, until you type"), near.root),
+      card(null, h("div", "controls", h("h3", "key", "A map of the vocabulary"), zoom), atlas.root),
+    ),
+  ];
+}

@@ -1,0 +1,56 @@
+"""Beam search: the tree, the finalists, other widths and penalties, and sampling."""
+
+import itertools
+from collections.abc import Mapping
+from typing import Annotated
+
+from pydantic import Field
+
+from captioner.explain import captions_by_width, search_tree
+from demo.figures import as_json
+from demo.figures.search import tree_figure
+from demo.questions import Answer, Question, Scene
+
+_PENALTIES = [tenths / 10 for tenths in range(-10, 31)]
+_SAMPLES = 6
+
+
+def tree(scene: Scene, penalty: float | None) -> Answer:
+    found = search_tree(scene.model, scene.features, scene.asked.beam, length_penalty=penalty)
+    penalty = found.options.length_penalty
+    return {
+        "figure": as_json(tree_figure(found)),
+        "penalty": penalty,
+        "finalists": [
+            {
+                "caption": one.caption.text + " …" * one.caption.cut_off,
+                "log_prob": one.caption.log_prob,
+                "score": one.score(penalty),
+                "novel": one.novel,
+            }
+            for one in found.n_best
+        ],
+        "by_penalty": _runs({value: found.winner(value).caption.text for value in _PENALTIES}),
+    }
+
+
+def widths(scene: Scene, penalty: float | None) -> Answer:
+    captions = captions_by_width(scene.model, scene.features, length_penalty=penalty, progress=scene.progress)
+    return {"by_width": _runs({width: caption.text for width, caption in captions.items()})}
+
+
+def samples(scene: Scene, temperature: float, top_p: float, seed: Annotated[int, Field(ge=0, lt=2**53)]) -> Answer:
+    drawn = scene.model.sample(scene.features, _SAMPLES, temperature=temperature, top_p=top_p, seed=seed)
+    return {"samples": [[caption.text, caption.log_prob] for caption in drawn]}
+
+
+def _runs(captions: Mapping[float, str] | Mapping[int, str]) -> list[list[str]]:
+    """Each stretch of settings that gives one caption, as "2 to 5" and that caption."""
+    runs = []
+    for text, group in itertools.groupby(captions.items(), lambda pair: pair[1]):
+        first, *rest = (f"{setting:g}".replace("-", "−") for setting, _ in group)
+        runs.append([f"{first} to {rest[-1]}" if rest else first, text])
+    return runs
+
+
+QUESTIONS = {"tree": Question(tree), "samples": Question(samples), "widths": Question(widths, "slow")}

@@ -1,0 +1,339 @@
+"""The first minute: choosing a photo, and the Compare tab."""
+
+import base64
+import io
+import json
+import re
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from playwright.sync_api import expect
+
+import captioner
+from captioner import explain, judging
+from captioner.encoders import Encoder
+from demo import cli
+from demo.examples import EXAMPLES, read_examples
+from demo.page import page_setup
+from demo.server import loader
+from demo.studio import Studio
+from tests.made_up import CAT, encoded, shape_photo
+from tests.running_app import (
+    COFFEE,
+    PHONE,
+    choose,
+    expect_captions,
+    held,
+    open_tab,
+    part,
+    pick,
+    save,
+    serving,
+    set_width,
+    upload,
+    view,
+    words,
+)
+
+
+def current_word(page, side="right"):
+    return words(page, side).locator("[aria-current=true]")
+
+
+def canvas(page):
+    url = page.locator("#right-panel canvas").evaluate("canvas => canvas.toDataURL()")
+    return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB"), float)
+
+
+@pytest.mark.parametrize("screen", [{"viewport": {"width": 1366, "height": 768}}, PHONE])
+def test_the_first_screen_has_both_pictures_both_captions_and_the_key(visit, studio, screen):
+    page, first = visit("", **screen), next(iter(EXAMPLES.values()))
+    expect_captions(page, studio, first.path)
+    for shown in (*page.locator(".panels :is(canvas, .strip)").all(), page.get_by_text("Bright is where")):
+        expect(shown).to_be_in_viewport(ratio=0.99)
+    expect(page.locator(".notice")).to_contain_text(first.notice)
+    left, right = (studio.models[name].caption(first.path).words for name in ("baseline", "enhanced"))
+    expect(words(page, "right").locator(".differs")).to_have_text([word for word in right if word not in left])
+    expect(current_word(page)).to_have_text("dog")
+
+
+def test_an_upload_gives_two_captions_and_the_canvas_changes_from_word_to_word(visit, studio):
+    page, photo = visit(reduced_motion="no-preference"), encoded(Image.open(COFFEE), "HEIF")
+    upload(page, photo, "IMG_0001.HEIC")
+    expect_captions(page, studio, photo)
+    frames = set()
+    for index in (2, 3, 4):  # It plays unasked.
+        page.wait_for_function(
+            "index => document.querySelectorAll('#right-panel .word')[index].ariaCurrent === 'true'", arg=index
+        )
+        frames.add(canvas(page).tobytes())
+    assert len(frames) == 3
+
+
+def test_the_player_works_with_the_network_cut(visit, studio):
+    page, result = visit(), studio.models["enhanced"].caption(CAT)
+    panel = page.locator("#right-panel")
+    expect(current_word(page)).to_have_text("cat")
+    page.context.set_offline(True)
+    first = canvas(page)
+    words(page, "right").get_by_role("button").first.hover()
+    figures = f"probability {100 * result.probabilities[0]:.0f}%gate {result.gates[0]:.2f}"
+    expect(panel.locator(".readout")).to_have_text(f"{result.words[0]}{figures}")
+    assert (canvas(page) != first).any()
+
+    page.get_by_role("button", name="Heat").click()
+    expect(current_word(page)).to_have_text("cat")
+    assert (canvas(page) != first).any()
+
+    panel.get_by_label("Word", exact=True).fill("3")
+    expect(current_word(page)).to_have_text(result.words[2])
+    panel.get_by_label("Speed").select_option("2")
+    panel.get_by_role("button", name="Play", exact=True).click()
+    expect(current_word(page)).not_to_have_text(result.words[2])
+    panel.get_by_role("button", name="Pause").click()
+    expect(panel.get_by_role("button", name="Play", exact=True)).to_be_visible()
+
+
+def test_the_keyboard_walks_through_the_words_and_the_other_panel_leaves_them_alone(visit, studio):
+    page, said = visit(), studio.models["enhanced"].caption(CAT).words
+    words(page, "right").get_by_role("button").first.focus()
+    for key, index in (("ArrowRight", 1), ("End", -1), ("ArrowLeft", -2)):
+        page.keyboard.press(key)
+        expect(current_word(page)).to_have_text(said[index])
+    page.keyboard.press("Tab")
+    expect(page.locator("#right-panel").get_by_role("button", name="Play", exact=True)).to_be_focused()
+    pick(page, "shapes-model", "Left model")
+    expect(words(page, "left")).to_contain_text("on white")
+    expect(page.locator("#right-panel").get_by_label("Word", exact=True)).to_have_value(str(len(said) - 1))
+
+
+@pytest.mark.parametrize("size", [(900, 150), (200, 600)])
+def test_on_a_phone_the_overlay_lines_up_at_any_shape(visit, studio, size):
+    page, photo = visit(**PHONE, color_scheme="dark"), Image.open(COFFEE).resize(size)
+    choose(page, photo)
+    expect_captions(page, studio, photo)
+    box = page.locator("#right-panel canvas").bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(size[0] / size[1], rel=0.03)
+
+    page.locator("#right-panel").get_by_label("Word", exact=True).fill("0")
+    bare = canvas(page)
+    words(page, "right").get_by_role("button").nth(1).tap()
+    # How much of the photo shows through, cell by cell, follows the attention.
+    lit, whole = (
+        np.asarray(Image.fromarray(frame.mean(2)).resize((7, 7), Image.BOX)) for frame in (canvas(page), bare)
+    )
+    attention = studio.models["enhanced"].caption(photo).attention[1]
+    assert np.corrcoef((lit / whole).ravel(), attention.ravel())[0, 1] > 0.6
+
+
+def test_the_slider_decodes_again_without_the_encoder(visit, studio, monkeypatch):
+    page = visit("photo=coffee")
+    expect_captions(page, studio, COFFEE)
+    features = {name: studio.models[name].encode(COFFEE) for name in ("baseline", "enhanced")}
+    monkeypatch.setattr(Encoder, "encode", lambda *_: pytest.fail("The encoder ran."))
+    seen = set()
+    for width in (1, 20):
+        set_width(page, width)
+        seen.add(texts := tuple(studio.models[name].caption(grid, width).text for name, grid in features.items()))
+        expect(page.locator(".panels [data-phase=fresh] .strip")).to_have_text(list(texts))
+    assert len(seen) == 2
+    expect(part(page, "facts").last).to_contain_text("(reused)")
+
+
+def test_each_panel_has_a_picker_and_a_true_label(visit, studio):
+    page = visit()
+    facts, cider = part(page, "facts").first, studio.models["baseline"].checkpoint.scores["test"].metrics["cider"]
+    expect(page.get_by_label("Left model").locator("option[value=baseline]")).to_have_text(
+        f"baseline · Show, Attend and Tell, 2015 · ResNet-18 · CIDEr {cider:.0f}"
+    )
+    for fact in ("ResNet-18 stands in for VGG-19", "10,646 photos", f"CIDEr {cider:.1f}", "make real-pair"):
+        expect(facts).to_contain_text(fact)
+    pick(page, "free-running", "Left model")
+    expect(words(page, "left")).to_contain_text("a a a")
+    expect(facts).to_contain_text("Deliberately weak")
+    pick(page, "shapes-model", "Left model")
+    choose(page, shape_photo("red", "ring"))
+    expect(words(page, "left")).to_contain_text("a red ring")
+    expect(facts).to_contain_text("240 photos")
+
+
+def test_pickers_go_by_history_and_advice_is_for_the_host_of_the_shipped_models(studio, tiny_model, monkeypatch):
+    def advised(own):
+        return [model["name"] for model in page_setup(own, EXAMPLES)["models"] if "real-pair" in model["note"]]
+
+    names = [model["name"] for model in page_setup(Studio({"enhanced": tiny_model}), EXAMPLES)["models"]]
+    assert names == ["nic", "baseline", "hard", "m2", "lstnet", "free-running", "enhanced", "m2-open"]
+    assert "m2-open" not in studio.names
+    assert advised(studio) == ["baseline", "enhanced"] and advised(Studio({"enhanced": tiny_model})) == ["baseline"]
+    monkeypatch.setenv("SPACE_ID", "ada/app")
+    assert advised(studio) == []
+
+
+def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio, tmp_path):
+    page = visit()
+    for name, data, message in [
+        ("empty.jpg", b"", "“empty.jpg” is empty"),
+        ("notes.txt", b"not a photo", "“notes.txt” is not an image"),
+        ("half.jpg", CAT.read_bytes()[:9000], "“half.jpg” is cut off"),
+        ("huge.jpg", bytes(50_000_001), "over the size limit of 50 MB"),
+        ("vast.png", encoded(Image.new("1", (14_000, 14_000)), "PNG"), "120 megapixels"),
+    ]:
+        (tmp_path / name).write_bytes(data)
+        page.locator(".picker input[type=file]").set_input_files(tmp_path / name)
+        expect(page.locator(".picker .error")).to_contain_text(message)
+    set_width(page, 1)
+    expect_captions(page, studio, CAT, 1)
+    page.get_by_role("button", name="Coffee cup").click()
+    expect(page.locator(".picker .error")).to_be_empty()
+
+
+@pytest.mark.parametrize("way", ["drop", "keys", "button"])
+def test_dropping_and_pasting(visit, studio, way):
+    page, data = visit(permissions=["clipboard-read", "clipboard-write"]), encoded(Image.open(COFFEE), "PNG")
+    for title in ("Album", "Compare"):  # An album that is out of sight takes nothing.
+        open_tab(page, title)
+    file = page.evaluate_handle(
+        "text => new File([Uint8Array.from(atob(text), (c) => c.charCodeAt(0))], 'cup.png', {type: 'image/png'})",
+        base64.b64encode(data).decode(),
+    )
+    if way == "drop":
+        transfer = file.evaluate_handle("file => { const t = new DataTransfer(); t.items.add(file); return t; }")
+        page.dispatch_event("#left-panel", "drop", {"dataTransfer": transfer})
+    else:
+        file.evaluate("file => navigator.clipboard.write([new ClipboardItem({'image/png': file})])")
+        page.keyboard.press("ControlOrMeta+V") if way == "keys" else page.get_by_role("button", name="Paste").click()
+    expect_captions(page, studio, data)
+
+
+def test_the_webcam_takes_a_photo_and_turns_off(visit):
+    page = visit(permissions=["camera"])
+    page.get_by_role("button", name="Webcam").click()
+    page.wait_for_function("document.querySelector('video').videoWidth > 0")
+    page.get_by_role("button", name="Take the photo").click()
+    expect(page.locator(".examples [aria-pressed=true]")).to_have_count(0)
+    expect(words(page, "right")).not_to_have_text(re.compile(r"\bcat\b"))
+    assert not page.evaluate("document.querySelector('video').srcObject.active")
+
+
+def test_every_models_caption_can_be_listed(visit, tiny_model):
+    with serving(studio := Studio({"baseline": tiny_model, "enhanced": tiny_model}, judge=False)) as app:
+        studio.names[2:] = ["hard"]
+        page = visit("photo=coffee", app.local_url)
+        page.get_by_label("List every model's caption").check()
+        for name in studio.names:
+            expect(view(page, f"line {name}")).to_have_text(studio.model(name).caption(COFFEE, 3).text)
+
+
+def test_a_model_without_attention_says_so_and_hard_attention_lights_one_cell(visit, studio):
+    page, photo = visit("left=tiny-nic&right=tiny-hard"), Image.new("RGB", (300, 300), "white")
+    choose(page, photo)
+    expect(page.locator("#left-panel").get_by_text("No attention to show")).to_be_visible()
+    words(page, "right").get_by_role("button").first.click()
+    centres = canvas(page)[68::137, 68::137].mean(-1)
+    assert ((centres > 200) == studio.models["tiny-hard"].caption(photo, 3).attention[0]).all()
+
+
+def test_the_diagram_is_closed_at_first_and_follows_the_marked_word(visit, studio):
+    page, model = visit(), studio.models["enhanced"]
+    expect(view(page, "diagram")).to_be_hidden()
+    page.get_by_text("How the marked word is made").click()
+    found, cells = explain.look_inside(model, CAT), model.encode(CAT).cells.flatten(0, 1).numpy()
+    expect(view(page, "diagram")).to_contain_text("7×7 cells, of 2,048 numbers each")
+    for at in (0, 3):
+        words(page, "right").get_by_role("button").nth(at).click()
+        expect(part(page, "next").locator(".bar-label").first).to_have_text(found.rivals[at][0][0])
+        drawn = part(page, "context").locator("i").evaluate_all("all => all.map((one) => +one.title)")
+        np.testing.assert_allclose(drawn, found.caption.attention[at].ravel() @ cells[:, :32], atol=0.006)
+
+
+def test_save_gives_both_models_as_on_screen_under_their_names(visit, studio):
+    page = visit("photo=coffee&beam=5")
+    numbers = save(page, "Numbers")
+    assert numbers.suggested_filename == "coffee-baseline-enhanced-beam5.json"
+    expected = {name: studio.models[name].caption(COFFEE, 5) for name in ("baseline", "enhanced")}
+    for found, (name, caption) in zip(json.loads(numbers.path().read_text()), expected.items(), strict=True):
+        assert (found["model"], found["beam_width"], found["caption"]) == (name, 5, caption.text)
+        np.testing.assert_allclose(found["attention"], caption.attention, atol=1e-4)
+    spotlight = np.asarray(Image.open(save(page, "This picture").path()))
+    page.get_by_role("button", name="Heat").click()
+    assert (
+        spotlight.shape[:2] == (1080, 1920)
+        and (np.asarray(Image.open(save(page, "This picture").path())) != spotlight).any()
+    )
+    assert Image.open(save(page, "Every word").path()).width == 1920
+    animation = Image.open(save(page, "Animation").path())
+    assert animation.width == 1280 and animation.n_frames == 1 + max(len(one.words) for one in expected.values())
+
+
+def test_the_judge_comes_after_the_panels_with_its_downloads_progress(visit, studio, monkeypatch):
+    def fetch(config, progress):
+        progress(0.4)
+        loader.downloading()
+
+    monkeypatch.setattr(loader, "fetch_encoder", fetch)
+    monkeypatch.setattr(loader, "downloading", lambda: None, raising=False)
+    photo = EXAMPLES["astronaut"].path
+    with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
+        with held(monkeypatch, loader, "downloading"):
+            page = visit("photo=coffee", app.local_url)
+            expect(view(page, "judge")).to_contain_text("Downloading SigLIP-B/16 for m2-open: 40%")
+            page.get_by_role("button", name="Astronaut").click()
+            expect_captions(page, studio, photo)
+        expect(view(page, "named").locator(".named")).to_have_text("astronaut", timeout=120_000)
+        verdicts = captioner.judge(photo, [studio.models[name].caption(photo) for name in ("baseline", "enhanced")])
+        expect(part(page, "verdict").locator("small")).to_have_text(
+            [f"fit {one.score:.1f}".replace("-", "−") for one in verdicts]
+        )
+        doubted = " ".join(noun for one in verdicts for noun in one.doubted).split()
+        assert doubted and part(page, "verdict").locator("mark").all_inner_texts() == doubted
+        pick(page, "m2-open", "Right model")
+        expect(part(page, "verdict")).to_contain_text(re.compile("m2-open's caption fits better.*favours that model"))
+        open_tab(page, "Why")
+        expect(part(page, "runners-up").locator(".bar")).to_have_count(6)
+    judging.load_judge.cache_clear()
+
+
+def test_without_siglip_the_page_says_so_once_and_the_rest_works(visit, studio, monkeypatch):
+    def refuse(config, progress):
+        raise captioner.ModelError(f"Cannot fetch “{config.name}”.")
+
+    monkeypatch.setattr(loader, "fetch_encoder", refuse)
+    with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
+        page = visit(at=app.local_url)
+        expect(view(page, "judge")).to_contain_text("Cannot fetch")
+        set_width(page, 2)
+        expect_captions(page, studio, CAT, 2)
+        expect(page.get_by_text("Cannot fetch")).to_have_count(1)
+
+
+def test_a_teachers_examples_take_the_place_of_ours(visit, studio, tmp_path):
+    shutil.copy(CAT, tmp_path / "a cat.JPG")
+    shutil.copy(COFFEE, tmp_path / "Café.jpg")
+    about = {"Café.jpg": {"notice": "See <b>the spoon</b>."}}
+    (tmp_path / "credits.json").write_text(json.dumps(about, ensure_ascii=False), "utf-8-sig")
+    with serving(studio, read_examples(tmp_path)) as app:
+        page = visit("", app.local_url)
+        expect_captions(page, studio, COFFEE)
+        expect(page.locator(".notice")).to_have_text("Café. See <b>the spoon</b>.")
+        page.get_by_role("button", name="a cat", exact=True).click()
+        expect_captions(page, studio, CAT)
+
+
+@pytest.mark.parametrize(
+    ("files", "message"),
+    [
+        ({}, "has 0"),
+        ({"a.jpg": b"text"}, "“a.jpg” is not an image"),
+        ({"a.jpg": b"", "a.png": b""}, "Two examples are called “a”"),
+        ({"a.jpg": b"", "credits.json": b"{\n,"}, "line 2"),
+        ({"a.jpg": b"", "credits.json": b'{"b": {}}'}, "names “b”"),
+        ({"a.jpg": b"", "credits.json": b'{"a": {"notise": ""}}'}, "notise"),
+    ],
+)
+def test_bad_examples_stop_the_start_with_their_cause(tmp_path, capsys, files, message):
+    for name, content in files.items():
+        (tmp_path / name).write_bytes(content)
+    assert cli.main(["--examples", str(tmp_path)]) == 1
+    assert message in capsys.readouterr().err
