@@ -43,12 +43,8 @@ class Judge:
         return self._lexicon.fits(whole, torch.stack([self._tower.vector(" ".join(tokenize(text))) for text in texts]))
 
     def verdict(self, whole: Tensor, text: str) -> Verdict:
-        lexicon, words = self._lexicon, tokenize(text)
-        things = lexicon.things(words)
-        fits = lexicon.fits(whole, lexicon.vectors[[thing.index for thing in things]]).tolist()
-        doubted = (
-            thing for thing, fit in zip(things, fits, strict=True) if fit < lexicon.names[thing.index].doubt_below
-        )
+        words, doubts = tokenize(text), self._lexicon.doubts(whole)
+        doubted = (thing for thing in self._lexicon.things(words) if doubts[thing.index])
         nouns = dict.fromkeys(" ".join(words[thing.start : thing.stop]) for thing in doubted)
         return Verdict(text, float(self.fits(whole, [text])), list(nouns))
 

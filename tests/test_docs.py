@@ -18,7 +18,9 @@ def prose(page):
 
 
 # The API's example needs a server, so tests/demo/test_server.py runs it.
-@pytest.mark.parametrize("page", [page for page in PAGES if examples(page) and page.stem != "api"], ids=lambda p: p.name)
+@pytest.mark.parametrize(
+    "page", [page for page in PAGES if examples(page) and page.stem != "api"], ids=lambda p: p.name
+)
 def test_the_python_examples_run_and_print_what_they_say(page, tmp_path, monkeypatch, capsys):
     for name, photo in {"photo.jpg": CAT, "a.jpg": CAT, "b.jpg": COFFEE}.items():
         shutil.copy(photo, tmp_path / name)
@@ -53,4 +55,6 @@ def test_the_map_names_every_module_and_no_other():
         elif row := re.match(r"\| (?:`([\w/]+)` )?\| (`.*?) \|", line):
             named |= {f"{package}/{row[1] or ''}{name}" for name in re.findall(r"`(\w+)`", row[2])}
     files = [file for package in ("captioner", "training", "demo") for file in (ROOT / package).rglob("[!_]*")]
-    assert named == {file.relative_to(ROOT).with_suffix("").as_posix() for file in files if file.suffix in (".py", ".js")}
+    assert named == {
+        file.relative_to(ROOT).with_suffix("").as_posix() for file in files if file.suffix in (".py", ".js")
+    }

@@ -90,11 +90,11 @@ def load_network(folder: Path, class_name: str, section: str | None = None, **op
     import transformers
 
     kind, settings = getattr(transformers, class_name), _plain(json.loads((folder / "config.json").read_bytes()))
-    config = kind.config_class.from_dict(settings if section is None else settings.get(section, {}))
     verbosity, bars = transformers.logging.get_verbosity(), transformers.logging.is_progress_bar_enabled()
     transformers.logging.set_verbosity_error()  # It would list the classifier's weights, which are not needed.
     transformers.logging.disable_progress_bar()
     try:
+        config = kind.config_class.from_dict(settings if section is None else settings.get(section, {}))
         with torch.device("meta"):
             numbers = sum(weight.numel() for weight in kind(config, **options).parameters())
         if numbers > (folder / "model.safetensors").stat().st_size:

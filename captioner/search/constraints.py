@@ -18,7 +18,7 @@ class Constraints:
     prefix: Phrase = ()
     required: tuple[Phrase, ...] = ()
     banned: tuple[Phrase, ...] = ()
-    one_of: Phrase = ()  # If there are any, one of these tokens is required too.
+    one_of: Phrase = ()  # If there are any, the caption has one of these tokens, once.
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, prefix: str | None, require: Phrases, ban: Phrases) -> "Constraints":
@@ -37,6 +37,14 @@ class Constraints:
     @property
     def forced_length(self) -> int:
         return len(self.prefix) + sum(map(len, self.required)) + bool(self.one_of)
+
+    @functools.cached_property
+    def banned_after(self) -> dict[Phrase, list[int]]:
+        """The last tokens of the banned phrases, by what comes before them."""
+        found: dict[Phrase, list[int]] = {}
+        for *before, token in self.banned:
+            found.setdefault(tuple(before), []).append(token)
+        return found
 
     @functools.cached_property
     def automaton(self) -> tuple[list[int], list[list[int]], int]:

@@ -23,6 +23,10 @@ _Form = Annotated[str, pydantic.Field(pattern=r"^\S+( \S+)*$", max_length=100)]
 _VOWEL_SOUND = re.compile(r"(?!eu|ewe|one\b|u[b-df-hj-tv-z][aeiou])[aeiou]|h(our|eir|onest|onou?r)|(suv|mp3|lcd|rv)\b")
 
 
+def article_for(word: str) -> Literal["a", "an"]:
+    return "an" if _VOWEL_SOUND.match(word) else "a"
+
+
 @dataclasses.dataclass(frozen=True)
 class Name:
     __pydantic_config__ = pydantic.ConfigDict(allow_inf_nan=False)
@@ -51,7 +55,7 @@ class Name:
         """None for what cannot be counted one by one."""
         if self.singular is None or self.plural is None:
             return None
-        return "an" if _VOWEL_SOUND.match(self.singular) else "a"
+        return article_for(self.singular)
 
     @property
     def prompt(self) -> str:
@@ -82,6 +86,10 @@ class Lexicon:
         """[..., names]: SigLIP's log-odds that each name describes the photo whose vector is `whole` [..., D]."""
         cosines = F.normalize(whole.float().cpu(), dim=-1) @ (self.vectors if vectors is None else vectors).T
         return self.scale * cosines + self.bias
+
+    def doubts(self, whole: Tensor) -> Tensor:
+        """[names]: those that the photo does not bear out."""
+        return self.fits(whole) < self._doubt_levels
 
     def mentions(self, words: Sequence[str]) -> Iterator[Mention]:
         """The names in a sentence, from left to right. The longest wins, so "hot dog" is no "dog"."""
@@ -117,6 +125,10 @@ class Lexicon:
         counts = Counter(index for text in captions for index in {one.index for one in self.mentions(tokenize(text))})
         names = [dataclasses.replace(own, mentions=max(own.mentions, counts[at])) for at, own in enumerate(self.names)]
         return dataclasses.replace(self, names=names)
+
+    @functools.cached_property
+    def _doubt_levels(self) -> Tensor:
+        return torch.tensor([name.doubt_below for name in self.names])
 
     @functools.cached_property
     def _moments(self) -> tuple[Tensor, Tensor]:

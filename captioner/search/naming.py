@@ -11,7 +11,7 @@ from torch import Tensor
 
 from captioner.errors import OptionError
 from captioner.search.constraints import MAX_PHRASE_WORDS, Constraints, Phrase, Phrases, as_texts
-from captioner.search.lexicon import RARE, Lexicon, Name
+from captioner.search.lexicon import RARE, Lexicon, Name, article_for
 from captioner.vocabulary import Vocabulary, tokenize
 
 if TYPE_CHECKING:
@@ -22,6 +22,9 @@ MOST_NAMES = 3  # in one caption
 _MARGIN = 2.0  # by which a rare name, with its prior, must beat every name that the decoder has learned
 _LEAST_FIT = -3.5  # Below this, even the best name is mostly a guess.
 _RUNNERS_UP, _NEIGHBOURS = 5, 7
+# What cannot come just before a name.
+_BEFORE_PLURALS = "two", "three", "four", "several", "many", "couple of", "group of", "pair of", "herd of"
+_BEFORE_ARTICLES = "with", "on", "in", "at", "near", "to", "and", "holding", "wearing", "plate of", "bunch of", "up of"
 _PLURAL = re.compile(r"[^sui']s$")
 
 
@@ -62,13 +65,17 @@ class OpenVocabulary(Vocabulary):
         return tuple(dict.fromkeys(self.encode(name.forms)))
 
     def misuses(self) -> tuple[Phrase, ...]:
-        """A form that a name lacks, a name after the wrong article, and the decoder's own token for the same word."""
+        """A form that a name lacks, a name after the wrong article or number, and the decoder's own token for the same word."""
         wrong: list[Phrase] = [(at,) for at in range(len(self._base), len(self)) if at not in self._forms.values()]
         wrong += [tuple(self._base.encode([form])) for form in self._forms if form in self._base]
         for name in self._names:
             for form, token in zip(name.forms, self.encode(name.forms), strict=True):
-                articles = {"a", "an"} - {name.article if form == name.singular else None}
-                wrong += [(*self._base.encode([word]), token) for word in sorted(articles) if word in self._base]
+                is_one = form == name.singular
+                before = sorted({"a", "an"} - {name.article if is_one else None})
+                if form != name.plural:
+                    before += [*_BEFORE_PLURALS, *(_BEFORE_ARTICLES if name.article else ())]
+                known = [words for words in map(str.split, before) if all(word in self._base for word in words)]
+                wrong += [(*self._base.encode(words), token) for words in known]
         return tuple(wrong)
 
 
@@ -98,8 +105,13 @@ class Namer:
         # A banned name that was not offered cannot be said anyway.
         banned = [text for text in banned if self._can_say(vocabulary, text) or not self._has_words(tokenize(text))]
         rules = Constraints.of(vocabulary, prefix, required, banned)
-        one_of = vocabulary.tokens_of(unasked[0].name) if unasked else ()
-        return offers, dataclasses.replace(rules, banned=rules.banned + vocabulary.misuses(), one_of=one_of)
+        rules = dataclasses.replace(rules, banned=rules.banned + vocabulary.misuses())
+        if not unasked or whole is None:
+            return offers, rules
+        wanted = set(vocabulary.encode(word for words in asked for word in words))
+        guesses = tuple(phrase for phrase in self._guesses(whole) if phrase[-1] not in wanted)
+        one_of = vocabulary.tokens_of(unasked[0].name)
+        return offers, dataclasses.replace(rules, banned=rules.banned + guesses, one_of=one_of)
 
     def best(self, whole: Tensor, banned: Collection[str] = ()) -> Offer | None:
         """The rare name that fits the photo, or None if one that the decoder has learned fits about as well."""
@@ -133,6 +145,23 @@ class Namer:
         ranked = zip((self.lexicon.names[index].text for index in best.indices), best.values.tolist(), strict=True)
         others = [(text, own) for text, own in ranked if text != name.text][:_RUNNERS_UP]
         return Offer(name, vector, self.lexicon.hint(name, vector, float(fits.max()) - fit), fit, tuple(others))
+
+    def _guesses(self, whole: Tensor) -> list[Phrase]:
+        """A photo that needs a rare name is strange to the decoder, which then guesses nouns and slips in its grammar."""
+        doubts = self.lexicon.doubts(whole).tolist()
+        return [*((token,) for token, index in self._nouns.items() if doubts[index]), *self._wrong_articles]
+
+    @functools.cached_property
+    def _nouns(self) -> dict[int, int]:
+        """From the vocabulary's tokens to the lexicon's names."""
+        words = self._vocabulary.words
+        found = zip(self._vocabulary.encode(words), map(self.lexicon.find, words), strict=True)
+        return {token: index for token, index in found if index is not None}
+
+    @functools.cached_property
+    def _wrong_articles(self) -> list[Phrase]:
+        pairs = [["a" if article_for(word) == "an" else "an", word] for word in self._vocabulary.words]
+        return [tuple(self._vocabulary.encode(pair)) for pair in pairs if pair[0] in self._vocabulary]
 
     def _names_in(self, words: Sequence[str], own: Offer | None) -> Iterable[str]:
         """Those that have a word outside the vocabulary, and the photo's own."""

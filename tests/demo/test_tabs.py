@@ -16,6 +16,7 @@ from captioner.vocabulary import Vocabulary
 from demo import limits
 from demo.studio import Studio
 from demo.tabs import honest
+from demo.tabs.words import _atlas
 from tests.made_up import CAT, shape_photo
 from tests.running_app import (
     COFFEE,
@@ -220,6 +221,7 @@ def test_a_strangers_vocabulary_stays_text(visit, studio, monkeypatch):
     monkeypatch.setattr(
         model, "vocabulary", Vocabulary([link if word == "a" else TRAP + word for word in model.vocabulary.words])
     )
+    _atlas.cache_clear()
     page = visit("tab=why&model=tiny-lstnet")
     choose(page, shape_photo("blue", "ring", 33, 44))
     expect(part(page, "along").locator(".xtick").first).to_have_text(link)

@@ -181,3 +181,10 @@ def test_every_painted_patch_counts_however_small_beside_another(tiny_model):
     expected[0] = expected[4:6, 4:6] = True
     assert (tiny_model.cells_under(PHOTO, mask).numpy() == expected).all()
     assert ((tiny_model.caption(PHOTO, focus=mask).attention[0] > 0) == expected).all()
+
+
+@given(st.integers(0, 99))
+def test_one_of_some_tokens_is_said_exactly_once(seed):
+    options = SearchOptions(3, 3.0, False, 8)
+    [found] = beam_search(made_up.decoder(words=3, seed=seed), features(seed), options, Constraints(one_of=(4, 5)))
+    assert sum(token in (4, 5) for token in found.tokens) == 1
