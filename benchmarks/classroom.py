@@ -34,20 +34,20 @@ def beside_a_slow_view(server: Server) -> None:
         compare, *others = pages = [browser.new_page(reduced_motion="reduce") for _ in range(4)]
         for page in pages:
             page.goto(server.address)
-            page.wait_for_selector("#right-panel .player-word")
+            page.wait_for_selector("#right-panel .word")
 
         def new_photo() -> float:
             file, start = {"name": "photo.jpg", "mimeType": "", "buffer": next(photos)}, time.perf_counter()
             compare.locator(".picker input[type=file]").set_input_files(file)  # type: ignore[arg-type]
-            compare.wait_for_function("!document.querySelector('.picker.busy')")
+            compare.wait_for_function("!document.querySelector('.picker.busy, .panels [data-phase=outdated]')")
             return time.perf_counter() - start
 
         idle = statistics.median(new_photo() for _ in range(7))
-        for page in others:
-            page.get_by_role("tab", name="Is attention honest?").click()
-        others[0].wait_for_selector("#honest .measured")
+        for page, example in zip(others, ("cat", "coffee", "rocket"), strict=True):
+            page.goto(f"{server.address}/?tab=why&photo={example}")
+        others[0].wait_for_selector("[data-view=why][data-phase=fresh]")
         busy = statistics.median(new_photo() for _ in range(7))
-        assert any(page.locator("#honest [aria-busy=true]").count() for page in others), "The slow work ended too soon."
+        assert any(page.locator("#why [aria-busy=true]").count() for page in others), "The slow work ended too soon."
     report({"A new photo on the Compare page": idle, "The same, while three visitors run attribution": busy})
 
 
@@ -69,5 +69,5 @@ def thousand_uploads(server: Server) -> None:
 
 if __name__ == "__main__":
     for trial in (thirty, beside_a_slow_view, thousand_uploads):
-        with serving() as running:
+        with serving("app.py", "--no-judge") as running:
             trial(running)

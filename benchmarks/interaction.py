@@ -17,13 +17,18 @@ with gr.Blocks() as app:
     slider.change(str, slider, text, show_progress="hidden")
 app.launch(ssr_mode=False)
 """
-# Sets an input as a user would, and waits until the watched element has changed and the next frame has come.
+# Sets an input as a user would, and waits until the watched element has changed, with nothing outdated left in it.
 _ACT = """([input, value, watched]) => new Promise((done) => {
-  const observer = new MutationObserver(() => (observer.disconnect(), requestAnimationFrame(done)));
-  observer.observe(document.querySelector(watched), { childList: true, characterData: true, subtree: true });
+  const host = document.querySelector(watched);
+  const observer = new MutationObserver(() => {
+    if (host.querySelector("[data-phase=outdated]")) return;
+    observer.disconnect();
+    requestAnimationFrame(done);
+  });
+  observer.observe(host, { childList: true, characterData: true, subtree: true });
   const element = Object.assign(document.querySelector(input), { value });
-  if (element.type === "range") element.dispatchEvent(new Event("input", { bubbles: true }));
-  else element.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
+  element.dispatchEvent(new Event("input", { bubbles: true }));
+  element.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
 })"""
 _SLIDER, _WIDTHS, _BEGINNINGS = "#beam input[type=range]", (5, 4), ("two", "the")
 
@@ -31,28 +36,28 @@ _SLIDER, _WIDTHS, _BEGINNINGS = "#beam input[type=range]", (5, 4), ("two", "the"
 def main() -> None:
     pair = [captioner.load(name) for name in ("baseline", "enhanced")]
     features = [model.encode(ROOT / "assets/examples/cat.jpg") for model in pair]
-    with serving("-c", _TRIVIAL) as trivial, serving() as app, sync_playwright() as playwright:
+    with serving("-c", _TRIVIAL) as trivial, serving("app.py", "--no-judge") as app, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which(os.environ.get("CHROMIUM", "chromium")))
 
         def opened(address: str) -> Page:
             page = browser.new_page(reduced_motion="reduce")
-            page.goto(address)
+            page.goto(f"{address}/?photo=cat")
             page.wait_for_selector(_SLIDER)
             return page
 
         echo, compare, steer = map(opened, (trivial.address, app.address, app.address))
         steer.get_by_role("tab", name="Steer").click()
-        steer.wait_for_selector("#steer .player-word")
+        steer.wait_for_selector("#steer [data-part=by-width] td")
         time.sleep(2)
         seconds = side_by_side(
             {
                 "trivial": lambda at: echo.evaluate(_ACT, [_SLIDER, _WIDTHS[at % 2], "#echo .html-container"]),
-                "slider": lambda at: compare.evaluate(_ACT, [_SLIDER, _WIDTHS[at % 2], "#right-panel .player-caption"]),
+                "slider": lambda at: compare.evaluate(_ACT, [_SLIDER, _WIDTHS[at % 2], ".panels"]),
                 "both": lambda at: [
                     model.caption(own, _WIDTHS[at % 2]) for model, own in zip(pair, features, strict=True)
                 ],
                 "steer": lambda at: steer.evaluate(
-                    _ACT, ["#steer [data-part=prefix]", _BEGINNINGS[at % 2], "#steer [role=toolbar]"]
+                    _ACT, ["#steer [data-part=prefix]", _BEGINNINGS[at % 2], "#steer .result-first"]
                 ),
                 "one": lambda at: pair[1].caption(features[1], prefix=_BEGINNINGS[at % 2]),
             },

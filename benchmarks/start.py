@@ -1,5 +1,6 @@
 """From start to the first page, against importing the libraries alone. Then the app's memory."""
 
+import json
 import subprocess
 import sys
 
@@ -21,8 +22,23 @@ def main() -> None:
     report(side_by_side(works, 3))
 
     with serving() as server:
+        digest = json.loads(server.http.post("/page/photo", content=next(jpegs(1))).text.splitlines()[-1])["answer"][
+            "hash"
+        ]
+        asked = {
+            "question": "verdict",
+            "photo": digest,
+            "texts": ["a cat", "a dog"],
+            "models": ["baseline", "enhanced"],
+        }
+        while '"later"' in (reply := server.http.post("/page/ask", json={"asked": asked}).text):
+            pass
+        assert '"answer"' in reply, reply
         everyone = [model["name"] for model in server.call("models")]
-        for title, names in (("the default pair", ["baseline", "enhanced"]), ("all models", everyone)):
+        for title, names in (
+            ("the first page's models and the judge", ["baseline", "enhanced", "m2-open"]),
+            ("all models", everyone),
+        ):
             for photo in jpegs(50, seed=len(names)):  # enough to fill the app's store of features
                 file = server.upload(photo)
                 for name in names:

@@ -37,7 +37,8 @@ def test_every_link_leads_to_a_file_and_a_heading(page):
     links = re.findall(r'(?:\]\(|src=")(?!https?:)([^)"#]*)#?([^)"]*)', prose(page))
     assert links
     for path, anchor in links:
-        assert (target := page.parent / path if path else page).exists(), path
+        target = page.parent / path if path else page
+        assert target.exists(), path
         if anchor:
             headings = re.findall(r"^#+ (.*)", prose(target), re.MULTILINE)
             assert anchor in [re.sub(r"[^\w -]", "", title).lower().replace(" ", "-") for title in headings]

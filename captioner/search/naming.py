@@ -65,7 +65,7 @@ class OpenVocabulary(Vocabulary):
         return tuple(dict.fromkeys(self.encode(name.forms)))
 
     def misuses(self) -> tuple[Phrase, ...]:
-        """A form that a name lacks, a name after the wrong article or number, and the decoder's own token for the same word."""
+        """A form that a name lacks, a name after the wrong article or number, and the decoder's own token for it."""
         wrong: list[Phrase] = [(at,) for at in range(len(self._base), len(self)) if at not in self._forms.values()]
         wrong += [tuple(self._base.encode([form])) for form in self._forms if form in self._base]
         for name in self._names:
@@ -147,7 +147,7 @@ class Namer:
         return Offer(name, vector, self.lexicon.hint(name, vector, float(fits.max()) - fit), fit, tuple(others))
 
     def _guesses(self, whole: Tensor) -> list[Phrase]:
-        """A photo that needs a rare name is strange to the decoder, which then guesses nouns and slips in its grammar."""
+        """A photo that needs a rare name is strange to the decoder, which then guesses nouns and slips in grammar."""
         doubts = self.lexicon.doubts(whole).tolist()
         return [*((token,) for token, index in self._nouns.items() if doubts[index]), *self._wrong_articles]
 

@@ -161,7 +161,7 @@ def test_a_bad_request_of_the_page_gets_a_message(address, body, message):
 
 def test_a_gradio_without_the_internals_stops_the_start(tiny_model):
     del (app := build_app(Studio({"enhanced": tiny_model}))).upload_file_set
-    with pytest.raises(CaptionerError, match="does not work with Gradio .*upload_file_set"):
+    with pytest.raises(CaptionerError, match=r"does not work with Gradio .*upload_file_set"):
         launch(app)
 
 

@@ -96,7 +96,8 @@ def test_a_reload_and_a_lost_connection_lose_nothing_until_one_button_forgets_it
     page.reload()
     expect(words(page, "right")).to_contain_text("dog")
     count = """new Promise((done) => { indexedDB.open("captioner").onsuccess = ({target}) => {
-      target.result.transaction("photos").objectStore("photos").count().onsuccess = ({target}) => done(target.result) }})"""
+      target.result.transaction("photos").objectStore("photos").count()
+        .onsuccess = ({target}) => done(target.result) }})"""
     assert page.evaluate(count) == 0 and "png" not in page.evaluate("JSON.stringify([localStorage, sessionStorage])")
 
 
