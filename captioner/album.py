@@ -14,15 +14,16 @@ from numpy.typing import NDArray
 from PIL import Image
 from torch import Tensor
 
+from captioner import notebook
 from captioner.caption import Row
 from captioner.encoders import Features, siglip, single_tensor
 from captioner.errors import OptionError
 from captioner.judging import Judge, checked_sentence, load_judge
 from captioner.model import Model
-from captioner.photo import Photo
+from captioner.photo import Photo, small_jpeg
 from captioner.search.likelihood import token_log_probs
 
-_PHOTOS_AT_ONCE, _SENTENCES_AT_ONCE = 32, 8
+_PHOTOS_AT_ONCE, _SENTENCES_AT_ONCE, _PHOTOS_DISPLAYED = 32, 8, 100
 _JUDGED_SIZE = (siglip.BASE.size,) * 2
 
 
@@ -39,12 +40,17 @@ class Album:
         self.model = model
         self.rows: list[Row] = []
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
-        self._places: list[tuple[int, int, int]] = []  # in the file: each photo's start, and its two parts' sizes
+        self._places: list[list[int]] = []  # in the file: each photo's start, and its parts' sizes
         self._wholes: dict[int, Tensor] = {}  # the judge's vectors, made when it first ranks a photo
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
         return len(self.rows)
+
+    def _repr_html_(self) -> str:
+        rows = self.rows[:_PHOTOS_DISPLAYED]
+        pictures = ((self._read(at)[2], f"{row.caption}\n({PurePath(row.image).name})") for at, row in enumerate(rows))
+        return notebook.tiles(pictures, f"{len(rows)} of {len(self)} photos, by {self.model.checkpoint.config.name}.")
 
     def add(self, photo: Photo | Features, name: str | None = None, beam_width: int | None = None) -> Row:
         """Caption a photo and keep it. A bad one raises `PhotoError` and leaves the album as it was."""
@@ -52,11 +58,12 @@ class Album:
         caption, numbers = self.model.caption(features, beam_width), features.to_row().numpy().tobytes()
         for_judge = features.photo if features.encoder != siglip.BASE else None
         pixels = b"" if for_judge is None else for_judge.resize(_JUDGED_SIZE, Image.Resampling.BICUBIC).tobytes()
+        tile = b"" if features.photo is None else small_jpeg(features.photo, notebook.TILE_SIDE)
         with self._lock:
             name = name or (str(photo) if isinstance(photo, str | PurePath) else f"photo {len(self) + 1}")
             start = self._file.seek(0, 2)
-            self._file.write(numbers + pixels)
-            self._places.append((start, len(numbers), len(pixels)))
+            self._file.write(numbers + pixels + tile)
+            self._places.append([start, len(numbers), len(pixels), len(tile)])
             self.rows.append(Row(name, self.model.checkpoint.config.name, caption.text, caption.log_prob))
             return self.rows[-1]
 
@@ -89,11 +96,12 @@ class Album:
             self._wholes[index] = judge.whole(photo).clone()
         return self._wholes[index]
 
-    def _read(self, index: int) -> tuple[bytes, bytes]:
-        start, numbers, pixels = self._places[index]
+    def _read(self, index: int) -> list[bytes]:
+        """A photo's features, its pixels for the judge, and its tile for a notebook."""
+        start, *sizes = self._places[index]
         with self._lock:
             self._file.seek(start)
-            return self._file.read(numbers), self._file.read(pixels)
+            return list(map(self._file.read, sizes))
 
 
 @torch.no_grad()

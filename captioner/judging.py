@@ -42,11 +42,13 @@ class Judge:
         """[..., texts], for photos' vectors [..., D]."""
         return self._lexicon.fits(whole, torch.stack([self._tower.vector(" ".join(tokenize(text))) for text in texts]))
 
-    def verdict(self, whole: Tensor, text: str) -> Verdict:
+    def doubted(self, whole: Tensor, text: str) -> list[str]:
         words, doubts = tokenize(text), self._lexicon.doubts(whole)
         doubted = (thing for thing in self._lexicon.things(words) if doubts[thing.index])
-        nouns = dict.fromkeys(" ".join(words[thing.start : thing.stop]) for thing in doubted)
-        return Verdict(text, float(self.fits(whole, [text])), list(nouns))
+        return list(dict.fromkeys(" ".join(words[thing.start : thing.stop]) for thing in doubted))
+
+    def verdict(self, whole: Tensor, text: str) -> Verdict:
+        return Verdict(text, float(self.fits(whole, [text])), self.doubted(whole, text))
 
 
 @functools.cache

@@ -179,3 +179,11 @@ def _to_srgb(image: Image.Image, profile: bytes | None) -> Image.Image:
         except (OSError, ImageCms.PyCMSError):
             pass  # Viewers, too, ignore a profile that is damaged or made for other channels.
     return image.convert("RGB")
+
+
+def small_jpeg(image: Image.Image, side: int, quality: int = 85) -> bytes:
+    """Any browser shows it, whatever format the photo came in."""
+    small, buffer = image.copy(), io.BytesIO()
+    small.thumbnail((side, side), Image.Resampling.BILINEAR)
+    small.save(buffer, "JPEG", quality=quality)
+    return buffer.getvalue()

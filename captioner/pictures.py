@@ -5,6 +5,7 @@ import importlib.util
 import io
 import itertools
 import math
+import textwrap
 from pathlib import Path
 from typing import Protocol
 
@@ -81,19 +82,37 @@ def word_grid(caption: Drawable, photo: Photo | None = None) -> bytes:
     return _encoded(page, "PNG")
 
 
+def captioned(photo: Photo, text: str) -> Image.Image:
+    """A small copy with the text under it."""
+    view, lines = _fitted(load_photo(photo), _TILE_SIDE), textwrap.wrap(text, 30, max_lines=4)
+    page = Image.new("RGB", (_TILE_SIDE, view.height + 76), _PAPER)
+    page.paste(view, ((_TILE_SIDE - view.width) // 2, 0))
+    ImageDraw.Draw(page).text((4, view.height + 4), "\n".join(lines), _INK, _font(13))
+    return page
+
+
 def _views(caption: Drawable, photo: Photo | None, side: int) -> list[Image.Image]:
     """The bare photo, then the photo under each word's spotlight."""
     if (source := caption.photo if photo is None else photo) is None:
         raise OptionError("This caption keeps no copy of its photo, so pass the photo too.")
-    image = load_photo(source)
-    scale = side / max(image.size)
-    image = image.resize((max(round(image.width * scale), 1), max(round(image.height * scale), 1)))
+    image = _fitted(load_photo(source), side)
     if caption.attention is None:
         return [image] * (len(caption.words) + 1)
     if (outlines := caption.outlines()) is not None:
         return [image, *(_boxed(image, boxes) for boxes in outlines)]
-    down, across = map(_smoothing, (image.height, image.width), caption.attention.shape[1:])
-    return [image, *(_lit(image, down @ weights @ across.T) for weights in caption.attention)]
+    return [image, *under_maps(image, caption.attention, side)]
+
+
+def under_maps(photo: Image.Image, maps: NDArray, side: int) -> list[Image.Image]:
+    """The photo under a spotlight, for each of the maps [..., rows, columns]."""
+    image = _fitted(photo, side)
+    down, across = map(_smoothing, (image.height, image.width), maps.shape[1:])
+    return [_lit(image, down @ weights @ across.T) for weights in maps]
+
+
+def _fitted(image: Image.Image, side: int) -> Image.Image:
+    scale = side / max(image.size)
+    return image.resize((max(round(image.width * scale), 1), max(round(image.height * scale), 1)))
 
 
 def _smoothing(pixels: int, cells: int) -> NDArray:

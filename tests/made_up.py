@@ -24,6 +24,7 @@ from training.loop import trainer
 from training.recipes.named import RECIPES, flatten
 
 ROOT = Path(__file__).parents[1]
+TRAP = "<img src=x onerror=alert(1)>"
 CAT = EXAMPLES["cat"].path
 FEW = ("--limit", "24")
 COLOURS = ("red", "green", "blue")

@@ -9,17 +9,21 @@ from training._released import TABLE
 if TYPE_CHECKING:
     from training.data import open_data
     from training.evaluation.captioning import evaluate
+    from training.evaluation.per_photo import per_photo
     from training.loop.launch import train
     from training.recipes.named import make_recipe
+    from training.tuning import tune
 
-__all__ = ["evaluate", "make_recipe", "open_data", "train"]
+__all__ = ["evaluate", "make_recipe", "open_data", "per_photo", "train", "tune"]
 
 # Imported on first use, so that a command's --help need not wait for torch.
 _MODULES = {
     "evaluate": "evaluation.captioning",
     "make_recipe": "recipes.named",
     "open_data": "data",
+    "per_photo": "evaluation.per_photo",
     "train": "loop.launch",
+    "tune": "tuning",
 }
 OldPaths(TABLE).install()
 

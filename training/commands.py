@@ -5,7 +5,7 @@ from collections.abc import Callable
 
 from captioner.cli.running import run_command
 
-DATA_HELP = "a folder or a file of captions, or coco2014 or coco-starter, which download themselves"
+DATA_HELP = "a folder, a zip or a file of captions, or coco2014 or coco-starter, which download themselves"
 CACHE_HELP = "for features and downloads (default: ~/.cache/captioner)"
 
 

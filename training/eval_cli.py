@@ -1,12 +1,16 @@
 """The `captioner-eval` command."""
 
 import argparse
+import io
+import itertools
 import json
-from collections.abc import Sequence
+import sys
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from captioner.cli.running import positive_int
 from captioner.errors import CaptionerError, ModelError, OptionError
+from captioner.files import write_atomically
 from training.commands import CACHE_HELP, DATA_HELP, run_with_log
 
 
@@ -36,6 +40,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument(
         "--save-results", type=Path, metavar="FILE", help="write the captions in the COCO results format"
     )
+    parser.add_argument("--per-photo", type=Path, metavar="FILE.csv", help="write each photo's captions and faults")
+    parser.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the scores and the photos")
     parser.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     options = parser.parse_args(arguments)
@@ -46,7 +52,8 @@ def _evaluate(options: argparse.Namespace) -> None:
     from captioner.judging import load_judge
     from captioner.loading import load
     from training.data import open_data
-    from training.evaluation.judging import judge_counts
+    from training.evaluation import gallery, per_photo
+    from training.evaluation.judging import doubted_words, judge_counts
     from training.evaluation.report import Entrant, build_report, report_text, shared_examples, split_of_results
     from training.evaluation.results import read_results, write_results
     from training.evaluation.retrieval import judged_retrieval_scores, retrieval_scores
@@ -67,6 +74,7 @@ def _evaluate(options: argparse.Namespace) -> None:
             raise OptionError(
                 f"“{options.save_results}” exists and is no results file. Choose another name."
             ) from error
+    _check_outputs(options, {"per_photo": per_photo.CSV_START, "report": gallery.HTML_START})
     if options.retrieval and options.model is None:
         raise OptionError("--retrieval needs a model, and a results file has only captions.")
     speaks = start_accelerator().is_main_process
@@ -77,7 +85,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     examples = data.split(
         split,
         options.limit,
-        photos=options.judge or any(isinstance(source, str) for source in sources),
+        photos=options.judge or bool(options.report) or any(isinstance(source, str) for source in sources),
         whole_file=True,
     )
     changes = {
@@ -97,7 +105,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     if options.save_results:
         options.save_results.parent.mkdir(parents=True, exist_ok=True)
         write_results(options.save_results, examples, entrants[0].of(examples))
-    judged, searched, unavailable = [], {}, {}
+    judged, doubted, searched, unavailable = [], [], {}, {}
     if options.judge:
         try:
             judge = load_judge(str(start_accelerator().device))
@@ -109,6 +117,7 @@ def _evaluate(options: argparse.Namespace) -> None:
             photos = FeatureCache(judge.encoder, options.cache)
             examples = cached_examples(examples, photos)
             judged = [judge_counts(judge, photos, list(map(str, own.of(examples))), examples) for own in entrants]
+            doubted = [doubted_words(judge, photos, list(map(str, own.of(examples))), examples) for own in entrants]
             searched = judged_retrieval_scores(judge, photos, examples) if options.retrieval else {}
     extra = [name for name in ("meteor", "spice") if vars(options)[name]]
     report = build_report(entrants, examples, data.name, split, extra, judged)
@@ -117,3 +126,31 @@ def _evaluate(options: argparse.Namespace) -> None:
     if options.retrieval:
         report |= retrieval_scores(load(options.model, device=start_accelerator().device), examples, options.cache)
     print(json.dumps(report) if options.json else report_text(report))
+    if options.per_photo or options.report:
+        columns = [
+            per_photo.column_of(own.name, list(map(str, own.of(examples))), examples, doubts)
+            for own, doubts in itertools.zip_longest(entrants, doubted)
+        ]
+        rows = per_photo.photo_rows(examples, columns)
+        if options.per_photo:
+            _write(options.per_photo, "".join(per_photo.as_csv(rows)))
+        if options.report:
+            _write(options.report, gallery.report_page(report_text(report), rows))
+
+
+def _check_outputs(options: argparse.Namespace, starts: Mapping[str, str]) -> None:
+    """Before any work. A file is replaced only if it begins as this command's own do."""
+    named = [file.resolve() for file in (options.per_photo, options.report, options.save_results) if file]
+    if len(set(named)) < len(named):
+        raise OptionError("--per-photo, --report and --save-results each need a file of their own.")
+    for option, start in starts.items():
+        if (file := vars(options)[option]) and file.exists():
+            with file.open("rb") if file.is_file() else io.BytesIO() as stream:
+                if stream.read(len(start)) != start.encode():
+                    raise OptionError(f"“{file}” exists, and captioner-eval did not write it. Choose another name.")
+
+
+def _write(file: Path, text: str) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    write_atomically(file, text.encode(errors="backslashreplace"))
+    print(f"Wrote {file}", file=sys.stderr)

@@ -7,6 +7,7 @@ from pathlib import Path
 from captioner.cli.running import positive_int
 from captioner.errors import OptionError
 from captioner.files import check_unused
+from captioner.starters import BEST
 from training.commands import CACHE_HELP, DATA_HELP, run_with_log
 from training.recipes.catalogue import CATALOGUE
 
@@ -31,6 +32,11 @@ def _parser() -> argparse.ArgumentParser:
         added.add_argument("--out", type=Path, required=data is not None, metavar="DIR", help="where the result goes")
         added.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
         return added
+
+    tune = command("tune", "fit a model to a small set of your own, in minutes and with no settings", DATA_HELP)
+    tune.add_argument("--init", metavar="MODEL", help=f"the model to start from (default: {BEST})")
+    _add_settings(tune)
+    tune.set_defaults(action=_tune, encoder=None)
 
     for name, entry in CATALOGUE.items():
         _add_training(command(name, entry.help, None))
@@ -92,8 +98,12 @@ def _add_changes(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--encoder", metavar="NAME", help="a timm model, DINOv2, ViT, SigLIP or DETR, in place of the recipe's"
     )
-    parser.add_argument("--epochs", type=positive_int, metavar="N", help="train for at most so many")
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="use at most so many of each split")
+    _add_settings(parser)
+
+
+def _add_settings(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--epochs", type=positive_int, metavar="N", help="train for at most so many")
     parser.add_argument(
         "--set",
         type=_setting,
@@ -145,6 +155,12 @@ def _train(options: argparse.Namespace) -> None:
         first, out = out, out.with_name(f"{out.name}-tuned")
         stage(entry.next_stage, init=str(first), out=out)
     export(out, inputs.data[0], options.ship, length_penalty=entry.shipped_length_penalty, cache=inputs.cache)
+
+
+def _tune(options: argparse.Namespace) -> None:
+    from training.tuning import tune
+
+    print(tune(changes=_changes(options), **_given(options, ("data", "out", "init", "cache"))))
 
 
 def _adapt(options: argparse.Namespace) -> None:

@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 from tqdm import tqdm
 
+from captioner.cli.exports import exporters
 from captioner.cli.formats import FORMATS, printable
 from captioner.errors import OptionError, PhotoError
 from captioner.files import list_files
@@ -30,6 +31,7 @@ class Input:
     name: str
     content: bytes | None = None  # of a piped photo; the name of any other is its path
     fault: str | None = None
+    within: Path = Path()  # its folder, from the one that was named
 
     def load(self) -> Image.Image:
         if self.fault:
@@ -48,38 +50,44 @@ def find_inputs(paths: Sequence[str]) -> Iterable[Input]:
 
 
 def caption_files(
-    model: "Model", inputs: Iterable[Input], search: Mapping[str, Any], form: str, exports: Sequence[str], out: Path
+    model: "Model",
+    inputs: Iterable[Input],
+    search: Mapping[str, Any],
+    form: str,
+    exports: Sequence[str],
+    out: Path | None,
 ) -> None:
     """Write each caption once it is there. If some files were bad, end with a `PhotoError` that counts them."""
     from captioner.caption import Row
 
     model.caption_many([], **search)  # A bad option is refused before anything is written.
-    if exports:
+    if exports and out is not None:
         out.mkdir(parents=True, exist_ok=True)
     # Without a terminal the bar goes into a log, where it should be rare.
     pace = {"delay": 1} if sys.stderr.isatty() else {"delay": 5, "mininterval": 5}
-    bar, bad, interrupted = tqdm(inputs, "Captioning", unit="photo", leave=False, **pace), 0, False
+    bar, bad, interrupted = tqdm(inputs, "Captioning", unit="photo", leave=False, **pace), set(), False
     count = 0
 
     def rows() -> Iterator[Row]:
-        nonlocal bad, count, interrupted
+        nonlocal count, interrupted
         try:
             for one in bar:
                 count += 1
                 try:
                     image = one.load()
                 except PhotoError as error:
-                    bad += 1
+                    bad.add(count)
                     _write(f"Skipped: {printable(str(error))}\n", sys.stderr, bar)
                     continue
                 caption = model.caption(image, **search)
-                try:
-                    for file in _new_files(out, one, exports):
-                        caption.save(file, image)
-                        _write(f"Saved {printable(f'{one.name} as {file}')}\n", sys.stderr, bar)
-                except OptionError as error:
-                    bad += 1
-                    _write(f"Not exported: {printable(str(error))}\n", sys.stderr, bar)
+                for save in exporters(
+                    caption, image, None if one.content else Path(one.name), one.within, exports, out
+                ):
+                    try:
+                        _write(f"Saved {printable(f'{one.name} as {save()}')}\n", sys.stderr, bar)
+                    except OptionError as error:
+                        bad.add(count)
+                        _write(f"Not exported: {printable(str(error))}\n", sys.stderr, bar)
                 yield Row(one.name, model.checkpoint.config.name, caption.text, caption.log_prob)
         except KeyboardInterrupt:  # What was written still gets its proper end.
             interrupted = True
@@ -91,14 +99,14 @@ def caption_files(
     if interrupted:
         raise KeyboardInterrupt
     if bad:
-        raise PhotoError(f"{bad} of {count} inputs failed.")
+        raise PhotoError(f"{len(bad)} of {count} inputs failed.")
 
 
 def _named(path: str) -> Iterator[Input]:
     if not os.path.isdir(path):
         yield Input(path)
     elif photos := [file for file in list_files(Path(path)) if is_photo(file.name)]:
-        yield from (Input(str(photo)) for photo in photos)
+        yield from (Input(str(photo), within=photo.parent.relative_to(path)) for photo in photos)
     else:
         yield Input(path, fault=f"There are no photos in “{path}”.")
 
@@ -113,14 +121,6 @@ def _piped() -> Iterator[Input]:
         for path in map(os.fsdecode, line.removeprefix(b"\xef\xbb\xbf").splitlines()):
             if path.strip():
                 yield from _named(path if os.path.exists(path) else path.strip())
-
-
-def _new_files(out: Path, one: Input, kinds: Sequence[str]) -> list[Path]:
-    """Named after the photo, and numbered where that would overwrite anything."""
-    stem = os.fsencode(Path(one.name).stem)[:200].decode(errors="ignore") if one.content is None else "piped"
-    names = (f"{stem}-caption{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
-    name = next(name for name in names if not any(os.path.exists(out / f"{name}.{kind}") for kind in kinds))
-    return [out / f"{name}.{kind}" for kind in kinds]
 
 
 def _write(text: str, stream: Any, bar: tqdm) -> None:

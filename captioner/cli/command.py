@@ -46,10 +46,16 @@ def _add_caption(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--export",
         action="append",
-        choices=["gif", "png", "json"],
-        help="also save each photo's animation, word-by-word grid or numbers; may be repeated",
+        choices=["gif", "png", "json", "txt", "xmp"],
+        help="also save each photo's animation, word-by-word grid or numbers, or its caption as text for the trainer "
+        "or XMP for photo software; may be repeated",
     )
-    parser.add_argument("--out", type=Path, metavar="DIR", help="where --export saves (default: the working folder)")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="where --export saves (default: the working folder; txt and xmp beside each photo)",
+    )
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
     parser.set_defaults(action=_caption)
 
@@ -102,7 +108,7 @@ def _caption(options: argparse.Namespace) -> None:
             raise
         print(f"{BEST} is unavailable, so these captions are {SMALL}'s. {error}", file=sys.stderr)
         model = load(SMALL, device=options.device)
-    caption_files(model, inputs, search, options.format, options.export or (), options.out or Path())
+    caption_files(model, inputs, search, options.format, options.export or (), options.out)
 
 
 def _models(options: argparse.Namespace) -> None:

@@ -26,9 +26,9 @@ def as_jsonl(rows: Iterable["Row"]) -> Iterator[str]:
 
 
 def as_csv(rows: Iterable["Row"]) -> Iterator[str]:
-    yield _csv_line(["image", "model", "caption", "log_prob"])
+    yield csv_line(["image", "model", "caption", "log_prob"])
     for row in rows:
-        yield _csv_line([*map(_inert, (row.image, row.model, row.caption)), f"{row.log_prob:.4f}"])
+        yield csv_line([row.image, row.model, row.caption, row.log_prob])
 
 
 def as_coco(rows: Iterable["Row"]) -> Iterator[str]:
@@ -59,12 +59,14 @@ def printable(text: str) -> str:
     return _CONTROL.sub(lambda match: repr(match[0])[1:-1], text)
 
 
-def _csv_line(cells: Iterable[str]) -> str:
+def csv_line(cells: Iterable[str | float | None]) -> str:
     line = io.StringIO()
-    csv.writer(line, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(cells)
+    csv.writer(line, lineterminator="\n", quoting=csv.QUOTE_ALL).writerow(map(_cell, cells))
     return line.getvalue()
 
 
-def _inert(text: str) -> str:
-    """A spreadsheet would run a cell that begins like a formula. After an apostrophe it shows it as text."""
+def _cell(text: str | float | None) -> str:
+    """A spreadsheet would run a text that begins like a formula. After an apostrophe it shows it as text."""
+    if not isinstance(text, str):
+        return "" if text is None else f"{text:.4f}"
     return f"'{text}" if text.lstrip().startswith(("=", "+", "-", "@")) or text.startswith(("\t", "\r")) else text

@@ -12,6 +12,7 @@ from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
+from captioner import notebook
 from captioner.caption import Caption
 from captioner.encoders import Features
 from captioner.errors import OptionError
@@ -33,6 +34,10 @@ class Attribution:
     maps: NDArray[np.float32] = dataclasses.field(repr=False)
     # [words], for Integrated Gradients: log p on the photo minus log p on a blank one, which each map should sum to
     gains: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)
+    photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
+
+    def _repr_html_(self) -> str:
+        return notebook.attribution(self.words, self.maps, self.photo)
 
     @property
     def unexplained(self) -> float | None:
@@ -84,7 +89,7 @@ def integrated_gradients(
     with torch.no_grad():
         on_blank, on_photo = log_probs(torch.stack([blank, blank + change])).cpu()
     maps = model.maps(sums.flatten(1).cpu(), features) if model.encoder.gives_regions else sums.cpu()
-    return Attribution(words, maps.numpy(), (on_photo - on_blank).numpy())
+    return Attribution(words, maps.numpy(), (on_photo - on_blank).numpy(), features.photo)
 
 
 @torch.no_grad()
@@ -97,7 +102,8 @@ def occlusion(
     """
     if isinstance(photo, Features):
         raise OptionError("Occlusion covers pixels, so it needs the photo and not its features.")
-    image = load_photo(photo).resize((model.encoder.config.size,) * 2, Image.Resampling.BICUBIC)
+    loaded = load_photo(photo)
+    image = loaded.resize((model.encoder.config.size,) * 2, Image.Resampling.BICUBIC)
     setup = model.prepare_for(image, caption)
     words, tokens = model.read_sentence(caption, setup.vocabulary)
     corners = list(itertools.product(range(SIDE - _PATCH + 1), repeat=2))
@@ -109,7 +115,8 @@ def occlusion(
     decoder = model.decoder_for(photos, setup.offers)
     found = token_log_probs(decoder, decoder.start(model.cells(photos)), [tokens[:-1]])[:, 0].cpu()
     found += _choice_of_names(model, setup, photos, tokens[:-1])
-    return Attribution(words, (torch.einsum("pw,prc->wrc", found[0] - found[1:], masks) / masks.sum(0)).numpy())
+    falls = torch.einsum("pw,prc->wrc", found[0] - found[1:], masks) / masks.sum(0)
+    return Attribution(words, falls.numpy(), photo=loaded.reduce(-(-max(loaded.size) // image.width)))
 
 
 def _choice_of_names(model: Model, setup: Setup, photos: Sequence[Features], tokens: Sequence[int]) -> Tensor:

@@ -7,6 +7,7 @@ from typing import Literal
 
 from torch import Tensor
 
+from captioner import notebook
 from captioner.caption import Caption
 from captioner.encoders import Features
 from captioner.model import Model
@@ -48,6 +49,9 @@ class SearchTree:
         """A length penalty changes no branch. It only ranks the finished captions anew."""
         finished = [finalist for finalist in self.n_best if not finalist.caption.cut_off]
         return max(finished or self.n_best[:1], key=lambda finalist: finalist.score(length_penalty))
+
+    def _repr_html_(self) -> str:
+        return notebook.tree(self)
 
     def path(self, branch: int | None) -> list[int]:
         """From the root to that branch."""

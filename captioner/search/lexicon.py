@@ -35,7 +35,7 @@ class Name:
     plural: _Form | None  # None for "rice"
     kind: Kind
     prior: float = 0.0  # added to its fit when a name is chosen: high for "lizard", and low for "carolina anole"
-    mentions: pydantic.NonNegativeInt = 0  # how many of its model's training captions have it
+    mentions: pydantic.NonNegativeInt = 0  # its model's training captions that have it, or RARE if they pass it over
     doubt_below: float = 0.0  # a photo that fits the name less than this does not bear it out
 
     def __post_init__(self) -> None:

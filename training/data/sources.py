@@ -1,7 +1,11 @@
 """From what a user gives as --data to captioned photos."""
 
 import contextlib
+import hashlib
 import os
+import tempfile
+import zipfile
+import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -12,21 +16,23 @@ from training.data.formats.recognise import recognise
 from training.data.remote import REMOTE
 from training.data.sets import BarePhotos, DataSet
 from training.data.splits import sample
-from training.disk import default_cache_folder
+from training.disk import check_room, default_cache_folder
 
 Source = str | os.PathLike[str]
 
 
 def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = False) -> DataSet:
-    """A folder, a captions file, or the name of a data set that downloads into `cache`. A folder of that name wins.
+    """A folder, a zip of one, a captions file, or the name of a data set that downloads into `cache`.
 
-    With `bare_photos`, a folder needs no captions.
+    A folder of that name wins. With `bare_photos`, a folder needs no captions.
     """
     path = Path(source).expanduser()
     if not path.exists():
         if str(source) in REMOTE:
             return REMOTE[str(source)](cache or default_cache_folder())
         raise DataError(f"The data “{source}” does not exist. Give a folder, a captions file, {' or '.join(REMOTE)}.")
+    if path.suffix.lower() == ".zip" and path.is_file():
+        path = _unpacked(path, cache or default_cache_folder())
     layout = recognise(path)
     if not layout.listings:
         if bare_photos and (photos := [file for file in list_files(path) if is_photo(file.name)]):
@@ -61,3 +67,21 @@ def read_photos(source: Source, limit: int | None, cache: Path | None = None) ->
         if 4 * len(training) >= len(photos):  # A stray list or note makes no data set.
             photos = training
     return sample(photos, limit)
+
+
+def _unpacked(file: Path, cache: Path) -> Path:
+    """Once for each content, in a folder that has the zip's name."""
+    try:
+        with file.open("rb") as stream, zipfile.ZipFile(file) as archive:
+            folder = cache / "unpacked" / hashlib.file_digest(stream, "sha256").hexdigest()[:16] / file.stem
+            if not folder.exists():
+                check_room(folder, sum(member.file_size for member in archive.infolist()), f"Unpacking “{file}”")
+                folder.parent.mkdir(parents=True, exist_ok=True)
+                with tempfile.TemporaryDirectory(dir=folder.parent) as scratch:
+                    (inner := Path(scratch, "all")).mkdir()
+                    archive.extractall(inner)
+                    with contextlib.suppress(OSError):  # Another process may have been faster.
+                        inner.rename(folder)
+    except (zipfile.BadZipFile, zlib.error, EOFError, RuntimeError) as error:
+        raise DataError(f"“{file}” cannot be unpacked: {error}.") from error
+    return folder

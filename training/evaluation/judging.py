@@ -1,6 +1,7 @@
 """The judge's view of a set of captions, and where there are boxes, how right its doubts are."""
 
 from collections.abc import Sequence
+from pathlib import Path
 
 import numpy as np
 
@@ -35,3 +36,10 @@ def judge_counts(judge: Judge, photos: PhotoFeatures, captions: Sequence[str], e
                 counts["doubt_recall"][at] = len(doubted & absent), len(absent)
             progress.update()
     return counts
+
+
+def doubted_words(
+    judge: Judge, photos: PhotoFeatures, captions: Sequence[str], examples: Sequence[Example]
+) -> dict[Path, list[str]]:
+    pairs = zip(captions, (example.photo for example in examples), strict=True)
+    return {photo: judge.doubted(judge.whole(*photos.features([photo])), caption) for caption, photo in pairs}

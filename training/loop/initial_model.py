@@ -81,10 +81,16 @@ def starting_checkpoint(
         "Starting from %s, and adding %d words to its %d.", init.config.name, len(new_words), len(init.vocabulary.words)
     )
     vocabulary = Vocabulary([*init.vocabulary.words, *new_words])
+    left_out = [word for word in Vocabulary.build(captions, 1).words if word not in vocabulary]
+    if left_out and recipe.self_critical == "off":
+        log.warning(
+            "Leaving out %d new words that occur under %d times, such as %s. To keep them: --set min_word_count=1",
+            *(len(left_out), recipe.min_word_count, ", ".join(left_out[:5])),
+        )
     terms, earlier = data.terms, init.config.data
     if earlier.terms not in terms:
         terms = f"{terms} For {earlier.name}: {earlier.terms}".strip()
-    if init.config.name != recipe.name:
+    if init.config.name not in (recipe.name, recipe.name.removesuffix("-tuned")):
         config = dataclasses.replace(
             config, description=f"{init.config.name}, trained further with the {recipe.name} recipe"
         )

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import hashlib
 import logging
+import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
@@ -14,10 +15,12 @@ from captioner.checkpoint.format import TrainingData
 from captioner.errors import CaptionerError
 from captioner.files import write_atomically
 from captioner.loading import load_checkpoint_of
+from captioner.model import Model
 from training.data import Example, Source, mix, open_data
 from training.features.cache import FeatureCache
 from training.features.photos import PhotoFeatures, cached_splits
 from training.loop.initial_model import init_digest, starting_checkpoint, starting_encoder
+from training.loop.new_words import introduce_words
 from training.loop.run_folder import TOML, Run
 from training.loop.trainer import Trainer
 from training.losses.objective import uses_bf16
@@ -26,6 +29,7 @@ from training.recipes.config_file import Inputs, settings_toml
 from training.recipes.settings import Recipe
 
 log = logging.getLogger(__name__)
+_LEAST_VAL = 50
 
 
 def train(
@@ -73,6 +77,9 @@ def train(
         terms=data_terms or " ".join(dict.fromkeys(one.terms for one in sets if one.terms)),
     )
     start = starting_checkpoint(recipe, encoder, about, captions, parent)
+    if parent is not None and recipe.self_critical == "off":
+        introduce_words(start, Model(parent, encoder), training, features)
+    _warn_of_sizes(recipe, len(training), len(validation))
 
     accelerator.wait_for_everyone()
     with contextlib.ExitStack() as stack:
@@ -103,6 +110,18 @@ def _lasting(source: Source) -> str:
 def _hardware(recipe: Recipe, accelerator: Accelerator) -> str:
     processes = f" in {accelerator.num_processes} processes" if accelerator.num_processes > 1 else ""
     return f"on {accelerator.device.type}{' with bf16' if uses_bf16(recipe, accelerator.device) else ''}{processes}"
+
+
+def _warn_of_sizes(recipe: Recipe, training: int, validation: int) -> None:
+    if recipe.warmup_steps > (steps := recipe.epochs * math.ceil(training / recipe.batch_photos)):
+        log.warning(
+            "The warm-up of %d steps outlasts the run's %d, so little will be learned. Use --set warmup_steps=%d, "
+            "or for a small set `captioner-train tune`.",
+            *(recipe.warmup_steps, steps, steps // 10),
+        )
+    if validation < _LEAST_VAL:
+        kept = "" if recipe.select == "last" else ", and so is the choice of the best epoch"
+        log.warning("Val has only %d photos, so its scores are mostly chance%s.", validation, kept)
 
 
 def _warn_of_overlap(training: Sequence[Example], validation: Sequence[Example], features: PhotoFeatures) -> None:

@@ -14,15 +14,19 @@ from accelerate.utils import gather_object
 from torch import Tensor, nn
 from tqdm import tqdm
 
+from captioner.caption import Caption
 from captioner.checkpoint.card import write_card
 from captioner.checkpoint.format import HISTORY, Checkpoint, Scores, save_checkpoint
+from captioner.cli.formats import printable
 from captioner.decoders.base import Hints
 from captioner.errors import CaptionerError, OptionError
 from captioner.files import write_json
 from captioner.model import Model
 from training.data import Example
+from training.data.splits import sample
 from training.disk import check_room
 from training.evaluation.captioning import caption_examples
+from training.evaluation.losses import val_losses
 from training.evaluation.scoring import Tally
 from training.features.cache import FeatureCache
 from training.features.finetune import TunedEncoder
@@ -38,7 +42,7 @@ from training.processes import progress_bar
 from training.recipes.settings import Recipe
 
 log = logging.getLogger(__name__)
-_LOG_EVERY_STEPS = 10
+_LOG_EVERY_STEPS, _CAPTIONS_SHOWN = 10, 3
 
 
 class Trainer:
@@ -98,15 +102,19 @@ class Trainer:
         while self._goes_on():
             began, share = time.monotonic(), 1 - self.progress.batch / steps
             loss = self._train_epoch(training)
-            metrics = self._finish_epoch(loss, validation, val_name)
+            metrics, shown = self._finish_epoch(loss, validation, val_name)
             self._log(self.progress.epoch * steps, "val", metrics)
-            line = f"Epoch {self.progress.epoch}: loss {loss:.3f}"
-            if metrics:
+            line = f"Epoch {self.progress.epoch}: loss {loss:.3f}, val loss {metrics['loss']:.3f}"
+            if "cider" in metrics:
                 line += f", val BLEU-4 {metrics['bleu_4']:.1f}, CIDEr {metrics['cider']:.1f}"
             if share > 0.5 and self._goes_on():
                 left = (time.monotonic() - began) / share * (recipe.epochs - self.progress.epoch)
                 line += f", up to {tqdm.format_interval(left)} left"
             log.info(line)
+            for number, (example, caption) in enumerate(shown, 1):
+                log.info("  %s: %s", printable(example.photo.name), printable(caption.text))
+                if self._board is not None:
+                    self._board.add_caption(self.progress.epoch * steps, number, example.photo, caption.text)
         if self.progress.epoch < recipe.epochs:
             log.info("Val %s has stopped rising. To go on, raise patience from %d.", recipe.select, recipe.patience)
         log.info("Kept epoch %d of %d in %s.", self._best_epoch(), self.progress.epoch, self.run.folder)
@@ -145,6 +153,8 @@ class Trainer:
                 old.copy_(new)
         if step % _LOG_EVERY_STEPS == 0:
             self._log(step + 1, "train", {"loss": words, "learning_rate": rate})
+            if self._objective.coverage is not None:
+                self._log(step + 1, "train", {"doubly_stochastic": float(self._objective.coverage)})
         return words
 
     def backward(self, examples: Sequence[Example], step: int) -> tuple[float, float]:
@@ -175,7 +185,10 @@ class Trainer:
         wholes = [one.whole for one in found if one.whole is not None]
         return torch.stack([one.cells for one in found]), torch.stack(wholes) if wholes else None
 
-    def _finish_epoch(self, loss: float, validation: Sequence[Example], val_name: str | None) -> dict[str, float]:
+    def _finish_epoch(
+        self, loss: float, validation: Sequence[Example], val_name: str | None
+    ) -> tuple[dict[str, float], list[tuple[Example, Caption]]]:
+        """Val's scores and losses, and the captions of a few photos, the same in every epoch."""
         self._save_state()  # Whatever happens in validation, the epoch's training is safe.
         model, options, epoch = self._kept_model(), self.recipe.search, self.progress.epoch + 1
         features = self.features if self._tuned is None else PhotoFeatures(model.encoder)
@@ -197,7 +210,8 @@ class Trainer:
             else:
                 write_json(self.run.folder / HISTORY, self._history())
         self._save_state()  # Last: if we die before it, the validation is redone.
-        return metrics
+        shown = sample([*zip(validation, captions, strict=True)], _CAPTIONS_SHOWN)
+        return metrics | val_losses(model, validation, features), shown
 
     def _history(self) -> list[dict[str, float]]:
         """The first stage's epochs, if there was one, and then this run's."""

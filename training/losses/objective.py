@@ -46,6 +46,7 @@ class Objective(nn.Module):
         self.recipe, self.to_cells, self.decoder = recipe, to_cells, decoder
         self.reinforce = Reinforce(recipe.reinforce, recipe.entropy) if decoder.draws_cells else None
         self.self_critical: SelfCritical | None = None
+        self.coverage: Tensor | None = None  # the latest batch's doubly stochastic term, for the log
 
     def forward(self, inputs: Tensor, share: Share, hints: Hints = NO_HINTS) -> tuple[Tensor, Tensor]:
         """The loss to descend, and what to report: its word part, or in self-critical training minus the reward."""
@@ -61,7 +62,7 @@ class Objective(nn.Module):
                 predictions = free_running_predictions(self.decoder.given(hints), features, batch)
         words = share.word_weight * word_loss(predictions, recipe.label_smoothing)
         coverage = share.caption_weight * doubly_stochastic_loss(predictions, len(batch.tokens))
-        loss = words + recipe.doubly_stochastic * coverage
+        loss, self.coverage = words + recipe.doubly_stochastic * coverage, coverage.detach()
         if self.reinforce is not None and predictions.drawn is not None:
             loss = loss + share.word_weight * self.reinforce(predictions)
         return loss, words.detach()

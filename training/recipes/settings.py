@@ -38,7 +38,7 @@ class Recipe:
     clip: NonNegativeFloat = 0.0  # each gradient element is held to ±clip; 0 is off
     average: Fraction = 0.0  # validate and keep a moving average of the weights with this decay; 0 is off
 
-    select: Literal["bleu_4", "cider"] = "bleu_4"  # the free-decoded validation score that picks the best epoch
+    select: Literal["bleu_4", "cider", "last"] = "bleu_4"  # the free-decoded val score that picks the epoch to keep
     patience: PositiveInt = 10  # stop after so many epochs without a better one
 
     teacher_forcing: bool = True

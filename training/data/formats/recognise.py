@@ -20,6 +20,7 @@ from training.data.text import mentions_key, read_text
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl", ".ndjson")
 _UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+CAPTION_SUFFIXES = (".json", *_TEXT_SUFFIXES, *_UNREAD_SUFFIXES)
 _COCO_NAME = re.compile(r"captions_(.+)\.json")
 # Flickr8k has its captions a second time with the words reduced to their lemmas, and a readme that quotes some.
 _IGNORED = re.compile(r".*\.lemma\..*|readme.*|licen[cs]e.*", re.IGNORECASE)
@@ -58,7 +59,7 @@ def recognise(source: Path) -> Layout:
     if len(sidecars) <= len(SPLITS):  # A table or a list may share its name with a photo by chance.
         sidecars = {text: photos for text, photos in sidecars.items() if not _names_photos(read_text(text))}
     for file in files:
-        readable = file.suffix.lower() in (".json", *_TEXT_SUFFIXES, *_UNREAD_SUFFIXES) and file.is_file()
+        readable = file.suffix.lower() in CAPTION_SUFFIXES and file.is_file()
         if readable and file not in sidecars and not _IGNORED.fullmatch(file.name):
             split = split_of_path(file.relative_to(source))
             try:

@@ -1,0 +1,39 @@
+"""A caption as a small file beside its photo: text for the trainer, or XMP for photo software."""
+
+import re
+from collections.abc import Iterable
+from pathlib import PurePath
+from xml.sax.saxutils import escape
+
+from captioner.photo import is_photo
+
+KINDS = ("txt", "xmp")
+_NOT_IN_A_LINE = re.compile(r"[\s\x00-\x1f\x7f-\x9f\ud800-\udfff\ufffe\uffff]+")
+_XMP = """<?xpacket begin="\ufeff" id="W5M0MpCehiHzreSzNTczkc9d"?>
+<x:xmpmeta xmlns:x="adobe:ns:meta/">
+ <rdf:RDF xmlns:rdf="http://www.w3.org/1999/02/22-rdf-syntax-ns#">
+  <rdf:Description rdf:about=""
+    xmlns:dc="http://purl.org/dc/elements/1.1/"
+    xmlns:Iptc4xmpCore="http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/">
+   <dc:description>{text}</dc:description>
+   <Iptc4xmpCore:AltTextAccessibility>{text}</Iptc4xmpCore:AltTextAccessibility>
+  </rdf:Description>
+ </rdf:RDF>
+</x:xmpmeta>
+<?xpacket end="w"?>
+"""
+
+
+def sidecar(caption: str, kind: str) -> bytes:
+    line = _NOT_IN_A_LINE.sub(" ", caption).strip()
+    if kind == "txt":
+        return f"{line}\n".encode()
+    sentence = line[:1].upper() + line[1:] + ("" if re.search(r"[.!?…。][\"'”’)]?$|^$", line) else ".")
+    return _XMP.format(text=f'<rdf:Alt><rdf:li xml:lang="x-default">{escape(sentence)}</rdf:li></rdf:Alt>').encode()
+
+
+def sidecar_stem(photo: str, neighbours: Iterable[str]) -> str:
+    """A sidecar's name without its ending: "a" for a.jpg, or "a.jpg" if a.png lies among its `neighbours`."""
+    stem = PurePath(photo).stem
+    twins = (name for name in neighbours if name.casefold().startswith(f"{stem.casefold()}.") and name != photo)
+    return photo if any(is_photo(name) and len(PurePath(name).stem) == len(stem) for name in twins) else stem

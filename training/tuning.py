@@ -1,0 +1,109 @@
+"""`captioner-train tune`: fit a trained model to a small set of one's own, with settings that follow from its size."""
+
+import logging
+import math
+import os
+import shlex
+import subprocess
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+import captioner
+from captioner.checkpoint.format import Checkpoint
+from captioner.cli.formats import printable
+from captioner.errors import OptionError
+from captioner.loading import load_checkpoint_of
+from captioner.model import Model
+from captioner.starters import BEST
+from captioner.vocabulary import tokenize
+from training.data import DataError, Example, Source, open_data
+from training.data.splits import sample
+from training.evaluation.captioning import caption_usable
+from training.loop.launch import train
+from training.processes import start_accelerator
+from training.recipes.named import make_recipe
+
+log = logging.getLogger(__name__)
+LEAST_PHOTOS = 20
+_STEPS, _LEAST_EPOCHS, _MOST_EPOCHS = 90, 3, 15
+_PHOTOS_SHOWN, _WORDS_SHOWN = 8, 30
+
+
+def tune(
+    data: Source,
+    out: Path,
+    *,
+    init: Source = BEST,
+    changes: Mapping[str, Any] | None = None,
+    cache: Path | None = None,
+) -> str:
+    """Leave the model in `out`, and return a summary of what it learned. `changes` are as in `make_recipe`."""
+    source, parent = open_data(data, cache), load_checkpoint_of(init)
+    training = source.split("train", boxes=False)
+    if len(training) < LEAST_PHOTOS and (count := len(source.split("all", boxes=False))) < LEAST_PHOTOS:
+        raise DataError(f"Tuning needs {LEAST_PHOTOS} photos with captions, and “{source.name}” has {count}.")
+    if not parent.config.recipe.get("teacher_forcing", True):
+        raise OptionError(f"“{init}” was trained to be weak, and tuning would undo that. Start from another model.")
+    recipe = make_recipe("m2-starter", _settings(training, parent) | dict(changes or {}), parent)
+    train(recipe, data, out, cache=cache, init=init)
+
+    held_out = source.split("test" if source.has("test") else "val", boxes=False)
+    old, new = (captioner.load(one, device=start_accelerator().device) for one in (init, out))
+    quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
+    command = quoted(["captioner-demo", "--baseline", str(init), "--enhanced", str(out), "--open"])
+    return "\n\n".join(
+        [
+            _before_and_after(old, new, sample(held_out, _PHOTOS_SHOWN), cache),
+            _words(old, new, training, recipe.min_word_count),
+            f"To see the old and the new side by side:\n  {command}",
+        ]
+    )
+
+
+def _settings(training: Sequence[Example], parent: Checkpoint) -> dict[str, Any]:
+    """About as many steps for any small set. A few val photos cannot choose an epoch, so the last is kept."""
+    photos, captions = len(training), sum(len(example.captions) for example in training)
+    batch = min(max(photos // 12, 4), 16)
+    steps = math.ceil(photos / batch)
+    epochs = min(max(round(_STEPS / steps), _LEAST_EPOCHS), _MOST_EPOCHS)
+    return {
+        "name": f"{parent.config.name.removesuffix('-tuned')}-tuned",
+        "description": f"{parent.config.name}, tuned on other captions",
+        "published_encoder": parent.config.stands_in_for or parent.config.encoder.name,
+        "min_word_count": 1 if captions < 100 else 2 if captions < 5000 else 3,
+        "batch_photos": batch,
+        "epochs": epochs,
+        "select": "last",
+        "warmup_steps": steps * epochs // 10,
+        "learning_rate": 2e-4 * math.sqrt(batch / 10),
+        "decay": 0.2 ** (1 / epochs),
+        "average": 0.9,
+        "weight_decay": 0.0,
+        "label_smoothing": 0.0,
+        "doubly_stochastic": 0.0,
+    }
+
+
+def _before_and_after(old: Model, new: Model, examples: Sequence[Example], cache: Path | None) -> str:
+    examples, before = caption_usable(old, examples, old.search_options(), cache)
+    after = caption_usable(new, examples, new.search_options(), cache)[1]
+    lines = ["On photos that it did not train on:"]
+    for example, *captions in zip(examples, before, after, strict=True):
+        texts = zip(("yours", "before", "after"), (example.captions[0], *captions), strict=True)
+        lines += [f"  {example.photo.name}", *(f"    {title:<8}{text}" for title, text in texts)]
+    return "\n".join(map(printable, lines))
+
+
+def _words(old: Model, new: Model, training: Sequence[Example], least: int) -> str:
+    counts = Counter(word for example in training for caption in example.captions for word in tokenize(caption))
+    fresh = [word for word, _ in counts.most_common() if word not in old.vocabulary]
+
+    def listed(known: bool) -> str:
+        words = [word for word in fresh if (word in new.vocabulary) == known]
+        more = f", and {len(words) - _WORDS_SHOWN:,} more" * (len(words) > _WORDS_SHOWN)
+        return f"{', '.join(words[:_WORDS_SHOWN])}{more}" or "none"
+
+    reason = f", as they occur under {least} times" * (least > 1)
+    return f"Words learned: {listed(True)}.\nWords left out{reason}: {listed(False)}."
