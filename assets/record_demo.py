@@ -23,7 +23,7 @@ _PICTURES = {
     "honest": ("tab=why&model=m2", "[data-view=honest]", 600),
     "steer": ("tab=steer&model=m2&require=truck", "#steer", 900),
     "search": ("tab=steer&model=m2", "[data-view=tree]", 640),
-    "album": ("tab=album", "#album", 800),
+    "album": ("tab=album", "#album", 860),
 }
 _SETTLED = "![...document.querySelectorAll('[data-phase=outdated], progress')].some((one) => one.checkVisibility())"
 
@@ -53,7 +53,8 @@ def photograph(page: Page, name: str, top: str, height: int) -> None:
         page.get_by_text("How the marked word is made").click()
     if name == "album":
         page.locator("#album input[type=file]").set_input_files([example.path for example in EXAMPLES.values()])
-        page.get_by_label("Search by sentence").fill("a cup of coffee on a table")
+        page.get_by_label("Sort", exact=True).select_option("trust")
+        page.get_by_text("doubted, fit").nth(len(EXAMPLES) - 1).wait_for(timeout=300_000)
     settle(page)
     box = page.locator(top).bounding_box()
     assert box is not None

@@ -19,6 +19,7 @@ from captioner.starters import OPEN, STARTERS, starter_names
 from demo import limits
 from demo.examples import ExamplePhoto
 from demo.studio import Studio
+from training.data.formats.recognise import CAPTION_SUFFIXES
 
 # By recipe, in order of history.
 _PAPERS = {
@@ -46,6 +47,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
         "examples": [_example(name, example) for name, example in examples.items()],
         "beam": checkpoints["enhanced"].config.search.beam_width,
         "judge": OPEN if studio.has_judge else None,
+        "captionFiles": CAPTION_SUFFIXES,
         "limits": {
             "photoBytes": MAX_BYTES,
             "beam": MAX_BEAM_WIDTH,
@@ -53,6 +55,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
             "references": limits.REFERENCES_LENGTH,
             "maskSide": limits.MASK_SIDE,
             "album": limits.ALBUM_PHOTOS,
+            "sheetBytes": limits.SHEET_BYTES,
             "animationPixels": limits.ANIMATION_PIXELS,
             "uploadMinutes": limits.UPLOAD_SECONDS // 60,
         },

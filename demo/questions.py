@@ -54,6 +54,7 @@ class Scene:
     examples: Mapping[str, Path]  # by hash
     asked: Asked
     progress: Callable[[float], None]
+    new_download: Callable[[], Path]
 
     def find(self, digest: str) -> Path | None:
         mark_used(path := self.examples.get(digest) or page_photo(digest))

@@ -3,7 +3,6 @@
 import base64
 import dataclasses
 import functools
-import io
 import os
 import time
 from collections.abc import Sequence
@@ -17,6 +16,7 @@ from captioner.checkpoint.format import Checkpoint
 from captioner.encoders import EncoderConfig, siglip
 from captioner.judging import load_judge
 from captioner.loading import load_checkpoint_of
+from captioner.photo import small_jpeg
 from captioner.starters import OPEN, starter_names
 from demo.server.loader import Loader, Loading
 from demo.server.memory import release_now_and_then
@@ -124,14 +124,6 @@ class Studio:
             known[model.encoder.config] = features, time.perf_counter() - start
             release_now_and_then()
         return known[model.encoder.config]
-
-
-def small_jpeg(image: Image.Image, side: int) -> bytes:
-    """Any browser shows it, whatever format the photo came in."""
-    small, buffer = image.copy(), io.BytesIO()
-    small.thumbnail((side, side), Image.Resampling.BILINEAR)
-    small.save(buffer, "JPEG", quality=85)
-    return buffer.getvalue()
 
 
 def data_url(content: bytes, media_type: str) -> str:

@@ -54,7 +54,7 @@ def test_the_map_names_every_module_and_no_other():
         if heading := re.match(r"## `(\w+)`|### (The page)", line):
             package = heading[1] or "demo/static"
         elif row := re.match(r"\| (?:`([\w/]+)` )?\| (`.*?) \|", line):
-            named |= {f"{package}/{row[1] or ''}{name}" for name in re.findall(r"`(\w+)`", row[2])}
+            named |= {f"{package}/{row[1] or ''}{name}" for name in re.findall(r"`([\w-]+)`", row[2])}
     files = [file for package in ("captioner", "training", "demo") for file in (ROOT / package).rglob("[!_]*")]
     assert named == {
         file.relative_to(ROOT).with_suffix("").as_posix() for file in files if file.suffix in (".py", ".js")

@@ -25,13 +25,18 @@ def test_a_space_installs_what_the_app_imports_in_versions_that_the_package_allo
     assert list(listed["torch"].filter(["2.7.1", "2.8.0", "2.11.0", "2.12.0"])) == ["2.8.0", "2.11.0"]  # ZeroGPU's
     assert all(listed[name] == ours[name] for name in listed if name != "torch")
 
-    source = "\n".join(file.read_text() for package in ("captioner", "demo") for file in (ROOT / package).rglob("*.py"))
+    source = "\n".join(
+        file.read_text()
+        for package in ("captioner", "demo", "training/data")
+        for file in (ROOT / package).rglob("*.py")
+    )
     imported = set(re.findall(r"^\s*(?:from (\w+)[\w.]* import |import (\w+))", source, re.MULTILINE))
     outside = {first or second for first, second in imported} - {
         *sys.stdlib_module_names,
         "captioner",
         "demo",
         "gradio",
+        "training",
     }
     providers = importlib.metadata.packages_distributions()
     assert {providers[module][0].lower().replace("_", "-") for module in outside} <= listed.keys()
@@ -44,6 +49,7 @@ def test_a_space_installs_what_the_app_imports_in_versions_that_the_package_allo
             "captioner.loading, captioner.explain, captioner.album, captioner.checkpoint.publishing",
             {"demo", "training", "gradio", "plotly"},
         ),
+        ("demo.app", {"accelerate", "tensorboard", "inflect"}),
         ("captioner.cli.command, demo.cli, training.train_cli, training.eval_cli", {"torch", "gradio"}),
     ],
 )

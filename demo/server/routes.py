@@ -14,6 +14,7 @@ import collections
 import functools
 import logging
 import mimetypes
+import re
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from typing import Any
 import gradio as gr
 import plotly
 import pydantic
+from starlette.background import BackgroundTask
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import FileResponse, Response, StreamingResponse
@@ -28,14 +30,15 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from captioner import CaptionerError, PhotoError, load_photo
+from captioner.photo import small_jpeg
 from captioner.starters import OPEN
 from demo.examples import ExamplePhoto
 from demo.page import page_setup
 from demo.questions import Asked, FieldError, MissingPhotos, Scene
 from demo.server.lanes import Abandoned, Lane, Line, Progress
 from demo.server.loader import Loading
-from demo.server.uploads import keep_page_photo
-from demo.studio import PREVIEW_SIDE, Studio, small_jpeg
+from demo.server.uploads import delete, download_path, keep_page_photo, new_download
+from demo.studio import PREVIEW_SIDE, Studio
 from demo.tabs import QUESTIONS
 
 STATIC = Path(__file__).parents[1] / "static"
@@ -69,6 +72,7 @@ class PageRoutes:
             Route("/ask", self._ask, methods=["POST"]),
             Route("/photo", self._photo, methods=["POST"]),
             Route("/example/{digest}", self._example),
+            Route("/file/{name}", _download),
             Route("/setup", lambda request: Response(self._setup(), media_type="application/json")),
             Route("/plotly.js", lambda request: FileResponse(script, headers=_KEEP)),
             Mount("/static", _Revalidated(directory=STATIC)),
@@ -93,8 +97,7 @@ class PageRoutes:
             try:
                 return {"hash": digest, "preview": self._studio.preview(path)}
             except PhotoError:
-                path.unlink(missing_ok=True)
-                path.parent.rmdir()
+                delete(path)
                 load_photo(content, name=f"“{name}”")  # for the same error under the visitor's name for the file
                 raise
 
@@ -130,10 +133,18 @@ class PageRoutes:
             return
 
         def work(progress: Progress) -> object:
-            return question.answer(Scene(self._studio, self._examples, asked, progress), **arguments)
+            scene = Scene(self._studio, self._examples, asked, progress, functools.partial(new_download, self._app))
+            return question.answer(scene, **arguments)
 
         async for line in self._lanes[question.lane].run(functools.partial(_outcome, work)):
             yield line
+
+
+def _download(request: Request) -> Response:
+    name = request.path_params["name"]
+    if not re.fullmatch("[0-9a-f]{32}", name) or not (path := download_path(name)).is_file():
+        raise HTTPException(404)
+    return FileResponse(path, filename="download", background=BackgroundTask(delete, path))
 
 
 async def _is_done_soon(loading: Loading) -> bool:

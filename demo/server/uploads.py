@@ -4,6 +4,7 @@ import asyncio
 import contextlib
 import hashlib
 import os
+import secrets
 import time
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
@@ -44,6 +45,25 @@ def keep_page_photo(app: gr.Blocks, content: bytes) -> tuple[str, Path]:
     return digest, path
 
 
+def download_path(name: str) -> Path:
+    return upload_folder() / name / "download"
+
+
+def new_download(app: gr.Blocks) -> Path:
+    """A file for a visitor to fetch once, by its folder's name. If nobody does, it goes as an upload would."""
+    path = download_path(secrets.token_hex(16))
+    path.parent.mkdir(parents=True)
+    path.touch()
+    known_uploads(app).add(str(path))
+    return path
+
+
+def delete(path: Path) -> None:
+    with contextlib.suppress(OSError):  # The folder stays if the same photo lies there under another name.
+        path.unlink()
+        path.parent.rmdir()
+
+
 def mark_used(path: Path) -> None:
     with contextlib.suppress(OSError, PhotoError):  # It is gone, or an example.
         os.utime(uploaded_path(str(path)))
@@ -62,9 +82,7 @@ def sweep(uploads: set[str]) -> None:
         size += max(stat.st_size, limits.UPLOADS_BYTES // limits.UPLOADS_KEPT)
         if size > limits.UPLOADS_BYTES or time.time() - stat.st_mtime > limits.UPLOAD_SECONDS:
             uploads.discard(name)
-            with contextlib.suppress(OSError):  # The folder stays if the same photo lies there under another name.
-                Path(name).unlink()
-                Path(name).parent.rmdir()
+            delete(Path(name))
 
 
 @contextlib.asynccontextmanager

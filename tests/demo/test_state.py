@@ -64,7 +64,7 @@ def test_after_a_restart_the_photo_and_the_album_are_still_the_visitors(visit, s
         expect_captions(page, studio, photo, 20)
         open_tab(page, "Album")
         enter(page, "query", "a blue ring")
-        expect(part(page, "gallery").locator("figure").first).to_contain_text(re.compile(r"%a blue ring.*blue\.png"))
+        expect(part(page, "gallery").locator("figure").first).to_contain_text(re.compile(r"%.*a blue ring.*blue\.png"))
         expect(page.get_by_text("out of reach")).to_be_hidden()
 
 

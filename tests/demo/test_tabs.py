@@ -1,6 +1,5 @@
-"""Why, Steer, Album and Results."""
+"""Why, Steer and Results."""
 
-import csv
 import json
 import re
 import threading
@@ -13,29 +12,22 @@ from playwright.sync_api import expect
 from captioner import explain
 from captioner.encoders import Encoder
 from captioner.vocabulary import Vocabulary
-from demo import limits
-from demo.studio import Studio
 from demo.tabs import honest
 from demo.tabs.words import _atlas
-from tests.made_up import CAT, shape_photo
+from tests.made_up import CAT, TRAP, shape_photo
 from tests.running_app import (
     COFFEE,
     PHONE,
-    as_file,
     choose,
     enter,
-    held,
     open_tab,
     part,
     pick,
     save,
-    serving,
     set_width,
     view,
     words,
 )
-
-TRAP = "<img src=x onerror=alert(1)>"
 
 
 def test_why_shows_rivals_and_lights_the_words_that_looked_at_a_place(visit, studio):
@@ -181,39 +173,6 @@ def test_the_search_tree_follows_the_width_the_penalty_and_the_seed(visit, studi
     page.get_by_role("button", name="Draw again").click()
     drawn = model.sample(features, 6, temperature=0.8, top_p=0.9, seed=1)
     expect(part(page, "samples").locator("td.sentence")).to_have_text([one.text for one in drawn])
-
-
-def test_an_album_captions_searches_and_downloads_past_a_bad_file(visit):
-    page, names = visit("tab=album"), ["=1+1.png", f"{TRAP}.png", "c.png"]
-    pick(page, "shapes-model", "Album's model")
-    colours = "red", "green", "blue"
-    photos = [as_file(name, shape_photo(colour, "ring")) for name, colour in zip(names, colours, strict=True)]
-    page.locator("#album input[type=file]").set_input_files([photos[0], as_file("notes.txt", b"no photo"), *photos[1:]])
-    expect(part(page, "gallery").locator("small")).to_have_text(names)
-    expect(part(page, "faults")).to_contain_text("“notes.txt” is not an image")
-    enter(page, "query", "a blue ring")
-    expect(part(page, "gallery").locator("figure").first).to_contain_text(re.compile(r"%a blue ring.*c\.png"))
-    rows = list(csv.DictReader(save(page, "CSV").path().read_text("utf-8-sig").splitlines()))
-    assert [row["image"] for row in rows] == ["'=1+1.png", *names[1:]] and "green" in rows[1]["caption"]
-    assert [entry["image_id"] for entry in json.loads(save(page, "COCO").path().read_text())] == names
-    expect(part(visit("tab=album"), "count")).to_have_text("No photos yet.")
-
-
-def test_an_album_has_a_limit_and_cancel_keeps_what_was_captioned(visit, tiny_model, monkeypatch):
-    monkeypatch.setattr(limits, "ALBUM_PHOTOS", 3)
-    photos = [as_file(f"{at}.png", shape_photo("red", "ring", at)) for at in range(5)]
-    with serving(studio := Studio({"baseline": tiny_model, "enhanced": tiny_model}, judge=False)) as app:
-        page = visit("tab=album", app.local_url)
-        page.locator("#album input[type=file]").set_input_files(photos[0])
-        expect(part(page, "count")).to_have_text("1 photo.")
-        with held(monkeypatch, studio, "features"):
-            page.locator("#album input[type=file]").set_input_files(photos[1:])
-            expect(part(page, "faults")).to_contain_text("at most 3 photos, so 2 more were left out")
-            set_width(page, 5)
-            expect(part(page, "gallery")).to_contain_text("Outdated: enhanced, beam width 3")
-            expect(page.get_by_role("button", name="Save")).to_be_disabled()
-            page.get_by_role("button", name="Cancel").click()
-        expect(part(page, "count")).to_have_text("1 photo.")
 
 
 def test_a_strangers_vocabulary_stays_text(visit, studio, monkeypatch):

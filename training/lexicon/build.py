@@ -27,7 +27,7 @@ from training.lexicon.wordnet import DEBIAN_FOLDER, WordNet
 from training.processes import progress_bar, start_accelerator
 
 log = logging.getLogger(__name__)
-_DOUBTED_SHARE = 0.05  # of the times that people wrote a name for a photo, the judge doubts so many
+_DOUBTED_SHARE = 0.07  # Of the times that people wrote a name for a photo, the judge doubts so many. Chosen on val.
 _PRIOR_USES, _PRIOR_WINS = 10, 3  # what holds for names in general counts as so many cases of each
 _EVERYDAY = 1.2  # in units of fit, for each time that the number of lists with a name grows e-fold
 _NEAR_THE_BEST = 1.0  # a name wins a photo if it fits within this of the best

@@ -1,100 +1,93 @@
-// The album's work: it sends and captions one photo at a time, until the store lists none that needs it.
+// The album in the store, and what a visitor can do to it. album-work.js fills in what it lacks.
 
-import { limits } from "./setup.js";
+import { limits, setup } from "./setup.js";
 import * as shelf from "./shelf.js";
-import { emptyAlbum, newId, set, state, watch } from "./store.js";
-import { ask, sendPhoto } from "./transport.js";
-
-/** @typedef {Album["photos"][number]} Entry */
-/** @type {{key: string, stop: AbortController} | null} */
-let running = null;
-/** What stopped the work, which a change of model or `retry` ends. */
-let halted = { model: "", message: "" };
-/** @type {(note: string) => void} */
-let report = () => {};
+import { emptyAlbum, newId, set, state } from "./store.js";
 
 /** @param {Partial<Album>} changes */
 export const change = (changes) => set({ album: { ...state.album, ...changes } });
-/** @param {Entry} entry */
-export const isFresh = ({ row }) => row?.model === state.album.model && row.beam === state.beam;
-export const haltedBy = () => (halted.model === state.album.model ? halted.message : "");
+/** @param {string} id @param {(entry: AlbumPhoto) => Partial<AlbumPhoto>} changes */
+export const update = (id, changes) =>
+  change({ photos: state.album.photos.map((own) => (own.id === id ? { ...own, ...changes(own) } : own)) });
+/** @param {string} message */
+export const complain = (message) => change({ faults: [...new Set([...state.album.faults, message])] });
 
-export function retry() {
-  halted = { model: "", message: "" };
-  change({});
+/** The first one drafts the captions. Until it has photos or a choice, an album has Compare's. */
+export const models = () => state.album.models ?? [state.right, state.left];
+/** Those at the present beam width. @param {AlbumPhoto} entry */
+export const drafts = (entry) =>
+  models().map((model) => (entry.drafts[model]?.beam === state.beam ? entry.drafts[model] : undefined));
+/** @param {AlbumPhoto} entry */
+export const isFresh = (entry) => drafts(entry).every(Boolean);
+/** @param {AlbumPhoto} entry */
+export const isListed = (entry) => Object.keys(entry.drafts).length > 0;
+/** @param {AlbumPhoto} entry */
+export function kept({ name: image, hash, edit, drafts: own }) {
+  const [model] = models();
+  if (edit?.trim()) return { image, hash, caption: edit.trim() };
+  return { image, hash, model, caption: own[model]?.caption ?? "", log_prob: own[model]?.log_prob };
 }
 
-/** The files are kept first, so that a reload loses none. @param {File[]} files */
+/** Downloads and captions files go by name, so no two photos share one. @param {string} wanted */
+function freeName(wanted) {
+  const [, stem, ending = ""] = wanted.replace(/[\p{Cc}/\\]|^\./gu, "_").match(/^(.*?)(\.\w{1,5})?$/s) ?? [];
+  for (let number = 1; ; number++) {
+    const name = `${[...stem].slice(0, 150).join("") || "photo"}${number > 1 ? ` (${number})` : ""}${ending}`;
+    if (!state.album.photos.some((own) => own.name.toLowerCase() === name.toLowerCase())) return name;
+  }
+}
+
+/** Photos, and files of their captions. All are kept first, so that a reload loses none. @param {File[]} files */
 export async function add(files) {
-  const room = () => Math.max(0, limits.album - state.album.photos.length);
   const { id: album } = state.album;
-  for (const [at, file] of files.entries()) {
-    if (state.album.id !== album) return;
-    if (!room())
-      return fail(null, `An album holds at most ${limits.album} photos, so ${files.length - at} more were left out.`);
+  const sheets = files.filter(({ name }) => setup.captionFiles.some((ending) => name.toLowerCase().endsWith(ending)));
+  const photos = files.filter((file) => !sheets.includes(file));
+  for (const [at, file] of photos.entries()) {
+    if (state.album.photos.length >= limits.album) {
+      complain(`An album holds at most ${limits.album} photos, so ${photos.length - at} more were left out.`);
+      break;
+    }
     const id = newId();
     await shelf.put(id, { file, name: file.name });
-    change({ photos: [...state.album.photos, { id, name: file.name }] });
+    if (state.album.id !== album) return;
+    const entry = { id, name: freeName(file.name), dropped: file.name, drafts: {} };
+    change({ models: models(), photos: [...state.album.photos, entry] });
   }
+  if (sheets.length) await addSheets(sheets);
+}
+
+/** They take the place of any earlier ones. @param {File[]} files */
+async function addSheets(files) {
+  const names = files.map(({ name }) => name);
+  if (files.length > limits.album || files.reduce((sum, { size }) => sum + size, 0) > limits.sheetBytes)
+    return complain(`An album takes ${limits.album} captions files, of ${limits.sheetBytes / 1e6} MB in all.`);
+  const sheets = names.map((name) => ({ id: newId(), name }));
+  await Promise.all(files.map((file, at) => shelf.put(sheets[at].id, { file, name: file.name })));
+  setSheets(sheets);
+}
+
+/** @param {Album["sheets"]} sheets */
+export function setSheets(sheets) {
+  for (const { id } of state.album.sheets) shelf.remove(id);
+  change({ sheets, photos: state.album.photos.map((own) => ({ ...own, references: undefined, ciders: undefined })) });
+}
+
+/** @param {(entry: AlbumPhoto) => boolean} goes */
+export function remove(goes) {
+  const [gone, photos] = [state.album.photos.filter(goes), state.album.photos.filter((own) => !goes(own))];
+  const needed = [state.photo, ...photos.map(({ hash }) => hash)];
+  for (const { id, hash } of gone) if (!hash || !needed.includes(hash)) shelf.remove(hash ?? id);
+  change({ photos });
 }
 
 /** Only the photos that never had a caption go. */
 export function cancel() {
-  for (const { id, row } of state.album.photos) if (!row) shelf.remove(id);
-  change({ id: newId(), photos: state.album.photos.filter(({ row }) => row) });
+  change({ id: newId() });
+  remove((entry) => !isListed(entry));
 }
 
 export function empty() {
-  for (const { id, hash } of state.album.photos) if (hash !== state.photo) shelf.remove(hash ?? id);
-  set({ album: emptyAlbum(state.album.model), query: "" });
-}
-
-/** @param {string | null} id @param {string} message */
-const fail = (id, message) =>
-  change({ photos: state.album.photos.filter((own) => own.id !== id), faults: [...state.album.faults, message] });
-/** @param {string} id @param {Partial<Entry>} changes */
-const update = (id, changes) =>
-  change({ photos: state.album.photos.map((own) => (own.id === id ? { ...own, ...changes } : own)) });
-
-/** @param {Entry} entry @param {AbortSignal} signal */
-async function advance({ id, name, hash }, signal) {
-  const options = { signal, report: (/** @type {string} */ note) => report(note) };
-  const kept = await shelf.get(hash ?? id);
-  signal.throwIfAborted();
-  if (!kept) return fail(id, `“${name}” is no longer in this browser. Please add it again.`);
-  if (!hash) {
-    const { answer, error = "" } = await sendPhoto(kept.file, name, options);
-    signal.throwIfAborted();
-    if (answer) update(id, { hash: answer });
-    else fail(id, error);
-    return shelf.remove(id);
-  }
-  const {
-    beam,
-    album: { id: album, model },
-  } = state;
-  /** @type {Reply<{caption: string, log_prob: number}>} */
-  const { answer, error = "" } = await ask({ question: "album add", photo: hash, model, beam, album }, options);
-  signal.throwIfAborted();
-  if (answer) return update(id, { row: { ...answer, model, beam } });
-  halted = { model, message: error };
-  change({});
-}
-
-/** @param {(note: string) => void} onNote */
-export function work(onNote) {
-  report = onNote;
-  watch(({ album, beam, tab }) => {
-    // New photos go on behind other tabs. Old ones are captioned again only in sight.
-    const next = haltedBy()
-      ? undefined
-      : album.photos.find((entry) => !entry.row || (tab === "album" && !isFresh(entry)));
-    const key = next ? JSON.stringify([next.id, next.hash ? [album.model, beam] : null]) : "";
-    if (key === (running?.key ?? "")) return;
-    running?.stop.abort();
-    running = next ? { key, stop: new AbortController() } : null;
-    report("");
-    const signal = running?.stop.signal;
-    if (next && signal) advance(next, signal).catch((error) => signal.aborted || reportError(error));
-  });
+  remove(() => true);
+  setSheets([]);
+  set({ album: emptyAlbum(), query: "", filter: "" });
 }

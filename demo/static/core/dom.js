@@ -28,6 +28,16 @@ export function fill(node, ...children) {
   return node;
 }
 
+/** As `fill`, but the child that has the focus keeps it. @param {HTMLElement} node @param {HTMLElement[]} children */
+export function arrange(node, children) {
+  if (children.length === node.children.length && children.every((child, at) => child === node.children[at])) return;
+  const at = children.findIndex((child) => child.contains(document.activeElement));
+  if (at < 0) return void fill(node, ...children);
+  for (const child of [...node.children]) if (child !== children[at]) child.remove();
+  children[at].before(...children.slice(0, at));
+  children[at].after(...children.slice(at + 1));
+}
+
 /** An element that its name finds. @param {string} name @param {Child[]} children */
 export const part = (name, className = "", ...children) => h("div", { className, "data-part": name }, ...children);
 /** @param {Child[]} children */

@@ -33,6 +33,9 @@ export const DEFAULTS = {
   topP: 0.9,
   seed: 0,
   query: "",
+  searchBy: "judge",
+  filter: "",
+  order: "added",
 };
 
 /** @param {string} text */

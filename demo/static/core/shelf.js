@@ -43,7 +43,8 @@ export async function remove(key) {
 
 export async function dropOldest() {
   const keys = (await transact((store) => store.index("age").getAllKeys())) ?? [];
-  const needed = [state.photo, ...state.album.photos.map(({ id, hash }) => hash ?? id)];
+  const { photos, sheets } = state.album;
+  const needed = [state.photo, ...photos.map(({ id, hash }) => hash ?? id), ...sheets.map(({ id }) => id)];
   await Promise.all(
     keys
       .filter((key) => !needed.includes(String(key)))

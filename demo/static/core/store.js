@@ -12,7 +12,7 @@ let latest = { keys: "", at: 0 };
 
 export const newId = () => crypto.getRandomValues(new Uint32Array(4)).join("-");
 /** @returns {Album} */
-export const emptyAlbum = (model = DEFAULTS.model) => ({ id: newId(), model, photos: [], faults: [] });
+export const emptyAlbum = () => ({ id: newId(), models: null, photos: [], sheets: [], faults: [] });
 
 /** A browser may refuse storage, or too many steps of history. The page works on without. @template T @param {() => T} action */
 function attempt(action) {
@@ -26,7 +26,7 @@ function attempt(action) {
 /** @returns {Album} */
 function storedAlbum() {
   const album = attempt(() => JSON.parse(localStorage[ALBUM_KEY])) ?? emptyAlbum();
-  return modelOf(album.model) ? album : { ...album, model: DEFAULTS.model };
+  return album.models?.every(modelOf) ? album : { ...album, models: album.models && [DEFAULTS.right, DEFAULTS.left] };
 }
 
 /** The server may have come back with other models. @param {State | null | undefined} kept */

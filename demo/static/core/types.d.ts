@@ -38,8 +38,17 @@ declare global {
     examples: { name: string; hash: string; title: string; notice: string; lesson: boolean; credit: string }[];
     beam: number;
     judge: string | null;
+    captionFiles: string[];
     limits: Record<
-      "photoBytes" | "beam" | "text" | "references" | "maskSide" | "album" | "animationPixels" | "uploadMinutes",
+      | "photoBytes"
+      | "beam"
+      | "text"
+      | "references"
+      | "maskSide"
+      | "album"
+      | "sheetBytes"
+      | "animationPixels"
+      | "uploadMinutes",
       number
     >;
   }
@@ -89,22 +98,53 @@ declare global {
     topP: number;
     seed: number;
     query: string;
+    searchBy: string;
+    filter: string;
+    order: string;
     album: Album;
   }
 
   interface Album {
     id: string;
-    model: string;
-    /** A photo that has not been sent yet has no hash, and its file is kept under `id`. */
-    photos: { id: string; name: string; hash?: string; row?: AlbumRow }[];
+    /** The one that drafts the captions, and the other. */
+    models: string[] | null;
+    photos: AlbumPhoto[];
+    /** The captions files, each kept under its `id`. */
+    sheets: { id: string; name: string }[];
     faults: string[];
   }
 
-  interface AlbumRow {
+  interface AlbumPhoto {
+    id: string;
+    /** Its own in the album, and the file's. */
+    name: string;
+    dropped: string;
+    /** A photo that has not been sent yet has none, and its file is kept under `id`. */
+    hash?: string;
+    /** By model. */
+    drafts: Record<string, Draft>;
+    edit?: string;
+    references?: string[];
+    /** These two are by the caption's text, so neither can stand beside another caption. */
+    verdicts?: Record<string, Verdict>;
+    ciders?: Record<string, Cider>;
+  }
+
+  interface Draft {
     caption: string;
     log_prob: number;
-    model: string;
     beam: number;
+  }
+
+  interface Verdict {
+    text: string;
+    score: number;
+    doubted: string[];
+  }
+
+  interface Cider {
+    text: string;
+    cider: number;
   }
 
   type KeyOf<T> = { [K in keyof State]: State[K] extends T ? K : never }[keyof State];

@@ -21,7 +21,7 @@ export const png = (label, ending, draw) => ({
 
 /** @param {Asked} asked @param {object} attached */
 export async function made(asked, attached) {
-  /** @type {Reply<{url: string, text: string}>} */
+  /** @type {Reply<{url: string, file: string}>} */
   const { answer, error } = await ask(asked, { attached });
   if (!answer) throw new Error(error);
   return answer;

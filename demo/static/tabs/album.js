@@ -1,145 +1,207 @@
-// Album: many photos, their captions, and a search by sentence.
+// Album: many photos under two models, to sort, search, correct and download.
 
 import * as album from "../core/album.js";
-import { button, card, fill, h, note, part, percent, quoted } from "../core/dom.js";
-import { limits } from "../core/setup.js";
-import { state, watch } from "../core/store.js";
-import { previewOf } from "../core/transport.js";
+import { haltedBy, retry, work } from "../core/album-work.js";
+import { arrange, button, card, fill, h, note, part, percent, quoted } from "../core/dom.js";
+import { address, limits, setup } from "../core/setup.js";
+import { set, state, watch } from "../core/store.js";
 import { View } from "../core/view.js";
-import { modelMenu, textField } from "../parts/controls.js";
+import { AlbumCard } from "../parts/album-card.js";
+import { ORDERS, wordsOf } from "../parts/album-orders.js";
+import { menu, modelMenu, textField } from "../parts/controls.js";
 import { fileDialog } from "../parts/picker.js";
 import { made, saveMenu } from "../parts/save.js";
 
-/** @param {string} label @param {"csv" | "coco"} kind @param {string} ending @param {string} start */
-function tableKind(label, kind, ending, start = "") {
-  const make = async () => {
-    const rows = state.album.photos.map(({ name, row }) => ({
-      image: name,
-      model: row?.model,
-      caption: row?.caption,
-      log_prob: row?.log_prob,
-    }));
-    return new Blob([start, (await made({ question: "album table", kind }, { rows })).text]);
-  };
-  return { label, ending, make };
+const DOWNLOADS = [
+  ["data", "Photos and captions, to train on (zip)", ".zip"],
+  ["csv", "Table (CSV)", ".csv"],
+  ["coco", "COCO results (JSON)", ".json"],
+  ["txt", "A text file for each photo (zip)", "-txt.zip"],
+  ["xmp", "An XMP file for each photo (zip)", "-xmp.zip"],
+];
+
+/** @param {number} count */
+const photosText = (count) => `${count} ${count === 1 ? "photo" : "photos"}`;
+
+/** @param {string} label @param {HTMLElement} input */
+const labelled = (label, input) => h("div", "field", h("label", "", label, input));
+
+function downloads() {
+  const kinds = DOWNLOADS.map(([kind, label, ending]) => {
+    const make = async () => {
+      const { file } = await made({ question: "album download", kind }, { rows: state.album.photos.map(album.kept) });
+      const response = await fetch(address(`file/${file}`)).catch(() => null);
+      if (!response?.ok) throw new Error("The download broke off. Please try again.");
+      return response.blob();
+    };
+    return { label, ending, make };
+  });
+  return saveMenu(() => `album-${album.models()[0]}-beam${state.beam}`, kinds);
 }
 
-/** @param {string} name @param {string} hash */
-function photoCard(name, hash) {
-  const [image, badge, text, by] = [
-    h("img", { alt: "", loading: "lazy" }),
-    h("span", "badge"),
-    h("span", "sentence"),
-    h("em"),
-  ];
-  previewOf(hash).then((src = "") => Object.assign(image, { src }));
-  return { badge, text, by, root: h("figure", "", image, badge, h("figcaption", "", text, by, h("small", "", name))) };
-}
-
-export function albumTab() {
-  const [gallery, faults, count, said] = [
-    part("gallery", "gallery"),
-    part("faults", "error"),
-    part("count", "note"),
-    note(),
-  ];
-  const [progress, waiting, halted] = [
-    h("progress", { "aria-label": "Photos captioned" }),
-    h("span", "note"),
-    part("halted", "error"),
-  ];
-  const cancel = button("Cancel", album.cancel);
-  const working = h("div", "controls", progress, waiting, cancel);
-  const dialog = fileDialog(album.add, true);
-  const empty = button("Empty the album", () => confirm("Remove all photos from the album?") && album.empty());
-  const save = saveMenu(
-    () => `album-${state.album.model}-beam${state.beam}`,
-    [tableKind("Table (CSV)", "csv", ".csv", "\ufeff"), tableKind("COCO results (JSON)", "coco", ".json")], // Excel needs the mark.
-  );
+function sentenceSearch() {
+  const said = note();
   /** @type {View<{shares: Record<string, number>, unknown: string[]}>} */
-  const search = new View(
+  const view = new View(
     {
       name: "album search",
       tab: "album",
       doing: "Searching",
       pause: 200,
-      ask({ query, album: { id, model, photos } }) {
-        const hashes = [...new Set(photos.flatMap(({ hash, row }) => (row ? [hash] : [])))];
+      ask({ query, searchBy, album: { id, photos } }) {
+        const hashes = [...new Set(photos.filter(album.isListed).map(({ hash }) => hash))];
+        const [by, model] =
+          setup.judge && searchBy === "judge" ? ["judge", setup.judge] : ["likelihood", album.models()[0]];
         return query.trim() && hashes.length
-          ? { question: "album search", model, album: id, photos: hashes, query }
+          ? { question: "album search", model, album: id, photos: hashes, query, by }
           : null;
       },
-      draw: ({ unknown }) =>
-        fill(said, "The shares add up to 100%.", unknown.length > 0 && ` The model does not know ${quoted(unknown)}.`),
+      draw: ({ unknown }, { by, model }) =>
+        fill(
+          said,
+          by === "judge" ? "By how well the judge finds that it fits." : `By how likely ${model} is to say it.`,
+          " The shares add up to 100%.",
+          unknown.length > 0 && ` The model does not know ${quoted(unknown)}.`,
+        ),
     },
     said,
   );
+  return view;
+}
 
-  /** @type {Map<string, ReturnType<typeof photoCard>>} */
+/** Each word of the filter must begin a word of the photo's. @param {AlbumPhoto} entry */
+function passesFilter(entry) {
+  const captions = album.models().map((model) => entry.drafts[model]?.caption);
+  const words = wordsOf([entry.name, entry.edit, ...captions, ...(entry.references ?? [])].join(" "));
+  return wordsOf(state.filter).every((wanted) => words.some((word) => word.startsWith(wanted)));
+}
+
+/** A sentence takes over from the chosen order. @param {ReturnType<typeof sentenceSearch>} search */
+function gallery(search) {
+  const [root, guide] = [part("gallery", "gallery"), note()];
+  /** @type {Map<string, AlbumCard>} */
   let cards = new Map();
   const show = () => {
     if (state.tab !== "album") return;
-    const { photos, faults: messages } = state.album;
-    const share = (hash = "") => search.answer?.shares[hash];
-    const listed = photos
-      .filter(({ row }) => row)
-      .sort((one, other) => (share(other.hash) ?? 0) - (share(one.hash) ?? 0));
-    cards = new Map(listed.map(({ id, name, hash = "" }) => [id, cards.get(id) ?? photoCard(name, hash)]));
-    for (const entry of listed) {
-      const [own, found] = [cards.get(entry.id), share(entry.hash)];
-      if (!own) continue;
-      own.root.classList.toggle("outdated", !album.isFresh(entry));
-      own.text.textContent = entry.row?.caption ?? "";
-      own.by.textContent = album.isFresh(entry) ? "" : `Outdated: ${entry.row?.model}, beam width ${entry.row?.beam}`;
-      own.badge.textContent = found === undefined ? "" : percent(found);
-    }
-    fill(gallery, ...[...cards.values()].map(({ root }) => root));
-
-    const done = photos.filter(album.isFresh).length;
-    const amount = listed.length ? `${listed.length} ${listed.length === 1 ? "photo" : "photos"}` : "No photos yet";
-    fill(count, `${amount}${done < photos.length ? `, and ${photos.length - done} to caption` : ""}.`);
-    Object.assign(progress, { max: photos.length || 1, value: done });
-    [working.hidden, cancel.hidden, empty.disabled] = [
-      done === photos.length,
-      listed.length === photos.length,
-      !photos.length,
-    ];
-    save.allow(done > 0 && done === photos.length);
-    fill(
-      faults,
-      ...messages.map((text) => h("p", "", text)),
-      messages.length > 0 && button("Dismiss", () => album.change({ faults: [] }), "link"),
+    const [order, shares] = [ORDERS[state.order], search.answer?.shares];
+    const listed = state.album.photos.filter(album.isListed);
+    const own = listed.map((entry) => {
+      const share = shares?.[entry.hash ?? ""];
+      const place = share === undefined ? order.place(entry) : { rank: share, badge: percent(share) };
+      return { entry, place, card: cards.get(entry.id) ?? new AlbumCard(entry) };
+    });
+    cards = new Map(own.map(({ entry, card }) => [entry.id, card]));
+    const shown = own
+      .filter(({ entry, card }) => passesFilter(entry) || card.root.contains(document.activeElement))
+      .sort((one, other) => (other.place?.rank ?? -1e9) - (one.place?.rank ?? -1e9));
+    for (const { entry, place, card } of shown) card.show(entry, place?.badge ?? "");
+    arrange(
+      root,
+      shown.map(({ card }) => card.root),
     );
-    fill(halted, album.haltedBy(), album.haltedBy() && button("Try again", album.retry, "link"));
+    const unscored = order.scored && !listed.some(({ references }) => references?.length);
+    fill(
+      guide,
+      !shares && (unscored ? "CIDEr needs references. Add a captions file for these photos." : order.guide),
+      shown.length < listed.length && ` The filter leaves ${shown.length} of ${photosText(listed.length)}.`,
+    );
   };
   watch(show);
   search.follow(show);
-  album.work((text) => fill(waiting, text));
+  return [guide, root];
+}
 
-  const guide = h(
-    "p",
-    "key",
-    `Drop up to ${limits.album} photos. A search ranks them by how likely the model is to say your sentence of each.`,
+/** How far the work is, and what went wrong. */
+function progress() {
+  const [bar, waiting] = [h("progress", { "aria-label": "Photos captioned" }), h("span", "note")];
+  const [halted, faults, count, sheet] = [
+    part("halted", "error"),
+    part("faults", "error"),
+    part("count"),
+    part("sheets"),
+  ];
+  const cancel = button("Cancel", album.cancel);
+  const working = h("div", "controls", bar, cancel);
+  const forgetSheets = button("Remove the references", () => album.setSheets([]), "link");
+  const dismiss = button("Dismiss", () => album.change({ faults: [] }), "link");
+  const again = button("Try again", retry, "link");
+  /** @param {HTMLElement} place @param {string[]} messages @param {HTMLElement} action */
+  const list = (place, messages, action) =>
+    arrange(place, messages.length ? [...messages.map((text) => h("p", "", text)), action] : []);
+  watch(({ tab, album: { photos, sheets, faults: messages } }) => {
+    if (tab !== "album") return;
+    const [listed, done, edited, referenced] = [
+      album.isListed,
+      album.isFresh,
+      (/** @type {AlbumPhoto} */ { edit }) => edit?.trim(),
+      (/** @type {AlbumPhoto} */ { references }) => references?.length,
+    ].map((test) => photos.filter(test).length);
+    const left = done < photos.length && `, and ${photos.length - done} to caption`;
+    fill(count, listed ? photosText(listed) : "No photos yet", edited > 0 && `, ${edited} edited`, left, ".");
+    const source = sheets.length > 1 ? `${sheets.length} files` : quoted(sheets.map(({ name }) => name));
+    list(sheet, sheets.length ? [`References for ${photosText(referenced)}, from ${source}.`] : [], forgetSheets);
+    Object.assign(bar, { max: photos.length || 1, value: done });
+    [working.hidden, cancel.hidden] = [done === photos.length, listed === photos.length];
+    list(faults, messages, dismiss);
+    list(halted, haltedBy(), again);
+  });
+  work((text) => fill(waiting, text));
+  return [working, halted, faults, h("div", "controls tally", count, sheet, waiting)];
+}
+
+export function albumTab() {
+  const [search, save, dialog] = [sentenceSearch(), downloads(), fileDialog(album.add, true)];
+  dialog.accept += `,${setup.captionFiles}`;
+  const warning = "Remove all photos from the album, with your edits?";
+  const empty = button("Empty the album", () => confirm(warning) && album.empty());
+  watch(({ album: { photos } }) => {
+    empty.disabled = !photos.length;
+    save.allow(photos.length > 0 && photos.every(album.isFresh));
+  });
+  const [drafting, other] = ["Album's model", "Model to compare with"].map((label, at) =>
+    labelled(
+      at ? label : "Model that drafts the captions",
+      modelMenu(
+        label,
+        () => album.models()[at],
+        (model) => album.change({ models: album.models().with(at, model) }),
+      ),
+    ),
   );
-  const models = modelMenu(
-    "Album's model",
-    (now) => now.album.model,
-    (model) => album.change({ model }),
-  );
-  const adding = h(
-    "div",
-    "controls",
-    button("Add photos", () => dialog.click(), "action primary"),
-    dialog,
-    empty,
-  );
+  /** @param {string} label @param {"order" | "searchBy"} key @param {string[][]} choices @param {Partial<State>} [also] */
+  const choice = (label, key, choices, also) =>
+    labelled(
+      label,
+      menu(
+        label,
+        choices,
+        (now) => now[key],
+        (value) => set({ [key]: value, ...also }),
+      ),
+    );
+  const orders = Object.entries(ORDERS).map(([key, { title }]) => [key, title]);
+  const methods = [
+    ["judge", "The judge"],
+    ["likelihood", "The drafting model"],
+  ];
+  const guide = `Drop up to ${limits.album} photos, and a captions file if you have one. A click on a photo opens it. In a caption, Enter goes to the next.`;
+  const add = button("Add photos", () => dialog.click(), "action primary");
   return [
-    h("div", "controls", models, guide, save),
-    card(null, adding, textField("query", "Search by sentence", "a dog on the beach"), search.root),
-    working,
-    halted,
-    faults,
-    count,
-    gallery,
+    h("div", "controls", add, dialog, empty, h("p", "key", guide), save),
+    card(
+      null,
+      h("div", "fields", other, drafting),
+      h(
+        "div",
+        "fields",
+        choice("Sort", "order", orders, { query: "" }),
+        textField("filter", "Filter by word", "dog"),
+        textField("query", "Sort by a sentence", "a dog on the beach"),
+        setup.judge && choice("Who ranks it", "searchBy", methods),
+      ),
+      search.root,
+    ),
+    ...progress(),
+    ...gallery(search),
   ];
 }

@@ -6,12 +6,12 @@ import { set, state, watch } from "../core/store.js";
 import { View } from "../core/view.js";
 import { checkbox, modelMenu, styleSwitch, whenChanged } from "../parts/controls.js";
 import { diagram, followedSide } from "../parts/diagram.js";
+import { withDoubts } from "../parts/doubts.js";
 import { gradient } from "../parts/overlay.js";
 import { Player } from "../parts/player.js";
 import { pictures, saveViews, titleOf } from "../parts/save.js";
 
 /** @typedef {View<{caption: Caption, time: string}>} CaptionView */
-/** @typedef {{text: string, score: number, doubted: string[]}} Verdict */
 const SIDES = /** @type {const} */ (["left", "right"]);
 const AFTER_THE_PANELS_MS = 300; // While the slider moves, the panels have the processor to themselves.
 
@@ -74,22 +74,6 @@ function captionLine(name, question, model, after, wanted) {
     text,
   );
   return h("div", "line", h("b", { title: modelOf(model)?.label }, model), view.root);
-}
-
-/** @param {Verdict} verdict */
-function withDoubts({ text, doubted }) {
-  const words = text.split(" ");
-  const isDoubted = (/** @type {number} */ at) =>
-    doubted.some((noun) =>
-      noun
-        .split(" ")
-        .some((_, place, own) => at >= place && words.slice(at - place, at - place + own.length).join(" ") === noun),
-    );
-  return spaced(
-    words.map((word, at) =>
-      isDoubted(at) ? h("mark", { title: "The judge doubts this" }, word) : h("span", "", word),
-    ),
-  );
 }
 
 /** @param {CaptionView[]} panels */

@@ -1,0 +1,19 @@
+// A caption, with the words marked that the judge doubts.
+
+import { h, spaced } from "../core/dom.js";
+
+/** @param {{text: string, doubted: string[]}} verdict */
+export function withDoubts({ text, doubted }) {
+  const words = text.split(" ");
+  const isDoubted = (/** @type {number} */ at) =>
+    doubted.some((noun) =>
+      noun
+        .split(" ")
+        .some((_, place, own) => at >= place && words.slice(at - place, at - place + own.length).join(" ") === noun),
+    );
+  return spaced(
+    words.map((word, at) =>
+      isDoubted(at) ? h("mark", { title: "The judge doubts this" }, word) : h("span", "", word),
+    ),
+  );
+}
