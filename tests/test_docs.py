@@ -26,6 +26,8 @@ def test_the_python_examples_run_and_print_what_they_say(page, tmp_path, monkeyp
         shutil.copy(photo, tmp_path / name)
     shutil.copytree(ROOT / "assets/examples", tmp_path / "assets/examples")
     shutil.copytree(ROOT / "tests/released/data", tmp_path / "my-photos")
+    table = tmp_path / "my-photos/captions.csv"
+    table.write_text(table.read_text().replace("blue wall,val", "blue wall,test"))
     monkeypatch.chdir(tmp_path)
     exec(code := "".join(examples(page)), {})
     printed = capsys.readouterr().out.splitlines()

@@ -1,6 +1,6 @@
 """`captioner-train tune`: fit a trained model to a small set of one's own, with settings that follow from its size."""
 
-import logging
+import dataclasses
 import math
 import os
 import shlex
@@ -25,7 +25,6 @@ from training.loop.launch import train
 from training.processes import start_accelerator
 from training.recipes.named import make_recipe
 
-log = logging.getLogger(__name__)
 LEAST_PHOTOS = 20
 _STEPS, _LEAST_EPOCHS, _MOST_EPOCHS = 90, 3, 15
 _PHOTOS_SHOWN, _WORDS_SHOWN = 8, 30
@@ -47,6 +46,9 @@ def tune(
     if not parent.config.recipe.get("teacher_forcing", True):
         raise OptionError(f"“{init}” was trained to be weak, and tuning would undo that. Start from another model.")
     recipe = make_recipe("m2-starter", _settings(training, parent) | dict(changes or {}), parent)
+    if "warmup_steps" not in (changes or {}):
+        steps = recipe.epochs * math.ceil(len(training) / recipe.batch_photos)
+        recipe = dataclasses.replace(recipe, warmup_steps=steps // 10)
     train(recipe, data, out, cache=cache, init=init)
 
     held_out = source.split("test" if source.has("test") else "val", boxes=False)
@@ -76,7 +78,6 @@ def _settings(training: Sequence[Example], parent: Checkpoint) -> dict[str, Any]
         "batch_photos": batch,
         "epochs": epochs,
         "select": "last",
-        "warmup_steps": steps * epochs // 10,
         "learning_rate": 2e-4 * math.sqrt(batch / 10),
         "decay": 0.2 ** (1 / epochs),
         "average": 0.9,
@@ -91,7 +92,7 @@ def _before_and_after(old: Model, new: Model, examples: Sequence[Example], cache
     after = caption_usable(new, examples, new.search_options(), cache)[1]
     lines = ["On photos that it did not train on:"]
     for example, *captions in zip(examples, before, after, strict=True):
-        texts = zip(("yours", "before", "after"), (example.captions[0], *captions), strict=True)
+        texts = zip(("wanted", "before", "after"), (example.captions[0], *captions), strict=True)
         lines += [f"  {example.photo.name}", *(f"    {title:<8}{text}" for title, text in texts)]
     return "\n".join(map(printable, lines))
 

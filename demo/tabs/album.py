@@ -65,13 +65,15 @@ def references(
 ) -> Answer:
     """What the trainer would read from `files`, given in Base64, in one folder with the photos."""
     with tempfile.TemporaryDirectory() as scratch:
-        (folder := Path(scratch, "album").resolve()).mkdir()
+        (folder := Path(scratch, "your files").resolve()).mkdir()
         try:
             for name, content in (dict.fromkeys(photos, "") | files).items():
                 (folder / name).write_bytes(base64.b64decode(content))
             examples = open_data(folder).split("all", boxes=False)
         except CaptionerError as error:  # A visitor knows the files by their names alone.
-            raise OptionError(str(error).replace(str(folder / "_")[:-1], "").replace(str(folder), "album")) from error
+            raise OptionError(
+                str(error).replace(str(folder / "_")[:-1], "").replace(str(folder), folder.name)
+            ) from error
         except (OSError, ValueError) as error:
             raise OptionError(
                 "The server cannot store files of these names. Give them shorter, plainer ones."

@@ -90,7 +90,7 @@ def test_a_photo_opens_in_compare_under_the_albums_models_and_back_returns(page,
     expect(listed(page)).to_have_text(["green.png"])
 
 
-def test_edits_by_keyboard_outlast_a_reload_and_another_model_and_reach_every_download(page, tmp_path):
+def test_edits_by_keyboard_outlast_a_reload_and_another_model_and_reach_every_download(page, tmp_path, caplog):
     field(page, "red.png").focus()
     page.keyboard.press("ControlOrMeta+a")
     page.keyboard.type("=a hoop, <b> & é")
@@ -99,6 +99,9 @@ def test_edits_by_keyboard_outlast_a_reload_and_another_model_and_reach_every_do
     page.reload()
     expect(part(page, "count")).to_have_text("3 photos, 2 edited.")
     page.get_by_role("button", name="Undo").last.press("Enter")
+    page.keyboard.press("Enter")  # Redo
+    expect(field(page, "green.png")).to_have_value(re.compile(" too$"))
+    page.keyboard.press("Enter")
     pick(page, "tiny-nic", "Album's model")
     expect(field(page, "red.png")).to_have_value("=a hoop, <b> & é")
     page.get_by_role("button", name="Remove blue.png").press("Enter")
@@ -123,6 +126,8 @@ def test_edits_by_keyboard_outlast_a_reload_and_another_model_and_reach_every_do
         (RINGS[1]["buffer"], (draft,)),
     }
 
+    assert "1 of 2 captions are a model's unedited drafts" in caplog.text
+
     page.once("dialog", lambda dialog: dialog.dismiss())
     page.get_by_role("button", name="Empty the album").click()
     expect(listed(page)).to_have_count(2)
@@ -141,6 +146,10 @@ def test_a_captions_file_gives_references_and_orders_by_cider(page):
     page.reload()
     drop(page, as_file("late.png", encoded(shape_photo("green", "square"), "PNG")))
     expect(part(page, "sheets")).to_contain_text("References for 3 photos, from “list.csv”.")
+    drop(page, as_file("notes.json", b"{}"))
+    expect(part(page, "faults")).to_contain_text("notes.json")
+    drop(page, as_file("green.txt", b"a hoop"))
+    expect(part(page, "sheets")).to_contain_text("References for 4 photos, from 2 files.")
 
 
 def test_two_photos_of_one_name_stay_apart_and_disagreement_comes_first(visit, studio):
@@ -157,3 +166,22 @@ def test_two_photos_of_one_name_stay_apart_and_disagreement_comes_first(visit, s
         shares.append(len(one ^ two) / len(one | two))
     badges = [f"{share:.0%} differ" if share else "the same" for share in sorted(shares, reverse=True)]
     expect(part(page, "gallery").locator(".badge")).to_have_text(badges)
+    drop(page, as_file("a.txt", b"but which one"))
+    expect(part(page, "faults")).to_contain_text("Several photos came as “a.png”")
+    expect(part(page, "gallery").locator("li")).to_have_count(0)
+
+
+def test_a_second_window_at_another_width_undoes_nothing(browser, address):
+    with browser.new_context() as context:
+        page, other = context.new_page(), context.new_page()
+        for window, width in ((page, 3), (other, 2)):
+            window.goto(f"{address}?tab=album&left=tiny-nic&right=shapes-model&beam={width}")
+            expect(part(window, "count")).to_have_text("No photos yet.")
+        asked = []
+        other.on("request", lambda request: asked.append(request.url))
+        drop(page, *RINGS)
+        field(page, "red.png").fill("")
+        field(page, "red.png").press_sequentially("the quick brown fox", delay=20)
+        expect(part(page, "count")).to_have_text("3 photos, 1 edited.")
+        expect(field(other, "red.png")).to_have_value("the quick brown fox")
+        assert not [url for url in asked if url.endswith("/ask")]

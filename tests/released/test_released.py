@@ -88,7 +88,8 @@ def test_a_run_goes_on_to_the_losses_that_the_release_reached(tmp_path, monkeypa
 def test_the_project_itself_uses_no_old_path():
     packages = "captioner", "training", "demo"
     old = [key for package in packages for key in importlib.import_module(f"{package}._released").TABLE]
-    gone = [key for key in old if ":" not in key and not (made_up.ROOT / key.replace(".", "/")).is_dir()]
+    places = {key: made_up.ROOT / key.replace(".", "/") for key in old if ":" not in key}
+    gone = [key for key, place in places.items() if not place.is_dir() and not place.with_suffix(".py").is_file()]
     files = [file for package in (*packages, "benchmarks") for file in (made_up.ROOT / package).rglob("*.py")]
     imports = re.compile(rf"(?:from|import) ({'|'.join(map(re.escape, gone))})\b")
     assert len(gone) > 40 and not {file: found for file in files if (found := imports.findall(file.read_text()))}

@@ -44,6 +44,7 @@ class Entry:
     place: str  # for messages, as in "“captions.csv”, line 7"
     split: str | None = None
     id: int | str | None = None
+    is_draft: bool = False  # The app's Album says that a model wrote it.
 
 
 @dataclasses.dataclass(frozen=True, eq=False)

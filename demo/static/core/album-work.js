@@ -3,7 +3,7 @@
 import * as album from "./album.js";
 import { setup } from "./setup.js";
 import * as shelf from "./shelf.js";
-import { state, watch } from "./store.js";
+import { isWorker, state, watch } from "./store.js";
 import { ask, sendPhoto } from "./transport.js";
 
 /** @typedef {import("./transport.js").Options & {signal: AbortSignal}} Options */
@@ -58,12 +58,12 @@ const base64 = (file) =>
     reader.readAsDataURL(file);
   });
 
-/** @param {Album} own @returns {Job} */
-const reading = ({ photos, sheets }) => ({
+/** @param {AlbumPhoto[]} photos @param {Sheets} sheets @returns {Job} */
+const reading = (photos, sheets) => ({
   kind: "references",
   key: [sheets, photos.map(({ id }) => id)],
   async run(options) {
-    const contents = sheets.map(async ({ id, name }) => [
+    const contents = sheets.files.map(async ({ id, name }) => [
       name,
       await base64((await shelf.get(id))?.file ?? new Blob()),
     ]);
@@ -71,12 +71,9 @@ const reading = ({ photos, sheets }) => ({
     /** @type {Reply<{all: string[][]}>} */
     const { answer, error = "" } = await ask({ question: "album references" }, { ...options, attached });
     options.signal.throwIfAborted();
-    if (answer) album.change({ photos: state.album.photos.map((own, at) => ({ ...own, references: answer.all[at] })) });
-    else {
-      album.setSheets([]);
-      album.complain(error);
-    }
-    return undefined;
+    if (answer) return void album.addReferences(sheets.id, answer.all);
+    album.removeSheets(({ id }) => id === sheets.id);
+    album.complain(error);
   },
 });
 
@@ -99,7 +96,8 @@ function* jobs() {
     }
   }
   if (tab !== "album") return;
-  if (own.sheets.length && own.photos.some(({ references }) => !references)) yield reading(own);
+  for (const sheets of own.sheets)
+    if (own.photos.some(({ sought }) => !sought?.includes(sheets.id))) yield reading(own.photos, sheets);
   const captioned = own.photos.map((entry) => ({
     ...entry,
     texts: album.drafts(entry).flatMap((draft) => draft?.caption ?? []),
@@ -128,7 +126,7 @@ export function work(report) {
   /** @type {{key: string, stop: AbortController} | null} */
   let running = null;
   watch(() => {
-    const job = nextJob();
+    const job = isWorker() ? nextJob() : undefined;
     const key = JSON.stringify(job?.key ?? null);
     if (key === running?.key) return;
     running?.stop.abort();

@@ -56,20 +56,42 @@ export async function add(files) {
   if (sheets.length) await addSheets(sheets);
 }
 
-/** They take the place of any earlier ones. @param {File[]} files */
-async function addSheets(files) {
-  const names = files.map(({ name }) => name);
-  if (files.length > limits.album || files.reduce((sum, { size }) => sum + size, 0) > limits.sheetBytes)
-    return complain(`An album takes ${limits.album} captions files, of ${limits.sheetBytes / 1e6} MB in all.`);
-  const sheets = names.map((name) => ({ id: newId(), name }));
-  await Promise.all(files.map((file, at) => shelf.put(sheets[at].id, { file, name: file.name })));
-  setSheets(sheets);
+/** @param {File[]} dropped */
+async function addSheets(dropped) {
+  if (dropped.length > limits.album || dropped.reduce((sum, { size }) => sum + size, 0) > limits.sheetBytes)
+    return complain(`An album takes ${limits.album} captions files at once, of ${limits.sheetBytes / 1e6} MB in all.`);
+  const files = dropped.map(({ name }) => ({ id: newId(), name }));
+  await Promise.all(dropped.map((file, at) => shelf.put(files[at].id, { file, name: file.name })));
+  change({ sheets: [...state.album.sheets, { id: newId(), files }] });
 }
 
-/** @param {Album["sheets"]} sheets */
-export function setSheets(sheets) {
-  for (const { id } of state.album.sheets) shelf.remove(id);
-  change({ sheets, photos: state.album.photos.map((own) => ({ ...own, references: undefined, ciders: undefined })) });
+/** A photo's latest ones count. @param {string} sheets their id @param {string[][]} found for each photo */
+export function addReferences(sheets, found) {
+  const { photos } = state.album;
+  const unclear = photos.filter(
+    ({ dropped }, at) =>
+      found[at].length && photos.some((other, index) => other.dropped === dropped && !found[index].length),
+  );
+  const read = photos.map((own, at) => {
+    if (own.sought?.includes(sheets)) return own;
+    const taken = found[at].length > 0 && !unclear.includes(own) && { references: found[at], ciders: undefined };
+    return { ...own, ...taken, sought: [...(own.sought ?? []), sheets] };
+  });
+  change({ photos: read });
+  for (const own of unclear)
+    if (!own.sought?.includes(sheets))
+      complain(`Several photos came as “${own.dropped}”, so its references were left out. Rename the files.`);
+}
+
+/** @param {(sheets: Sheets) => boolean} goes */
+export function removeSheets(goes) {
+  for (const { id } of state.album.sheets.filter(goes).flatMap(({ files }) => files)) shelf.remove(id);
+  change({ sheets: state.album.sheets.filter((own) => !goes(own)) });
+}
+
+export function removeReferences() {
+  removeSheets(() => true);
+  change({ photos: state.album.photos.map(({ references, ciders, sought, ...rest }) => rest) });
 }
 
 /** @param {(entry: AlbumPhoto) => boolean} goes */
@@ -88,6 +110,6 @@ export function cancel() {
 
 export function empty() {
   remove(() => true);
-  setSheets([]);
+  removeReferences();
   set({ album: emptyAlbum(), query: "", filter: "" });
 }

@@ -44,7 +44,11 @@ export async function remove(key) {
 export async function dropOldest() {
   const keys = (await transact((store) => store.index("age").getAllKeys())) ?? [];
   const { photos, sheets } = state.album;
-  const needed = [state.photo, ...photos.map(({ id, hash }) => hash ?? id), ...sheets.map(({ id }) => id)];
+  const needed = [
+    state.photo,
+    ...photos.map(({ id, hash }) => hash ?? id),
+    ...sheets.flatMap(({ files }) => files.map(({ id }) => id)),
+  ];
   await Promise.all(
     keys
       .filter((key) => !needed.includes(String(key)))

@@ -4,7 +4,7 @@ import { DEFAULTS, FOR_ONE_PHOTO, fromLink, toLink } from "./link.js";
 import { modelOf } from "./setup.js";
 
 /** @typedef {(state: State, typing: boolean) => void} Listener */
-const [VIEW_KEY, ALBUM_KEY] = ["captioner view 1", "captioner album 1"];
+const [VIEW_KEY, ALBUM_KEY, WORKER_KEY] = ["captioner view 1", "captioner album 1", "captioner worker"];
 const ONE_STEP_MS = 1500; // Changes of one input that follow closer than this are one step for Back.
 /** @type {Listener[]} */
 const listeners = [];
@@ -38,6 +38,18 @@ export const complaints = usable(reloaded) ? [] : linked.complaints;
 /** @type {State} */
 export let state = { ...linked.state, ...(usable(reloaded) ? reloaded : {}), album: storedAlbum() };
 
+export let albumIsStored = true;
+
+const thisWindow = newId();
+/** Of a browser's windows, only the one last used works on the album. Two would undo each other's writes. */
+export const isWorker = () => (attempt(() => localStorage[WORKER_KEY]) ?? thisWindow) === thisWindow;
+
+function takeOver() {
+  if (attempt(() => localStorage[WORKER_KEY]) === thisWindow) return;
+  attempt(() => localStorage.setItem(WORKER_KEY, thisWindow));
+  tell();
+}
+
 /** It is called now, and after every change. @param {Listener} listener */
 export function watch(listener) {
   listeners.push(listener);
@@ -60,7 +72,8 @@ export function set(changes, typing = false) {
   const moved = changed("photo") || toLink(state) !== toLink(before);
   const goesOn = keys === latest.keys && Date.now() - latest.at < ONE_STEP_MS && (typing || keys === "beam");
   if (moved) latest = { keys, at: Date.now() };
-  if (changed("album")) attempt(() => localStorage.setItem(ALBUM_KEY, JSON.stringify(state.album)));
+  if (changed("album"))
+    albumIsStored = Boolean(attempt(() => localStorage.setItem(ALBUM_KEY, JSON.stringify(state.album)) ?? true));
   if (keys !== "album") record(moved && !goesOn);
   tell(typing);
 }
@@ -90,7 +103,9 @@ addEventListener("popstate", (event) => {
   tell();
 });
 addEventListener("storage", ({ key }) => {
-  if (key !== ALBUM_KEY) return;
-  state = { ...state, album: storedAlbum() };
-  tell();
+  if (key === ALBUM_KEY) state = { ...state, album: storedAlbum() };
+  if (key === ALBUM_KEY || key === WORKER_KEY) tell();
 });
+takeOver();
+for (const use of ["focus", "pointerdown", "keydown", "input", "drop"])
+  addEventListener(use, () => setTimeout(takeOver), true);

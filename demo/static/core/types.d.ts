@@ -109,9 +109,14 @@ declare global {
     /** The one that drafts the captions, and the other. */
     models: string[] | null;
     photos: AlbumPhoto[];
-    /** The captions files, each kept under its `id`. */
-    sheets: { id: string; name: string }[];
+    sheets: Sheets[];
     faults: string[];
+  }
+
+  /** Captions files that came together. Each is kept under its own `id`. */
+  interface Sheets {
+    id: string;
+    files: { id: string; name: string }[];
   }
 
   interface AlbumPhoto {
@@ -124,7 +129,11 @@ declare global {
     /** By model. */
     drafts: Record<string, Draft>;
     edit?: string;
+    /** The edit that Redo brings back. */
+    undone?: string;
     references?: string[];
+    /** The sheets that it has been looked up in. */
+    sought?: string[];
     /** These two are by the caption's text, so neither can stand beside another caption. */
     verdicts?: Record<string, Verdict>;
     ciders?: Record<string, Cider>;

@@ -27,7 +27,7 @@ export class AlbumCard {
   #lines = h("div");
   #status = h("em");
   #field = h("textarea", { rows: 2, maxLength: limits.text });
-  #undo = button("Undo", () => this.#revert(), "link");
+  #undo = button("Undo", () => this.#undoOrRedo(), "link");
 
   /** @param {AlbumPhoto} entry */
   constructor(entry) {
@@ -47,7 +47,7 @@ export class AlbumCard {
     Object.assign(this.#field, {
       ariaLabel: `Caption of ${name}`,
       oninput: () => this.#edit(this.#field.value),
-      onblur: () => this.#field.value.trim() || setTimeout(() => this.#edit(undefined)),
+      onblur: () => this.#entry.edit?.trim() === "" && setTimeout(() => this.#edit(undefined)),
       onkeydown: (/** @type {KeyboardEvent} */ event) => this.#key(event),
     });
     const foot = h("div", "foot", h("small", { title: name }, name), this.#undo, remove);
@@ -72,19 +72,19 @@ export class AlbumCard {
     fill(this.#badge, badge);
     fill(this.#status, model ? `To keep: ${model}'s draft` : "To keep: edited");
     this.root.classList.toggle("edited", !model);
-    this.#undo.hidden = Boolean(model);
+    Object.assign(this.#undo, { hidden: Boolean(model && !entry.undone), textContent: model ? "Redo" : "Undo" });
     if (this.#field.value !== (entry.edit ?? caption)) this.#field.value = entry.edit ?? caption;
   }
 
   /** @param {string | undefined} text */
   #edit(text) {
-    const [model] = album.models();
-    album.update(this.#entry.id, ({ drafts }) => ({ edit: text === drafts[model]?.caption ? undefined : text }));
+    album.update(this.#entry.id, () => ({ edit: text }));
   }
 
-  #revert() {
-    this.#field.focus();
-    this.#edit(undefined);
+  #undoOrRedo() {
+    album.update(this.#entry.id, ({ edit, undone }) =>
+      edit?.trim() ? { edit: undefined, undone: edit } : { edit: undone },
+    );
   }
 
   /** @param {KeyboardEvent} event */

@@ -38,7 +38,8 @@ export const ORDERS = {
   trust: setup.judge
     ? {
         title: "Least trusted",
-        guide: "By the number of words that the judge doubts in the two captions, and then by the worse one's fit.",
+        guide:
+          "By the number of words that the judge doubts in the two captions, and then by how badly the worse one fits. A lower fit is worse.",
         place: fromBoth(
           ({ caption }, { verdicts }) => verdicts?.[caption],
           (first, second) => {

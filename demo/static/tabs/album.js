@@ -4,7 +4,7 @@ import * as album from "../core/album.js";
 import { haltedBy, retry, work } from "../core/album-work.js";
 import { arrange, button, card, fill, h, note, part, percent, quoted } from "../core/dom.js";
 import { address, limits, setup } from "../core/setup.js";
-import { set, state, watch } from "../core/store.js";
+import { albumIsStored, set, state, watch } from "../core/store.js";
 import { View } from "../core/view.js";
 import { AlbumCard } from "../parts/album-card.js";
 import { ORDERS, wordsOf } from "../parts/album-orders.js";
@@ -120,9 +120,10 @@ function progress() {
     part("count"),
     part("sheets"),
   ];
+  const unstored = h("p", "error", "This browser does not let the page store the album. Save it before you leave.");
   const cancel = button("Cancel", album.cancel);
   const working = h("div", "controls", bar, cancel);
-  const forgetSheets = button("Remove the references", () => album.setSheets([]), "link");
+  const forgetSheets = button("Remove the references", album.removeReferences, "link");
   const dismiss = button("Dismiss", () => album.change({ faults: [] }), "link");
   const again = button("Try again", retry, "link");
   /** @param {HTMLElement} place @param {string[]} messages @param {HTMLElement} action */
@@ -138,15 +139,17 @@ function progress() {
     ].map((test) => photos.filter(test).length);
     const left = done < photos.length && `, and ${photos.length - done} to caption`;
     fill(count, listed ? photosText(listed) : "No photos yet", edited > 0 && `, ${edited} edited`, left, ".");
-    const source = sheets.length > 1 ? `${sheets.length} files` : quoted(sheets.map(({ name }) => name));
+    const names = sheets.flatMap(({ files }) => files.map(({ name }) => name));
+    const source = names.length > 1 ? `${names.length} files` : quoted(names);
     list(sheet, sheets.length ? [`References for ${photosText(referenced)}, from ${source}.`] : [], forgetSheets);
     Object.assign(bar, { max: photos.length || 1, value: done });
     [working.hidden, cancel.hidden] = [done === photos.length, listed === photos.length];
     list(faults, messages, dismiss);
+    unstored.hidden = albumIsStored || !photos.length;
     list(halted, haltedBy(), again);
   });
   work((text) => fill(waiting, text));
-  return [working, halted, faults, h("div", "controls tally", count, sheet, waiting)];
+  return [working, unstored, halted, faults, h("div", "controls tally", count, sheet, waiting)];
 }
 
 export function albumTab() {
@@ -156,7 +159,7 @@ export function albumTab() {
   const empty = button("Empty the album", () => confirm(warning) && album.empty());
   watch(({ album: { photos } }) => {
     empty.disabled = !photos.length;
-    save.allow(photos.length > 0 && photos.every(album.isFresh));
+    save.allow(photos.length > 0 && photos.every((own) => own.edit?.trim() || album.drafts(own)[0]));
   });
   const [drafting, other] = ["Album's model", "Model to compare with"].map((label, at) =>
     labelled(
@@ -184,7 +187,7 @@ export function albumTab() {
     ["judge", "The judge"],
     ["likelihood", "The drafting model"],
   ];
-  const guide = `Drop up to ${limits.album} photos, and a captions file if you have one. A click on a photo opens it. In a caption, Enter goes to the next.`;
+  const guide = `Drop up to ${limits.album} photos, and a captions file if you have one. A click on a photo opens it. In a caption, Enter goes to the next.${setup.judge ? " The judge doubts the words in red." : ""}`;
   const add = button("Add photos", () => dialog.click(), "action primary");
   return [
     h("div", "controls", add, dialog, empty, h("p", "key", guide), save),

@@ -161,7 +161,9 @@ _JSON = st.recursive(
 @given(data=st.data())
 def test_any_change_gives_a_checkpoint_or_a_message(tmp_path_factory, data):
     folder = shutil.copytree(made_up.ROOT / "tests/released/checkpoint", tmp_path_factory.mktemp("changed") / "copy")
-    file = folder / data.draw(st.sampled_from(["config.json"] * 6 + list(FILES[:-1])))
+    file = folder / data.draw(
+        st.sampled_from(["config.json"] * 6 + [name for name in FILES if (folder / name).exists()])
+    )
     if file.suffix == ".json":
         whole = {"": json.loads(file.read_text())}
         holder, key = whole, ""

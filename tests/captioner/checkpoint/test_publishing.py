@@ -111,6 +111,7 @@ def test_a_space_is_deployed_in_one_step_and_updated(hub):
         "requirements.txt",
         "captioner",
         "demo",
+        "training",
     }
     assert not [name for name in space.files if "__pycache__" in name]
     front_matter = ModelCard(space.files["README.md"].decode()).data.to_dict()

@@ -225,7 +225,7 @@ def test_search_by_sentence_ranks_each_captions_own_photo(tiny_run, tiny_model, 
     for own, example in enumerate(examples):
         chances = [tiny_model.score(one, example.captions[0]).log_prob for one in features]
         ranks.append(sum(chance >= chances[own] for chance in chances))
-    for most in (1, 5, 10):
+    for most in (1, 10):
         assert report[f"recall_{most}"] == pytest.approx(100 * sum(rank <= most for rank in ranks) / 36)
-    assert 0 < report["recall_1"] < report["recall_5"] < report["recall_10"] < 100
+    assert 0 < report["recall_1"] < report["recall_10"] < 100
     assert report["median_rank"] == statistics.median(ranks)

@@ -34,6 +34,7 @@ class Columns:
     captions: tuple[int, ...]
     split: int | None = None
     id: int | None = None
+    status: int | None = None
 
     def entry(self, cells: Sequence[Any], place: str) -> Entry:
         def cell(column: int | None) -> Any:
@@ -50,6 +51,7 @@ class Columns:
             place=place,
             split=stated_split(str(cell(self.split)), place),
             id=int(key) if re.fullmatch(r"[0-9]{1,18}", key) else key or None,
+            is_draft=cell(self.status) == "draft",
         )
 
 
@@ -94,7 +96,8 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
                 f"Call the right one “{name}”, and no other."
             )
     split, ids = _matching(headings, ["split|set|subset|partition"]), _matching(headings, _PHOTO_HEADINGS[-1:])
-    return Columns(photos[0], tuple(captions), split[0] if split else None, ids[0] if ids and ids != photos else None)
+    others = split, [] if ids == photos else ids, _matching(headings, ["status"])
+    return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
 
 
 def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
