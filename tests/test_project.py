@@ -96,6 +96,7 @@ def test_make_starter_repeats_what_was_shipped(name):
     entry = CATALOGUE[run.command]
     assert entry.next_stage == ("self-critical-starter" if "first_stage" in config.recipe else None)
     assert entry.shipped_length_penalty == config.search.length_penalty
+    assert (entry.shipped_beam_width or RECIPES[run.command].search.beam_width) == config.search.beam_width
 
 
 def test_the_command_tells_the_installed_version(capsys):

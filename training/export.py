@@ -29,13 +29,14 @@ def export(
     length_penalty: float | None = None,
     cache: Path | None = None,
     data_name: str | None = None,
+    beam_width: int | None = None,
 ) -> None:
     """Store the fewest bits that cost under 0.5 CIDEr on val. The scores are those of the weights as stored."""
     check_unused(out)
     accelerator = start_accelerator()
     exact, source = captioner.load(run, device=accelerator.device), open_data(data, cache)
     validation, test = source.split("val"), source.split("test")
-    search = exact.search_options(length_penalty=length_penalty)
+    search = exact.search_options(beam_width=beam_width, length_penalty=length_penalty)
     exact.checkpoint.config = dataclasses.replace(exact.checkpoint.config, search=search)
     name = data_name or source.name
     full = evaluate(exact, validation, name, cache=cache).metrics["cider"]

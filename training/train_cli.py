@@ -56,6 +56,7 @@ def _parser() -> argparse.ArgumentParser:
     )
     export.add_argument("run", type=Path, help="the run's folder")
     export.add_argument("--length-penalty", type=float, metavar="X", help="the default to ship; choose it on val")
+    export.add_argument("--beam-width", type=int, metavar="K", help="likewise")
     export.add_argument("--data-name", metavar="TEXT", help="for the scores (default: the folder's name)")
     export.set_defaults(action=_export)
 
@@ -154,7 +155,8 @@ def _train(options: argparse.Namespace) -> None:
     if entry.next_stage is not None:
         first, out = out, out.with_name(f"{out.name}-tuned")
         stage(entry.next_stage, init=str(first), out=out)
-    export(out, inputs.data[0], options.ship, length_penalty=entry.shipped_length_penalty, cache=inputs.cache)
+    penalty, width = entry.shipped_length_penalty, entry.shipped_beam_width
+    export(out, inputs.data[0], options.ship, length_penalty=penalty, beam_width=width, cache=inputs.cache)
 
 
 def _tune(options: argparse.Namespace) -> None:
@@ -172,7 +174,7 @@ def _adapt(options: argparse.Namespace) -> None:
 def _export(options: argparse.Namespace) -> None:
     from training.export import export
 
-    export(**_given(options, ("run", "data", "out", "length_penalty", "cache", "data_name")))
+    export(**_given(options, ("run", "data", "out", "length_penalty", "beam_width", "cache", "data_name")))
 
 
 def _frequencies(options: argparse.Namespace) -> None:

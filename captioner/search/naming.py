@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 MOST_NAMES = 3  # in one caption
 # In units of fit, and chosen on val.
 _MARGIN = 2.0  # by which a rare name, with its prior, must beat every name that the decoder has learned
-_LEAST_FIT = -3.5  # Below this, even the best name is mostly a guess.
+_LEAST_FIT = -3.0  # Below this, even the best name is mostly a guess.
 _RUNNERS_UP, _NEIGHBOURS = 5, 7
 # What cannot come just before a name.
 _BEFORE_PLURALS = "two", "three", "four", "several", "many", "couple of", "group of", "pair of", "herd of"
@@ -84,6 +84,7 @@ class Namer:
         """`text_tower` is called only for a name that the lexicon lacks."""
         self.lexicon, self._vocabulary, self._text_tower = lexicon, vocabulary, text_tower
         self._rare = torch.tensor([name.mentions < RARE for name in lexicon.names])
+        self._places = torch.tensor([name.kind == "place" for name in lexicon.names])
         self._priors = torch.tensor([name.prior for name in lexicon.names])
 
     def plan(
@@ -111,6 +112,8 @@ class Namer:
         wanted = set(vocabulary.encode(word for words in asked for word in words))
         guesses = tuple(phrase for phrase in self._guesses(whole) if phrase[-1] not in wanted)
         one_of = vocabulary.tokens_of(unasked[0].name)
+        if unasked[0].name.kind == "place":  # A photo is of one place.
+            guesses, one_of = (*guesses, *((token,) for token in one_of[1:])), one_of[:1]
         return offers, dataclasses.replace(rules, banned=rules.banned + guesses, one_of=one_of)
 
     def best(self, whole: Tensor, banned: Collection[str] = ()) -> Offer | None:
@@ -118,7 +121,9 @@ class Namer:
         fits, allowed = self.lexicon.fits(whole), torch.ones_like(self._rare)
         if banned := [text for text in banned if text]:
             allowed = torch.tensor([not _has_any(name.forms, banned) for name in self.lexicon.names])
-        learned = fits.masked_fill(self._rare | ~allowed, -torch.inf).max()
+        learned, subject = fits.masked_fill(self._rare | ~allowed, -torch.inf).max(0)
+        if self.lexicon.names[int(subject)].kind in ("person", "animal"):  # The place is then only their setting.
+            allowed = allowed & ~self._places
         worthy = self._rare & allowed & (fits > learned.clamp_min(_LEAST_FIT))
         score, chosen = (fits + self._priors).masked_fill(~worthy, -torch.inf).max(0)
         if not score > learned + _MARGIN:

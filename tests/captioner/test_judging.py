@@ -35,7 +35,7 @@ def no_siglip(monkeypatch):
 
 def test_it_names_what_coco_never_showed(model):
     features = model.encode(ASTRONAUT)
-    assert "an astronaut" in model.caption(features).text
+    assert [name.word for name in model.caption(features).named] == ["astronaut"]
     assert "astronaut" not in model.caption(features, naming=False).words
     assert "quokka" in model.caption(features, require=["quokka"]).words
 

@@ -34,7 +34,7 @@ def test_its_recipe_is_the_one_that_the_package_offers(name):
     checkpoint = load_checkpoint(STARTERS / name)
     stored, any_machine = dict(checkpoint.config.recipe), {"precision": "auto"}
     if first_stage := stored.pop("first_stage", None):
-        second = make_recipe("self-critical-starter", {"search.length_penalty": 0}, checkpoint)
+        second = make_recipe("self-critical-starter", {"search.length_penalty": 0, "search.beam_width": 3}, checkpoint)
         assert make_recipe("self-critical-starter", flatten(stored) | any_machine, checkpoint) == second
         stored = first_stage
     assert make_recipe(f"{name}-starter", flatten(stored) | any_machine) == RECIPES[f"{name}-starter"]

@@ -17,6 +17,7 @@ class Entry:
     # For --ship:
     next_stage: str | None = None  # the recipe that goes on from this one's result
     shipped_length_penalty: float | None = None  # chosen on val. By default, the one that training used.
+    shipped_beam_width: int | None = None  # likewise
 
 
 def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:

@@ -67,6 +67,14 @@ def test_an_everyday_name_beats_a_learned_one_that_fits_a_little_better(model):
     assert namer.best(photo_of(model, "grey fox", "otter").whole).name.text == "otter"
 
 
+@pytest.mark.parametrize(("kind", "chosen"), [("thing", "otter"), ("animal", "sheep")])
+def test_a_place_is_not_named_where_it_is_only_an_animals_setting(model, kind, chosen):
+    lexicon, kinds = model.checkpoint.lexicon, {"otter": "place", "ring": kind}
+    names = [dataclasses.replace(name, kind=kinds.get(name.text, name.kind)) for name in lexicon.names]
+    namer = Namer(dataclasses.replace(lexicon, names=names, scale=100), model.vocabulary, None)
+    assert namer.best(photo_of(model, "otter", "sheep", "ring").whole).name.text == chosen
+
+
 def test_a_name_never_follows_the_wrong_article(model):
     drawn = model.sample(photo_of(model, "otter"), 100, temperature=5, seed=0, prefix="a")
     assert any(caption.named for caption in drawn)
