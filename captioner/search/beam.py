@@ -248,10 +248,10 @@ def allowed_scores(
         scores.scatter_(-1, torch.cat([history[..., -2:], followed_last], -1), -math.inf)
         if needed is not None:
             scores.scatter_(-1, needed, log_probs.gather(-1, needed))
-    for before, tokens in constraints.banned_after.items():
-        if len(before) <= said:
-            ready = (history[..., said + 1 - len(before) :] == history.new_tensor(before)).all(-1, keepdim=True)
-            scores[..., tokens] = scores[..., tokens].masked_fill(ready, -math.inf)
+    for beginnings, marks in constraints.ban_tables:
+        if (length := beginnings.shape[1]) <= said:
+            begun = (history[..., None, said + 1 - length :] == beginnings.to(history.device)).all(-1)
+            scores[..., : marks.shape[1]].masked_fill_(begun.float() @ marks.to(history.device) > 0, -math.inf)
     if once := list(constraints.one_of):
         done = torch.isin(history, history.new_tensor(once)).any(-1, keepdim=True)
         scores[..., once] = scores[..., once].masked_fill(done, -math.inf)

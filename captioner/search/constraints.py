@@ -5,6 +5,9 @@ import difflib
 import functools
 from collections.abc import Iterable
 
+import torch
+from torch import Tensor
+
 from captioner.errors import OptionError
 from captioner.vocabulary import PAD, Vocabulary
 
@@ -39,12 +42,18 @@ class Constraints:
         return len(self.prefix) + sum(map(len, self.required)) + bool(self.one_of)
 
     @functools.cached_property
-    def banned_after(self) -> dict[Phrase, list[int]]:
-        """The last tokens of the banned phrases, by what comes before them."""
-        found: dict[Phrase, list[int]] = {}
-        for *before, token in self.banned:
-            found.setdefault(tuple(before), []).append(token)
-        return found
+    def ban_tables(self) -> list[tuple[Tensor, Tensor]]:
+        """For each length of phrase: the beginnings [G, length − 1], and 1 at the tokens that would end them [G, V]."""
+        ends: dict[int, dict[Phrase, list[int]]] = {}
+        for phrase in self.banned:
+            ends.setdefault(len(phrase), {}).setdefault(phrase[:-1], []).append(phrase[-1])
+        tables = []
+        for own in ends.values():
+            marks = torch.zeros(len(own), 1 + max(map(max, own.values())))
+            for row, tokens in zip(marks, own.values(), strict=True):
+                row[tokens] = 1
+            tables.append((torch.tensor(list(own), dtype=torch.long), marks))
+        return tables
 
     @functools.cached_property
     def automaton(self) -> tuple[list[int], list[list[int]], int]:

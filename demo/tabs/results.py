@@ -58,7 +58,8 @@ def _score_row(name: str, checkpoint: Checkpoint) -> list[str]:
     scores = reported_scores(checkpoint)[1]
     cells = [scores.text(key) if scores else "–" for key in ("cider", "bleu_4", "attention_in_box", "centre_in_box")]
     shares = [cell.partition(" ")[0] for cell in cells[2:]]  # without their intervals, for room
-    return [name, *cells[:2], encoder_label(checkpoint), *shares, data_label(checkpoint)]
+    width = str(scores.search.beam_width) if scores else "–"
+    return [name, *cells[:2], encoder_label(checkpoint), *shares, width, data_label(checkpoint)]
 
 
 def _method(found: dict[str, Any]) -> str:

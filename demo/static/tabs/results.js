@@ -16,7 +16,7 @@ import { saveViews } from "../parts/save.js";
  * @property {Record<string, [Figure, string]>} experiments
  */
 
-const HEADINGS = ["Model", "CIDEr", "BLEU-4", "Encoder", "In the box", "The centre", "Trained on"];
+const HEADINGS = ["Model", "CIDEr", "BLEU-4", "Encoder", "In the box", "The centre", "Beam", "Trained on"];
 /** @type {Record<string, string>} */
 const TITLES = {
   ablation: "Mercado's six changes, each undone alone",
@@ -26,7 +26,7 @@ const TITLES = {
 
 /** @param {Results["scores"][number]} scores */
 const scoreTable = ({ title, rows }) =>
-  scroller(title, table(HEADINGS, rows, ["name", "number", "number", "setting", "number", "number", "long"]));
+  scroller(title, table(HEADINGS, rows, ["name", "number", "number", "setting", "number", "number", "number", "long"]));
 
 /** @param {Results} found */
 function learning({ curves, names, scores }) {
