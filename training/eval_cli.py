@@ -116,8 +116,10 @@ def _evaluate(options: argparse.Namespace) -> None:
         else:
             photos = FeatureCache(judge.encoder, options.cache)
             examples = cached_examples(examples, photos)
-            judged = [judge_counts(judge, photos, list(map(str, own.of(examples))), examples) for own in entrants]
-            doubted = [doubted_words(judge, photos, list(map(str, own.of(examples))), examples) for own in entrants]
+            texts = [list(map(str, own.of(examples))) for own in entrants]
+            judged = [judge_counts(judge, photos, own, examples) for own in texts]
+            if options.per_photo or options.report:
+                doubted = [doubted_words(judge, photos, own, examples) for own in texts]
             searched = judged_retrieval_scores(judge, photos, examples) if options.retrieval else {}
     extra = [name for name in ("meteor", "spice") if vars(options)[name]]
     report = build_report(entrants, examples, data.name, split, extra, judged)

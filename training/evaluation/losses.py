@@ -1,9 +1,11 @@
-"""The training loss's two terms, on photos that were not trained on."""
+"""How a model reads people's captions, and from that the training loss's two terms on val."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 
 import torch
 
+from captioner.decoders.base import Predictions
+from captioner.encoders import Features
 from captioner.model import Model
 from training.data import Example
 from training.data.splits import sample
@@ -14,16 +16,24 @@ from training.losses.cross_entropy import doubly_stochastic_loss, word_loss
 _LOSS_PHOTOS, _AT_ONCE = 256, 16
 
 
-@torch.no_grad()
-def val_losses(model: Model, examples: Sequence[Example], features: PhotoFeatures) -> dict[str, float]:
-    """With the true words before each word, and no label smoothing. A fixed sample stands for a large set."""
-    examples, sums, counts = sample(examples, _LOSS_PHOTOS), torch.zeros(2), torch.zeros(2)
+def read_references(
+    model: Model, examples: Sequence[Example], features: PhotoFeatures, max_length: int
+) -> Iterator[tuple[Sequence[Example], list[Features], Predictions]]:
+    """A few photos at a time, with the prediction of each word of their captions from the true words before it."""
     for first in range(0, len(examples), _AT_ONCE):
         chosen = examples[first : first + _AT_ONCE]
         found = features.features([example.photo for example in chosen])
-        batch = caption_batch(chosen, model.vocabulary, model.checkpoint.config.search.max_length)
-        predictions = model.decoder_for(found)(model.cells(found), batch.to(model.encoder.device))
-        sizes = torch.tensor([len(predictions.targets), len(batch.tokens)])
-        losses = word_loss(predictions, 0.0), doubly_stochastic_loss(predictions, len(batch.tokens))
+        batch = caption_batch(chosen, model.vocabulary, max_length).to(model.encoder.device)
+        yield chosen, found, model.decoder_for(found)(model.cells(found), batch)
+
+
+@torch.no_grad()
+def val_losses(model: Model, examples: Sequence[Example], features: PhotoFeatures) -> dict[str, float]:
+    """Without label smoothing. A fixed sample stands for a large set."""
+    sums, counts, length = torch.zeros(2), torch.zeros(2), model.checkpoint.config.search.max_length
+    for chosen, _, predictions in read_references(model, sample(examples, _LOSS_PHOTOS), features, length):
+        captions = sum(len(example.captions) for example in chosen)
+        sizes = torch.tensor([len(predictions.targets), captions])
+        losses = word_loss(predictions, 0.0), doubly_stochastic_loss(predictions, captions)
         sums, counts = sums + sizes * torch.stack(losses).cpu(), counts + sizes
     return dict(zip(("loss", "doubly_stochastic"), (sums / counts).tolist(), strict=True))

@@ -12,10 +12,11 @@ from captioner.search.lexicon import RARE
 from captioner.vocabulary import SPECIAL_TOKENS
 from training.data import Example
 from training.data.splits import sample
+from training.evaluation.losses import read_references
 from training.features.photos import PhotoFeatures
 from training.losses.batches import caption_batch
 
-_PHOTOS_READ, _AT_ONCE = 1000, 16
+_PHOTOS_READ = 1000
 _LEAST_DECLINED, _SHARE_DECLINED = 3, 0.8
 
 
@@ -31,15 +32,8 @@ def introduce_words(start: Checkpoint, old: Model, examples: Sequence[Example], 
         return
     expected: dict[int, torch.Tensor] = {}
     offered, declined = Counter[int](), Counter[int]()
-    examples = sample(examples, _PHOTOS_READ)
-    for first in range(0, len(examples), _AT_ONCE):
-        chosen = examples[first : first + _AT_ONCE]
-        found = features.features([example.photo for example in chosen])
-        batch = caption_batch(chosen, old.vocabulary, length).to(old.encoder.device)
-        predictions, tokens = (
-            old.decoder_for(found)(old.cells(found), batch),
-            caption_batch(chosen, start.vocabulary, length),
-        )
+    for chosen, found, predictions in read_references(old, sample(examples, _PHOTOS_READ), features, length):
+        tokens = caption_batch(chosen, start.vocabulary, length)
         logits, captions = predictions.logits.cpu(), predictions.captions.cpu()
         for at, (row, count) in enumerate(zip(tokens.tokens, tokens.lengths, strict=True)):
             for token, own in zip(row[1 : count + 1].tolist(), logits[captions == at], strict=True):

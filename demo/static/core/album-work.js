@@ -136,7 +136,8 @@ export function work(report) {
     job?.run({ signal: stop.signal, report }).then(
       (error) => {
         if (error) halted.set(job.kind, error);
-        if (running?.stop === stop) running = null;
+        if (running?.stop !== stop) return; // Its answer changed the album, which began the next job.
+        running = null;
         album.change({});
       },
       (error) => stop.signal.aborted || reportError(error),
