@@ -5,13 +5,14 @@ import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
-from huggingface_hub import constants, errors, snapshot_download
+from huggingface_hub import constants, errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.utils import tqdm
 
 from captioner.errors import ModelError
 
+T = TypeVar("T")
 _REPO_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")
 _REVISION = re.compile(r"\w[\w.-]*(/\w[\w.-]*)*")
 _FIRST = "config.json"
@@ -74,9 +75,20 @@ def download(
         raise ModelError(f"Cannot fetch “{repo}” from the Hugging Face Hub: {_cause(error, revision)}") from error
 
 
-def _in_time(work: Callable[[], Path]) -> Path:
+def uncached_bytes(repo: str, revision: str | None, file: str) -> int | None:
+    """None if the Hub does not say. `download` will then tell why."""
+    try:
+        if isinstance(try_to_load_from_cache(repo, file, revision=revision), str):
+            return 0
+        found = _in_time(lambda: hf_hub_download(repo, file, revision=revision, dry_run=True))
+        return found.file_size if found.will_download else 0
+    except Exception:
+        return None
+
+
+def _in_time(work: Callable[[], T]) -> T:
     """The client would wait for ever on a network that drops its requests."""
-    result: Future[Path] = Future()
+    result: Future[T] = Future()
 
     def run() -> None:
         try:

@@ -27,10 +27,7 @@ def load(model: Source | Sequence[Source] = "enhanced", *, device: str | torch.d
     CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
     so does this call: no other model takes its place.
     """
-    try:
-        torch.empty(0, device=device)
-    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
-        raise OptionError(f"The device “{device}” is not available: {str(error).splitlines()[0]}") from error
+    check_device(device)
     if _names_ensemble(model):
         model = str(model).split("+")
     if isinstance(model, list | tuple) and model:
@@ -39,6 +36,13 @@ def load(model: Source | Sequence[Source] = "enhanced", *, device: str | torch.d
     with _configured(model) as source:  # type: ignore[arg-type]
         checkpoint = _find(source)
         return Model(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
+
+
+def check_device(device: str | torch.device) -> torch.device:
+    try:
+        return torch.empty(0, device=device).device
+    except (RuntimeError, AssertionError, TypeError, ImportError) as error:
+        raise OptionError(f"The device “{device}” is not available: {str(error).splitlines()[0]}") from error
 
 
 def load_checkpoint_of(model: str | os.PathLike[str]) -> Checkpoint:

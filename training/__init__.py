@@ -11,16 +11,18 @@ if TYPE_CHECKING:
     from training.evaluation.captioning import evaluate
     from training.evaluation.per_photo import per_photo
     from training.loop.launch import train
+    from training.pairing import pair
     from training.recipes.named import make_recipe
     from training.tuning import tune
 
-__all__ = ["evaluate", "make_recipe", "open_data", "per_photo", "train", "tune"]
+__all__ = ["evaluate", "make_recipe", "open_data", "pair", "per_photo", "train", "tune"]
 
 # Imported on first use, so that a command's --help need not wait for torch.
 _MODULES = {
     "evaluate": "evaluation.captioning",
     "make_recipe": "recipes.named",
     "open_data": "data",
+    "pair": "pairing",
     "per_photo": "evaluation.per_photo",
     "train": "loop.launch",
     "tune": "tuning",

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import functools
 from collections.abc import Sequence
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from captioner._released import Table
@@ -51,6 +52,16 @@ def encode(encoder: ImageEncoder, images: Sequence[Image.Image]) -> Tensor:
     return single_tensor.stack(encode_photos(encoder, images))
 
 
+def load_photos(photos: Sequence[Path]) -> tuple[dict[Path, Image.Image], dict[Path, str]]:
+    """The photos that can be read, and for the others the reason."""
+    from training.features.feed import in_workers
+    from training.features.photos import image_or_fault
+
+    found = dict(zip(photos, in_workers(image_or_fault, photos, len(photos)), strict=True))
+    faults = {photo: one for photo, one in found.items() if isinstance(one, str)}
+    return {photo: one for photo, one in found.items() if not isinstance(one, str)}, faults
+
+
 def _recipe(name: str) -> Recipe:
     from training.recipes.named import RECIPES
 
@@ -95,6 +106,7 @@ TABLE: Table = {
     "training.evaluation:measure": f"{__name__}:measure",
     "training.features": "training.features.photos",
     "training.features:encode": f"{__name__}:encode",
+    "training.features:load_photos": f"{__name__}:load_photos",
     "training.finetune": "training.features.finetune",
     "training.free_running": "training.losses.free_running",
     "training.grounding": "training.evaluation.grounding",

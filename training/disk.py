@@ -1,12 +1,13 @@
 """Where caches go, and whether there is room."""
 
+import io
 import os
 import shutil
 from pathlib import Path
 
 from tqdm import tqdm
 
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, OptionError
 
 
 def default_cache_folder() -> Path:
@@ -26,3 +27,11 @@ def check_room(
     if needed > free:
         wanted, left = (tqdm.format_sizeof(size, "B") for size in (needed, free))
         raise CaptionerError(f"{task} needs {wanted} in “{folder}”, which has {left} free. {advice}")
+
+
+def check_replaceable(file: Path | None, start: str) -> None:
+    """A report takes the place of a file only if that begins as such reports do."""
+    if file is not None and file.exists():
+        with file.open("rb") if file.is_file() else io.BytesIO() as stream:
+            if stream.read(len(start)) != start.encode():
+                raise OptionError(f"“{file}” exists, and captioner-eval did not write it. Choose another name.")

@@ -1,17 +1,16 @@
 """The `captioner-eval` command."""
 
 import argparse
-import io
 import itertools
 import json
 import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.cli.running import positive_int
 from captioner.errors import CaptionerError, ModelError, OptionError
 from captioner.files import write_atomically
-from training.commands import CACHE_HELP, DATA_HELP, run_with_log
+from training.commands import CACHE_HELP, DATA_HELP, add_device, run_on_device
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
@@ -44,14 +43,15 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--report", type=Path, metavar="FILE.html", help="write a page with the scores and the photos")
     parser.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    options = parser.parse_args(arguments)
-    return run_with_log(lambda: _evaluate(options))
+    add_device(parser)
+    return run_on_device(_evaluate, parser.parse_args(arguments))
 
 
 def _evaluate(options: argparse.Namespace) -> None:
     from captioner.judging import load_judge
     from captioner.loading import load
     from training.data import open_data
+    from training.disk import check_replaceable
     from training.evaluation import gallery, per_photo
     from training.evaluation.judging import doubted_words, judge_counts
     from training.evaluation.report import Entrant, build_report, report_text, shared_examples, split_of_results
@@ -74,7 +74,11 @@ def _evaluate(options: argparse.Namespace) -> None:
             raise OptionError(
                 f"“{options.save_results}” exists and is no results file. Choose another name."
             ) from error
-    _check_outputs(options, {"per_photo": per_photo.CSV_START, "report": gallery.HTML_START})
+    named = [file.resolve() for file in (options.per_photo, options.report, options.save_results) if file]
+    if len(set(named)) < len(named):
+        raise OptionError("--per-photo, --report and --save-results each need a file of their own.")
+    check_replaceable(options.per_photo, per_photo.CSV_START)
+    check_replaceable(options.report, gallery.HTML_START)
     if options.retrieval and options.model is None:
         raise OptionError("--retrieval needs a model, and a results file has only captions.")
     speaks = start_accelerator().is_main_process
@@ -138,18 +142,6 @@ def _evaluate(options: argparse.Namespace) -> None:
             _write(options.per_photo, "".join(per_photo.as_csv(rows)))
         if options.report:
             _write(options.report, gallery.report_page(report_text(report), rows))
-
-
-def _check_outputs(options: argparse.Namespace, starts: Mapping[str, str]) -> None:
-    """Before any work. A file is replaced only if it begins as this command's own do."""
-    named = [file.resolve() for file in (options.per_photo, options.report, options.save_results) if file]
-    if len(set(named)) < len(named):
-        raise OptionError("--per-photo, --report and --save-results each need a file of their own.")
-    for option, start in starts.items():
-        if (file := vars(options)[option]) and file.exists():
-            with file.open("rb") if file.is_file() else io.BytesIO() as stream:
-                if stream.read(len(start)) != start.encode():
-                    raise OptionError(f"“{file}” exists, and captioner-eval did not write it. Choose another name.")
 
 
 def _write(file: Path, text: str) -> None:

@@ -8,13 +8,15 @@ from captioner.cli.running import positive_int
 from captioner.errors import OptionError
 from captioner.files import check_unused
 from captioner.starters import BEST
-from training.commands import CACHE_HELP, DATA_HELP, run_with_log
-from training.recipes.catalogue import CATALOGUE
+from training.commands import CACHE_HELP, DATA_HELP, add_device, run_on_device
+from training.recipes.catalogue import CATALOGUE, PAIR_DATA, PAIR_ENCODERS, PAIR_OUT
+
+_ENCODER_HELP = "a timm model, DINOv2, ViT, SigLIP or DETR"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
-    return run_with_log(lambda: options.action(options))
+    return run_on_device(options.action, options)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -31,12 +33,16 @@ def _parser() -> argparse.ArgumentParser:
             added.add_argument("--data", required=True, help=data)
         added.add_argument("--out", type=Path, required=data is not None, metavar="DIR", help="where the result goes")
         added.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
+        add_device(added)
         return added
 
     tune = command("tune", "fit a model to a small set of your own, in minutes and with no settings", DATA_HELP)
     tune.add_argument("--init", metavar="MODEL", help=f"the model to start from (default: {BEST})")
     _add_settings(tune)
     tune.set_defaults(action=_tune, encoder=None)
+
+    summary = "compare two encoders fairly: train the same decoder on each, and test the difference"
+    _add_pair(commands.add_parser("pair", help=summary, description=summary))
 
     for name, entry in CATALOGUE.items():
         _add_training(command(name, entry.help, None))
@@ -82,6 +88,20 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
+def _add_pair(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--data", help=f"{DATA_HELP} (default: {PAIR_DATA})")
+    parser.add_argument(
+        "--out", type=Path, metavar="DIR", help=f"for left, right and report.html (default: {PAIR_OUT})"
+    )
+    for side, encoder in zip(("--left", "--right"), PAIR_ENCODERS, strict=True):
+        parser.add_argument(side, metavar="ENCODER", help=f"{_ENCODER_HELP} (default: {encoder})")
+    parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="use at most so many of each split")
+    _add_settings(parser)
+    parser.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
+    add_device(parser)
+    parser.set_defaults(action=_pair, encoder=None)
+
+
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--init", metavar="MODEL", help="start from this model, with its encoder and sizes")
     _add_changes(parser)
@@ -96,9 +116,7 @@ def _add_training(parser: argparse.ArgumentParser) -> None:
 
 
 def _add_changes(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument(
-        "--encoder", metavar="NAME", help="a timm model, DINOv2, ViT, SigLIP or DETR, in place of the recipe's"
-    )
+    parser.add_argument("--encoder", metavar="NAME", help=f"{_ENCODER_HELP}, in place of the recipe's")
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="use at most so many of each split")
     _add_settings(parser)
 
@@ -163,6 +181,12 @@ def _tune(options: argparse.Namespace) -> None:
     from training.tuning import tune
 
     print(tune(changes=_changes(options), **_given(options, ("data", "out", "init", "cache"))))
+
+
+def _pair(options: argparse.Namespace) -> None:
+    from training.pairing import pair
+
+    print(pair(changes=_changes(options), **_given(options, ("data", "out", "left", "right", "limit", "cache"))))
 
 
 def _adapt(options: argparse.Namespace) -> None:

@@ -2,9 +2,6 @@
 
 import dataclasses
 import math
-import os
-import shlex
-import subprocess
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -18,6 +15,7 @@ from captioner.loading import load_checkpoint_of
 from captioner.model import Model
 from captioner.starters import BEST
 from captioner.vocabulary import tokenize
+from training.commands import command_line
 from training.data import DataError, Example, Source, open_data
 from training.data.splits import sample
 from training.evaluation.captioning import caption_usable
@@ -53,8 +51,7 @@ def tune(
 
     held_out = source.split("test" if source.has("test") else "val", boxes=False)
     old, new = (captioner.load(one, device=start_accelerator().device) for one in (init, out))
-    quoted = subprocess.list2cmdline if os.name == "nt" else shlex.join
-    command = quoted(["captioner-demo", "--baseline", str(init), "--enhanced", str(out), "--open"])
+    command = command_line("captioner-demo", "--baseline", init, "--enhanced", out, "--open")
     return "\n\n".join(
         [
             _before_and_after(old, new, sample(held_out, _PHOTOS_SHOWN), cache),

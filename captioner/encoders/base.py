@@ -114,6 +114,10 @@ class ImageEncoder(Protocol):
 
     def encode(self, images: Sequence[Image.Image]) -> list[Features]: ...
 
+    def squash(self, image: Image.Image) -> Image.Image:
+        """The part of `encode` that any thread can do beforehand. Both images get the same features."""
+        return image
+
     def pool(self, cells: Tensor) -> Tensor | None:
         """What `Features.whole` would be if the photo had only these cells [B, L, D]. Gradients pass."""
         return None
@@ -132,9 +136,9 @@ class ImageEncoder(Protocol):
         return self.blank.boxes is not None
 
     def from_row(self, row: Tensor) -> Features:
-        """The reverse of `Features.to_row`."""
-        parts = iter(row.float().split([tensor.numel() for tensor in self.blank.tensors()]))
-        return self.blank.map(lambda tensor: next(parts).view(tensor.shape))
+        """The reverse of `Features.to_row`. From a stack of rows, each field is a stack too."""
+        parts = iter(row.float().split([tensor.numel() for tensor in self.blank.tensors()], -1))
+        return self.blank.map(lambda tensor: next(parts).unflatten(-1, tensor.shape))
 
     def __call__(self, images: Sequence[Image.Image]) -> Tensor:
         return single_tensor.stack(self.encode(images))

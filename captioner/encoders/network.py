@@ -41,17 +41,25 @@ class Encoder(ImageEncoder):
         self.backbone.to(dtype=self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]
         [self.blank] = self.encode([Image.new("RGB", (1, 1), GREY)])
 
+    def squash(self, image: Image.Image) -> Image.Image:
+        """Never cropping, so that the grid covers all that the user sees."""
+        return image.resize((self.config.size,) * 2, Image.Resampling[self.config.resampling.upper()])
+
+    def levels(self, images: Sequence[Image.Image]) -> Tensor:
+        """[B, S, S, 3] in 8 bits, a quarter of what `pixels` would send to a device."""
+        return torch.from_numpy(np.stack([np.asarray(self.squash(image)) for image in images]))
+
+    def normalise(self, levels: Tensor) -> Tensor:
+        mean, std = torch.tensor([self.config.mean, self.config.std], device=self.device)
+        return ((levels.to(self.device) / 255 - mean) / std).permute(0, 3, 1, 2)
+
     def pixels(self, images: Sequence[Image.Image]) -> Tensor:
-        """Squash loaded photos, never cropping, so that the grid covers all that the user sees. [B, 3, S, S]"""
-        size = (self.config.size, self.config.size)
-        resampling = Image.Resampling[self.config.resampling.upper()]
-        batch = np.stack([np.asarray(image.resize(size, resampling)) for image in images])
-        scaled = (torch.from_numpy(batch) / 255 - torch.tensor(self.config.mean)) / torch.tensor(self.config.std)
-        return scaled.permute(0, 3, 1, 2)
+        """What the network reads of loaded photos, [B, 3, S, S]."""
+        return self.normalise(self.levels(images)).cpu()
 
     @torch.no_grad()
     def encode(self, images: Sequence[Image.Image]) -> list[Features]:
-        return features_of(self.backbone, self.pixels(images).to(self.device, self._dtype), self.config)
+        return features_of(self.backbone, self.normalise(self.levels(images)).to(self._dtype), self.config)
 
     def pool(self, cells: Tensor) -> Tensor | None:
         if not isinstance(self.backbone, siglip.ImageTower):
@@ -74,19 +82,31 @@ def run_backbone(backbone: nn.Module, pixels: Tensor, grid: int | None = None) -
     features = backbone(pixels)[-1]
     if getattr(backbone, "output_fmt", None) == "NHWC":  # as in Swin
         features = features.permute(0, 3, 1, 2)
-    return (features if grid is None else F.adaptive_avg_pool2d(features, grid)).permute(0, 2, 3, 1).contiguous()
+    if grid is not None:  # As two products, since MPS refuses to pool between sizes that do not divide.
+        down, across = (F.adaptive_avg_pool1d(torch.eye(side), grid).to(features) for side in features.shape[2:])
+        features = down.T @ features @ across
+    return features.permute(0, 2, 3, 1).contiguous()
 
 
 _loaded: weakref.WeakValueDictionary[tuple[EncoderConfig, str], Encoder] = weakref.WeakValueDictionary()
 _loading = threading.Lock()
 
 
+def _source(name: str) -> tuple[str, str | None]:
+    """A folder's full path, or a repo with the revision that was named."""
+    if Path(name).is_dir():
+        return str(Path(name).resolve()), None
+    return hub.parse_repo_id(name) or (timm_repo(name), None)
+
+
+def bytes_to_fetch(name: str) -> int | None:
+    """Of the encoder's weights. None if the Hub does not say."""
+    return 0 if Path(name).is_dir() else hub.uncached_bytes(*_source(name), _WEIGHTS)
+
+
 def describe_encoder(name: str, stride: int) -> EncoderConfig:
     """Pin an encoder for a new checkpoint: its present revision, and the normalisation its weights expect."""
-    if Path(name).is_dir():
-        name, revision = str(Path(name).resolve()), None
-    else:
-        name, revision = hub.parse_repo_id(name) or (timm_repo(name), None)
+    name, revision = _source(name)
     config = EncoderConfig(name, revision, stride)
     folder = _folder(config)
     stated = _read_config(folder, name)

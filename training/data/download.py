@@ -18,7 +18,11 @@ from training.disk import check_room
 _ATTEMPTS, _PAUSE_SECONDS, _CONNECTIONS = 4, 1.0, 8
 
 
-class _Refused(DataError):
+class DownloadError(DataError):
+    """The fault is the server's or the network's."""
+
+
+class _Refused(DownloadError):
     """The server has no such file, or will not give it."""
 
 
@@ -91,7 +95,7 @@ def _fetch(client: httpx.Client, url: str, file: Path, progress: tqdm | None) ->
             failures = 0 if _size(partial) > before else failures + 1
             if failures == _ATTEMPTS:
                 reason = str(error).partition("\n")[0].rstrip(".") or type(error).__name__
-                raise DataError(f"Cannot download {url}: {reason}. The same command goes on from here.") from error
+                raise DownloadError(f"Cannot download {url}: {reason}. The same command goes on from here.") from error
             time.sleep(_PAUSE_SECONDS * failures)
 
 
@@ -109,7 +113,7 @@ def _continue(client: httpx.Client, url: str, partial: Path, progress: tqdm | No
             )
         response.raise_for_status()
         if response.headers.get("Content-Type", "").startswith("text/html"):
-            raise DataError(f"Cannot download {url}: a web page came in its place. The network may want a login.")
+            raise DownloadError(f"Cannot download {url}: a web page came in its place. The network may want a login.")
         if response.status_code != 206:
             have = 0  # The server starts again from the top.
         size = int(total) if total and total.isdecimal() else None

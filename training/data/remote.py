@@ -3,39 +3,44 @@
 import abc
 import functools
 import json
+import logging
 import os
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import ClassVar
 
 from filelock import FileLock
 
-from training.data.download import download, download_many, unpack
+from training.data.download import DownloadError, download, download_many, unpack
 from training.data.examples import DataError, Entry, Example, Listing
 from training.data.formats.coco import read_coco
 from training.data.formats.recognise import Layout
 from training.data.sets import DataSet
-from training.data.splits import SPLITS, seeded_order, split_name
+from training.data.splits import SPLITS, sample, seeded_order, split_name
 from training.disk import check_room
 
+log = logging.getLogger(__name__)
 COCO_TERMS = (
     "Annotations by the COCO Consortium (Lin et al. 2014, Chen et al. 2015), CC BY 4.0. "
     "The photos belong to their Flickr owners."
 )
 STARTER_IDS = Path(__file__).with_name("coco_starter.json")
-_OFFICIAL = "http://images.cocodataset.org"
+# One bucket under two addresses. COCO's own has no certificate.
+_SERVERS = "https://s3.amazonaws.com/images.cocodataset.org", "http://images.cocodataset.org"
 _PHOTO_BYTES = 165_000  # train2014.zip has 13.5 GB for 82,783 photos.
-_HELD_OUT = 5000
+_ANNOTATION_BYTES, _HELD_OUT = 253_000_000, 5000
 
 
 class _Coco(DataSet, abc.ABC):
     """One year's release, in COCO's own layout. Nothing is fetched before a split is asked for."""
 
     year: ClassVar[int]
+    sizes: ClassVar[tuple[int, ...]]  # of train, val and test
 
     def __init__(self, cache: Path) -> None:
         self._folder = cache / "data" / f"coco{self.year}"
-        self._server = (os.environ.get("CAPTIONER_COCO_URL") or _OFFICIAL).rstrip("/")
+        mirror = os.environ.get("CAPTIONER_COCO_URL", "").rstrip("/")
+        self._servers = [mirror] if mirror else list(_SERVERS)
         self._parts = {part: self._listing(part) for part in ("train", "val")}
         super().__init__(Layout(self._folder, list(self._parts.values())), "MS-COCO", COCO_TERMS)
 
@@ -46,8 +51,12 @@ class _Coco(DataSet, abc.ABC):
         examples = super().split(name, limit, boxes=boxes)
         if photos:
             with FileLock(self._folder / "lock"):
-                self._fetch_photos(examples, whole=limit is None and split_name(name) == "train")
+                self._fetch_photos([one.photo for one in examples], whole=limit is None and split_name(name) == "train")
         return examples
+
+    def to_download(self, limit: int | None) -> int:
+        photos = sum(min(size, limit or size) for size in self.sizes) - sum(1 for _ in self._folder.glob("*/*.jpg"))
+        return max(photos, 0) * _PHOTO_BYTES + _ANNOTATION_BYTES * (not self._parts["train"].path.exists())
 
     @abc.abstractmethod
     def _choose(self, split: str) -> list[Example]:
@@ -78,24 +87,36 @@ class _Coco(DataSet, abc.ABC):
                 raise DataError(f"{entry.place}: “{entry.name}” is no plain file name, so it is not downloaded.")
         return entries
 
-    def _fetch_photos(self, examples: Sequence[Example], whole: bool) -> None:
-        missing = [example.photo for example in examples if not example.photo.exists()]
-        if missing:
+    def _fetch_photos(self, photos: Sequence[Path], whole: bool) -> None:
+        def fetch(server: str) -> None:
+            urls = {photo: f"{server}/{photo.relative_to(self._folder).as_posix()}" for photo in missing}
+            if len(refusals := download_many(urls, "Downloading photos")) == len(photos):
+                raise DownloadError(f"None of {len(photos):,} photos could be downloaded. {refusals[0]}")
+
+        if missing := [photo for photo in photos if not photo.exists()]:
             check_room(self._folder, len(missing) * _PHOTO_BYTES, f"Downloading {len(missing):,} photos")
-            urls = {photo: f"{self._server}/{photo.relative_to(self._folder).as_posix()}" for photo in missing}
-            if len(refusals := download_many(urls, "Downloading photos")) == len(examples):
-                raise DataError(f"None of {len(examples):,} photos could be downloaded. {refusals[0]}")
+            self._from_a_server(fetch)
 
     def _fetch_archive(self, path: str, names: set[str]) -> None:
         archive = self._folder / Path(path).name
-        download(f"{self._server}/{path}", archive)
+        self._from_a_server(lambda server: download(f"{server}/{path}", archive))
         unpack(archive, self._folder, names.__contains__)
+
+    def _from_a_server(self, fetch: Callable[[str], None]) -> None:
+        try:
+            return fetch(self._servers[0])
+        except DownloadError as error:
+            if len(self._servers) == 1:
+                raise
+            log.warning("%s\nTrying %s instead, which is not encrypted.", error, self._servers[1])
+        del self._servers[0]
+        self._from_a_server(fetch)
 
 
 class Coco2014(_Coco):
     """Trains on all of train2014. Val and test are 5,000 photos each from val2014, by a seeded choice."""
 
-    year = 2014
+    year, sizes = 2014, (82_783, _HELD_OUT, _HELD_OUT)
 
     def _examples(self, name: str) -> list[Example]:
         parts = {"val2014": ["val"], "all": ["train", "val"]}.get(name)
@@ -109,20 +130,32 @@ class Coco2014(_Coco):
         size = min(_HELD_OUT, len(order) // 2)
         return order[:size] if split == "val" else order[size : 2 * size]
 
-    def _fetch_photos(self, examples: Sequence[Example], whole: bool) -> None:
-        missing = sum(not example.photo.exists() for example in examples)
+    def _fetch_photos(self, photos: Sequence[Path], whole: bool) -> None:
+        missing = sum(not photo.exists() for photo in photos)
         archive = self._folder / "train2014.zip"
-        if whole and (archive.exists() or 2 * missing > len(examples)):
+        if whole and (archive.exists() or 2 * missing > len(photos)):
             if not any(self._folder.glob(f"{archive.name}*")):
-                check_room(self._folder, (len(examples) + missing) * _PHOTO_BYTES, f"{archive.name}, unpacked as well,")
-            self._fetch_archive(f"zips/{archive.name}", {f"train2014/{example.photo.name}" for example in examples})
-        super()._fetch_photos(examples, whole)
+                check_room(self._folder, (len(photos) + missing) * _PHOTO_BYTES, f"{archive.name}, unpacked as well,")
+            self._fetch_archive(f"zips/{archive.name}", {f"train2014/{photo.name}" for photo in photos})
+        super()._fetch_photos(photos, whole)
 
 
 class CocoStarter(_Coco):
     """The photos that the starter checkpoints were trained and scored on, by their COCO ids."""
 
-    year = 2017
+    year, sizes = 2017, (10_646, 500, 1000)
+
+    def training_photos(self, limit: int | None) -> list[Path]:
+        """Without the annotations. An id gives a photo's name, and the few that train2017 lacks are in val2017."""
+        names = [f"{key:012}.jpg" for key in sample(json.loads(STARTER_IDS.read_bytes())["train"], limit)]
+        found: dict[str, Path] = {}
+        self._folder.mkdir(parents=True, exist_ok=True)
+        with FileLock(self._folder / "lock"):
+            for part in self._parts:
+                places = [self._folder / f"{part}{self.year}" / name for name in names if name not in found]
+                self._fetch_photos([*found.values(), *places], whole=False)
+                found |= {photo.name: photo for photo in places if photo.exists()}
+        return [found[name] for name in names if name in found]
 
     def _choose(self, split: str) -> list[Example]:
         ids = json.loads(STARTER_IDS.read_bytes())[split]

@@ -52,6 +52,13 @@ class DataSet:
     def has(self, name: str) -> bool:
         return bool(self._examples(name))
 
+    def training_photos(self, limit: int | None) -> list[Path]:
+        return [example.photo for example in self.split("train", limit, boxes=False)]
+
+    def to_download(self, limit: int | None) -> int:
+        """About how many bytes its three splits still need."""
+        return 0
+
     def _examples(self, name: str) -> list[Example]:
         if name == "all":
             photos = {example.photo: example for split in SPLITS for example in self._examples(split)}

@@ -58,12 +58,12 @@ def read_photos(source: Source, limit: int | None, cache: Path | None = None) ->
     """A data set's training photos, which keeps its test photos unseen. Or all photos of any other folder."""
     folder = Path(source).expanduser()
     if not folder.is_dir():
-        return [example.photo for example in open_data(source, cache).split("train", limit, boxes=False)]
+        return open_data(source, cache).training_photos(limit)
     photos = [file for file in list_files(folder) if is_photo(file.name)]
     if not photos:
         raise DataError(f"There are no photos in “{source}”.")
     with contextlib.suppress(DataError):
-        training = [example.photo for example in open_data(source).split("train", boxes=False)]
+        training = open_data(source).training_photos(None)
         if 4 * len(training) >= len(photos):  # A stray list or note makes no data set.
             photos = training
     return sample(photos, limit)

@@ -7,6 +7,7 @@ photo gets a new row, and an interrupted extraction goes on where it stopped. Se
 
 import dataclasses
 import hashlib
+import itertools
 import json
 import os
 from collections.abc import Sequence
@@ -16,11 +17,14 @@ import numpy as np
 import torch
 from accelerate import PartialState
 from filelock import FileLock
+from PIL import Image
+from torch import Tensor
 
 from captioner.encoders import EncoderConfig, Features, ImageEncoder
 from captioner.errors import CaptionerError
 from training.disk import check_room, default_cache_folder
-from training.features.photos import CHUNK, PhotoFeatures, encode_photos, file_digest, load_photos
+from training.features.feed import in_workers
+from training.features.photos import CHUNK, PhotoFeatures, encode_photos, file_digest
 from training.processes import progress_bar
 
 _LAYOUT = 1  # Raise it when the loader or the squashing changes the pixels.
@@ -43,7 +47,7 @@ class FeatureCache(PhotoFeatures):
         self.folder = (root or default_cache_folder()) / f"{Path(encoder.config.name).name}-{identity}"
         self._features, self._index = self.folder / "features.f16", self.folder / "photos.txt"
         self._lock = FileLock(self.folder / "lock")
-        self._row_bytes = encoder.blank.to_row().nbytes
+        self.row_bytes = encoder.blank.to_row().nbytes
         self._rows: dict[str, int] = {}
 
     def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
@@ -53,33 +57,39 @@ class FeatureCache(PhotoFeatures):
         self._catch_up()
         missing = self._missing(photos)
         failed: dict[Path, str] = {}
-        check_room(self.folder, len(missing) * self._row_bytes, f"Caching the features of {len(missing):,} photos")
+        check_room(self.folder, len(missing) * self.row_bytes, f"Caching the features of {len(missing):,} photos")
         # Each process begins at a place of its own, and skips what the others have done by the time it gets there.
         start = len(missing) * PartialState().process_index // PartialState().num_processes
         queue = missing[start:] + missing[:start]
+        loaded = in_workers(self._load, (one for one in queue if self.digests[one] not in self._rows), 2 * CHUNK)
         with progress_bar("Encoding photos", len(queue), "photo") as progress:
-            for first in range(0, len(queue), CHUNK):
-                self._catch_up()
-                images, faults = load_photos(self._missing(queue[first : first + CHUNK]))
-                failed |= faults
-                for photo in list(images):  # Its features must never be filed under another content's digest.
-                    if not self.digests[photo] or file_digest(photo) != self.digests[photo]:
-                        failed[photo] = f"“{photo}” changed while it was being read."
-                        del images[photo]
-                if distinct := {self.digests[photo]: image for photo, image in images.items()}:
-                    encoded = encode_photos(self.encoder, list(distinct.values()))
-                    self._append(dict(zip(distinct, encoded, strict=True)))
-                progress.update(len(queue[first : first + CHUNK]))
+            while chunk := dict(itertools.islice(loaded, CHUNK)):
+                failed |= {photo: found for photo, found in chunk.items() if isinstance(found, str)}
+                images = {self.digests[photo]: found for photo, found in chunk.items() if not isinstance(found, str)}
+                self._append(dict(zip(images, encode_photos(self.encoder, list(images.values())), strict=True)))
+                progress.update(len(chunk))
         return failed
 
     def features(self, photos: Sequence[Path]) -> list[Features]:
-        rows = np.empty((len(photos), self._row_bytes // 2), np.float16)
+        return list(map(self.encoder.from_row, self.rows(photos)))
+
+    def rows(self, photos: Sequence[Path]) -> Tensor:
+        rows = np.empty((len(photos), self.row_bytes // 2), np.float16)
         with self._features.open("rb") as file:  # A mapped file would count toward the process's memory.
             for row, photo in zip(rows, photos, strict=True):
-                file.seek(self._rows[self.digests[photo]] * self._row_bytes)
-                if file.readinto(row.data) != self._row_bytes:
+                file.seek(self._rows[self.digests[photo]] * self.row_bytes)
+                if file.readinto(row.data) != self.row_bytes:
                     raise CaptionerError(f"“{self.folder}” was emptied while in use. The same command fills it again.")
-        return list(map(self.encoder.from_row, torch.from_numpy(rows)))
+        return torch.from_numpy(rows)
+
+    def stored_bytes(self) -> int:
+        return self._features.stat().st_size if self._features.exists() else 0
+
+    def _load(self, photo: Path) -> tuple[Path, Image.Image | str]:
+        found = self._squashed(photo)
+        if not isinstance(found, str) and (not self.digests[photo] or file_digest(photo) != self.digests[photo]):
+            found = f"“{photo}” changed while it was being read."  # It must not be filed under the old content.
+        return photo, found
 
     def _missing(self, photos: Sequence[Path]) -> list[Path]:
         return [photo for photo in dict.fromkeys(photos) if self.digests[photo] not in self._rows]
@@ -87,8 +97,8 @@ class FeatureCache(PhotoFeatures):
     def _catch_up(self) -> None:
         """Cut both files back to the rows that are whole in both, and learn of the rows that others added."""
         with self._lock, self._features.open("ab") as features, self._index.open("a+b") as index:
-            whole = min(features.tell() // self._row_bytes, index.tell() // _LINE)
-            for file, size in ((features, whole * self._row_bytes), (index, whole * _LINE)):
+            whole = min(features.tell() // self.row_bytes, index.tell() // _LINE)
+            for file, size in ((features, whole * self.row_bytes), (index, whole * _LINE)):
                 if file.tell() != size:
                     file.truncate(size)
             if whole < len(self._rows):

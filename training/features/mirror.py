@@ -4,6 +4,7 @@ import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
+import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
@@ -23,16 +24,16 @@ class MirrorCache:
         photos = [example.photo for example in training if may_mirror(example)]
         self._photos = set(photos) - self._mirrored.fill(photos).keys()
 
-    def features(self, examples: Sequence[Example], seed: int, step: int) -> list[Features]:
+    def rows(self, examples: Sequence[Example], seed: int, step: int) -> Tensor:
         found = []
         for example in examples:
             coin = np.random.default_rng([seed, step, int(self._plain.digests[example.photo][:8], 16)]).random()
             cache = self._mirrored if coin < 0.5 and example.photo in self._photos else self._plain
-            found += cache.features([example.photo])
-        return found
+            found.append(cache.rows([example.photo]))
+        return torch.cat(found)
 
     def read(self, examples: Sequence[Example], seed: int, step: int) -> Tensor:
-        return single_tensor.stack(self.features(examples, seed, step))
+        return single_tensor.stack(list(map(self._plain.encoder.from_row, self.rows(examples, seed, step))))
 
 
 def may_mirror(example: Example) -> bool:
@@ -44,6 +45,9 @@ class _MirrorEncoder(ImageEncoder):
     def __init__(self, encoder: ImageEncoder) -> None:
         self._encoder, self.device, self.blank = encoder, encoder.device, encoder.blank
         self.config = dataclasses.replace(encoder.config, name=f"{encoder.config.name}-mirrored")
+
+    def squash(self, image: Image.Image) -> Image.Image:
+        return self._encoder.squash(image)
 
     def encode(self, images: Sequence[Image.Image]) -> list[Features]:
         return self._encoder.encode([ImageOps.mirror(image) for image in images])

@@ -3,9 +3,9 @@
 import hashlib
 import logging
 from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
+import torch
 from PIL import Image
 from torch import Tensor
 
@@ -13,6 +13,7 @@ from captioner.encoders import Encoder, Features, ImageEncoder, single_tensor
 from captioner.errors import PhotoError
 from captioner.photo import load_photo
 from training.data import DataError, Example
+from training.features.feed import in_workers
 from training.processes import progress_bar
 
 log = logging.getLogger(__name__)
@@ -31,27 +32,47 @@ class PhotoFeatures:
         self._hash(photos)
         failed: dict[Path, str] = {}
         with progress_bar("Checking photos", len(photos), "photo") as progress:
-            for first in range(0, len(photos), CHUNK):
-                failed |= load_photos(photos[first : first + CHUNK])[1]
-                progress.update(len(photos[first : first + CHUNK]))
+            for photo, found in zip(photos, in_workers(self._squashed, photos, CHUNK), strict=True):
+                if isinstance(found, str):
+                    failed[photo] = found
+                progress.update()
         return failed
 
     def features(self, photos: Sequence[Path]) -> list[Features]:
-        return encode_photos(self.encoder, _images(photos))
+        return encode_photos(self.encoder, self._images(photos))
 
     def read(self, photos: Sequence[Path]) -> Tensor:
         """Each one's `Features.grid`, stacked."""
         return single_tensor.stack(self.features(photos))
 
+    def rows(self, photos: Sequence[Path]) -> Tensor:
+        """Each one's `Features.to_row`, stacked."""
+        return torch.stack([one.to_row() for one in self.features(photos)])
+
+    def levels(self, photos: Sequence[Path]) -> Tensor:
+        assert isinstance(self.encoder, Encoder)
+        return self.encoder.levels(self._images(photos))
+
     def pixels(self, photos: Sequence[Path]) -> Tensor:
         assert isinstance(self.encoder, Encoder)
-        return self.encoder.pixels(_images(photos))
+        return self.encoder.pixels(self._images(photos))
 
     def _hash(self, photos: Sequence[Path]) -> None:
         with progress_bar("Reading photos", len(photos), "photo") as progress:
-            for photo in photos:
-                self.digests[photo] = file_digest(photo)
+            for photo, digest in zip(photos, in_workers(file_digest, photos, CHUNK), strict=True):
+                self.digests[photo] = digest
                 progress.update()
+
+    def _squashed(self, photo: Path) -> Image.Image | str:
+        return found if isinstance(found := image_or_fault(photo), str) else self.encoder.squash(found)
+
+    def _images(self, photos: Sequence[Path]) -> list[Image.Image]:
+        images = []
+        for found in in_workers(self._squashed, photos, CHUNK):
+            if isinstance(found, str):
+                raise PhotoError(f"A photo is gone or has changed during the run. {found}")
+            images.append(found)
+        return images
 
 
 def cached_examples(examples: Sequence[Example], cache: PhotoFeatures) -> list[Example]:
@@ -72,19 +93,11 @@ def cached_splits(splits: Sequence[Sequence[Example]], cache: PhotoFeatures) -> 
     return usable
 
 
-def load_photos(photos: Sequence[Path]) -> tuple[dict[Path, Image.Image], dict[Path, str]]:
-    """The photos that can be read, and for the others the reason. Threads decode them, or a GPU would wait."""
-
-    def attempt(photo: Path) -> Image.Image | str:
-        try:
-            return load_photo(photo, name=f"“{photo}”")
-        except PhotoError as error:
-            return str(error)
-
-    with ThreadPoolExecutor(8) as pool:
-        results = dict(zip(photos, pool.map(attempt, photos), strict=True))
-    images = {photo: result for photo, result in results.items() if not isinstance(result, str)}
-    return images, {photo: result for photo, result in results.items() if isinstance(result, str)}
+def image_or_fault(photo: Path) -> Image.Image | str:
+    try:
+        return load_photo(photo, name=f"“{photo}”")
+    except PhotoError as error:
+        return str(error)
 
 
 def encode_photos(encoder: ImageEncoder, images: Sequence[Image.Image]) -> list[Features]:
@@ -100,10 +113,3 @@ def file_digest(photo: Path) -> str:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, ValueError):
         return ""  # No cached row has this digest, so the loader gets to say what is wrong.
-
-
-def _images(photos: Sequence[Path]) -> list[Image.Image]:
-    images, failed = load_photos(photos)
-    if failed:
-        raise PhotoError(f"A photo changed during the run. {next(iter(failed.values()))}")
-    return [images[photo] for photo in photos]

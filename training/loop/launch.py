@@ -59,7 +59,7 @@ def train(
         data_terms=data_terms,
     )
     accelerator = start_accelerator()
-    run = Run(out, recipe)
+    run, hardware = Run(out, recipe), _hardware(recipe, accelerator)
     sets = [open_data(source, cache) for source in sources]
     val_sets = sets if val_data is None else [open_data(val_data, cache)]
     parent = None if init is None else load_checkpoint_of(init)
@@ -90,7 +90,7 @@ def train(
         accelerator.wait_for_everyone()
         log.info(
             "Training %s on %d photos, %d captions and %d words, %s.",
-            *(recipe.name, about.photos, about.captions, len(start.vocabulary.words), _hardware(recipe, accelerator)),
+            *(recipe.name, about.photos, about.captions, len(start.vocabulary.words), hardware),
         )
         try:
             trainer = Trainer(recipe, start, features, run, accelerator)

@@ -19,6 +19,7 @@ from captioner.checkpoint.card import write_card
 from captioner.checkpoint.format import HISTORY, Checkpoint, Scores, save_checkpoint
 from captioner.cli.formats import printable
 from captioner.decoders.base import Hints
+from captioner.encoders import Encoder
 from captioner.errors import CaptionerError, OptionError
 from captioner.files import write_json
 from captioner.model import Model
@@ -29,13 +30,14 @@ from training.evaluation.captioning import caption_examples
 from training.evaluation.losses import val_losses
 from training.evaluation.scoring import Tally
 from training.features.cache import FeatureCache
+from training.features.feed import Feed
 from training.features.finetune import TunedEncoder
 from training.features.mirror import MirrorCache
 from training.features.photos import PhotoFeatures
 from training.loop.run_folder import BOARD, STATE, Progress, Run, best_epoch
 from training.loop.tensorboard_log import Board
 from training.losses.batches import epoch_batches
-from training.losses.objective import Objective, Share
+from training.losses.objective import Objective, Share, share_of
 from training.losses.self_critical import SelfCritical
 from training.losses.slots import Slots
 from training.processes import progress_bar
@@ -83,6 +85,7 @@ class Trainer:
         )
         self._mirror: MirrorCache | None = None
         self._board: Board | None = None
+        self._feed = Feed(self._read)
 
     def fit(self, training: Sequence[Example], validation: Sequence[Example], val_name: str | None = None) -> None:
         recipe, steps = self.recipe, math.ceil(len(training) / self.recipe.batch_photos)
@@ -125,7 +128,10 @@ class Trainer:
         title = f"Epoch {progress.epoch + 1}/{self.recipe.epochs}"
         with progress_bar(title, len(batches), "batch", progress.batch) as bar:
             for batch in batches[progress.batch :]:
-                progress.loss_sum += self._train_step(batch, progress.epoch * len(batches) + progress.batch)
+                step = progress.epoch * len(batches) + progress.batch
+                if progress.batch + 1 < len(batches):
+                    self._feed.expect(batches[progress.batch + 1], step + 1)
+                progress.loss_sum += self._train_step(batch, step)
                 progress.batch += 1
                 bar.set_postfix(loss=f"{progress.loss_sum / progress.batch:.3f}", refresh=False)
                 bar.update()
@@ -164,26 +170,31 @@ class Trainer:
         # Dropout depends on the step and the process alone, so a resumed run draws what an unbroken one would.
         torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(count)[index]))
         share = Share.of(examples, self.kept.vocabulary, recipe.search.max_length, index, count)
-        (inputs, whole), names = self._inputs(share.examples, step), None
+        (inputs, whole), names = self._on_device(self._feed.take(examples, step)), None
         if self._slots is not None and whole is not None:
             captions, names = self._slots.batch(share.examples, whole)
             share = dataclasses.replace(share, captions=captions)
-        loss, words = self._prepared(inputs.to(accelerator.device), share, Hints(whole, names).to(accelerator.device))
+        loss, words = self._prepared(inputs, share, Hints(whole, names).to(accelerator.device))
         self.optimizer.zero_grad()
         accelerator.backward(loss)
         total, words = (accelerator.reduce(torch.stack([loss.detach(), words]), "sum") / count).tolist()
         return total, words
 
-    def _inputs(self, examples: Sequence[Example], step: int) -> tuple[Tensor, Tensor | None]:
-        """The photos' cells, or their pixels while the encoder learns. Then their whole vectors, if they have any."""
-        photos = [example.photo for example in examples]
+    def _read(self, batch: Sequence[Example], step: int) -> Tensor:
+        """This process's share: its features in 16 bits, or while the encoder learns, its pixels in 8."""
+        mine = share_of(batch, self.accelerator.process_index, self.accelerator.num_processes)
+        if self._mirror is not None:
+            return self._mirror.rows(mine, self.recipe.seed, step)
+        return (self.features.rows if self._tuned is None else self.features.levels)([one.photo for one in mine])
+
+    def _on_device(self, read: Tensor) -> tuple[Tensor, Tensor | None]:
+        """The photos' cells or pixels, and then their whole vectors, if they have any."""
+        encoder = self.features.encoder
         if self._tuned is not None:
-            return self.features.pixels(photos), None
-        found = (
-            self._mirror.features(examples, self.recipe.seed, step) if self._mirror else self.features.features(photos)
-        )
-        wholes = [one.whole for one in found if one.whole is not None]
-        return torch.stack([one.cells for one in found]), torch.stack(wholes) if wholes else None
+            assert isinstance(encoder, Encoder)
+            return encoder.normalise(read).to(self.accelerator.device), None
+        found = encoder.from_row(read.to(self.accelerator.device))
+        return found.cells, found.whole
 
     def _finish_epoch(
         self, loss: float, validation: Sequence[Example], val_name: str | None

@@ -7,14 +7,21 @@ import torch
 from torch import Tensor, nn
 
 from captioner.decoders.base import NO_HINTS, CaptionBatch, Decoder, Hints
+from captioner.errors import OptionError
 from captioner.vocabulary import Vocabulary
 from training.data import Example
+from training.devices import device_title, has_bf16
 from training.losses.batches import caption_batch
 from training.losses.cross_entropy import doubly_stochastic_loss, word_loss
 from training.losses.free_running import free_running_predictions
 from training.losses.reinforce import Reinforce
 from training.losses.self_critical import SelfCritical
 from training.recipes.settings import Recipe
+
+
+def share_of(batch: Sequence[Example], index: int, count: int) -> Sequence[Example]:
+    """Every process must take part in every step, so each takes all of a batch that is too small to share."""
+    return batch if len(batch) < count else batch[index::count]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,10 +37,8 @@ class Share:
     @classmethod
     def of(cls, batch: Sequence[Example], vocabulary: Vocabulary, max_length: int, index: int, count: int) -> "Share":
         whole = caption_batch(batch, vocabulary, max_length)
-        if count == 1:
+        if len(mine := share_of(batch, index, count)) == len(batch):
             return cls(batch, whole, 1.0, 1.0, 1.0)
-        if not (mine := batch[index::count]):  # Every process must take part in every backward pass.
-            return cls(batch[:1], caption_batch(batch[:1], vocabulary, max_length), 0.0, 0.0, 0.0)
         part = caption_batch(mine, vocabulary, max_length)
         words = count * int(part.lengths.sum()) / int(whole.lengths.sum())
         return cls(mine, part, words, count * len(part.lengths) / len(whole.lengths), count * len(mine) / len(batch))
@@ -69,6 +74,7 @@ class Objective(nn.Module):
 
 
 def uses_bf16(recipe: Recipe, device: torch.device) -> bool:
-    if recipe.precision == "auto":
-        return device.type == "cuda" and torch.cuda.is_bf16_supported(including_emulation=False)
-    return recipe.precision == "bf16"
+    """Without bf16 the choice is fp32. In fp16, small gradients would vanish unless the loss were scaled."""
+    if recipe.precision == "bf16" and not has_bf16(device):
+        raise OptionError(f"{device_title(device)} cannot train in bf16. Leave precision at auto, which takes fp32.")
+    return recipe.precision == "bf16" or (recipe.precision == "auto" and device.type == "cuda" and has_bf16(device))

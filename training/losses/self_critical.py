@@ -94,6 +94,7 @@ class SelfCritical:
             return sample_paths(writer, features, count, search, SamplingOptions(), Constraints()).tokens()
         finally:
             decoder.train()
+            torch.clear_autocast_cache()  # Up to torch 2.10, it would now hand out weights that take no gradient.
 
 
 def _references(example: Example) -> list[list[str]]:

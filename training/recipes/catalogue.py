@@ -39,3 +39,6 @@ def _entry(name: str) -> Entry:
 
 
 CATALOGUE = {name: _entry(name) for name in _FILE["recipes"]}
+# For `captioner-train pair`:
+PAIR_RECIPE, PAIR_DATA, PAIR_OUT = "enhanced-starter", "coco-starter", Path("runs/pair")
+PAIR_ENCODERS = tuple(CATALOGUE[name].settings["encoder"] for name in ("baseline", "enhanced"))

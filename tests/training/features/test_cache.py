@@ -8,7 +8,6 @@ import torch
 from captioner import CaptionerError, load_photo
 from captioner.encoders import Encoder, describe_encoder, load_encoder
 from tests.made_up import COLOURS, shape_photo
-from training.features import cache as cache_module
 from training.features.cache import FeatureCache
 
 
@@ -89,14 +88,14 @@ def test_the_room_is_checked_before_any_photo_is_encoded(encoder, photos, tmp_pa
 
 
 def test_a_photo_that_arrives_or_changes_during_the_fill_spoils_nothing(fill, encoder, photos, tmp_path, monkeypatch):
-    def load_late(some, original=cache_module.load_photos):
-        for photo in photos[:2]:
+    def load_late(cache, photo, original=FeatureCache._squashed):
+        if photo in photos[:2]:
             shape_photo("black", "square").save(photo)
-        return original(some)
+        return original(cache, photo)
 
     photos[0].unlink()
     with monkeypatch.context() as patch:
-        patch.setattr(cache_module, "load_photos", load_late)
+        patch.setattr(FeatureCache, "_squashed", load_late)
         assert list(FeatureCache(encoder, tmp_path / "cache").fill(photos)) == photos[:2]
     shape_photo(COLOURS[1], "ring").save(photos[1])
     assert fill(photos) == 2

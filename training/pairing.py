@@ -1,0 +1,131 @@
+"""`captioner-train pair`: which of two encoders is better, with the decoder, the recipe and the seed the same."""
+
+import dataclasses
+import logging
+import math
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from tqdm import tqdm
+
+from captioner.checkpoint.labels import encoder_title
+from captioner.encoders import Encoder
+from captioner.encoders.network import bytes_to_fetch
+from captioner.errors import OptionError
+from captioner.files import write_atomically
+from captioner.vocabulary import Vocabulary
+from training.commands import command_line
+from training.data import DataSet, Example, Source, open_data
+from training.disk import check_replaceable, check_room
+from training.evaluation import gallery, per_photo
+from training.evaluation.report import Entrant, build_report, report_text, shared_examples
+from training.features.cache import FeatureCache
+from training.loop.initial_model import starting_encoder
+from training.loop.launch import train
+from training.loop.run_folder import Run
+from training.pace import measure_pace
+from training.processes import start_accelerator
+from training.recipes.catalogue import PAIR_DATA, PAIR_ENCODERS, PAIR_OUT, PAIR_RECIPE
+from training.recipes.named import make_recipe
+from training.recipes.settings import Recipe
+
+log = logging.getLogger(__name__)
+_DESCRIPTION = "Soft attention, one of a pair that differ in their encoder alone"
+_CAPTIONING_STEPS = 2  # Captioning and scoring a batch of photos takes about as long as so many training steps.
+
+
+def pair(
+    data: Source = PAIR_DATA,
+    out: Path = PAIR_OUT,
+    *,
+    left: str = PAIR_ENCODERS[0],
+    right: str = PAIR_ENCODERS[1],
+    limit: int | None = None,
+    changes: Mapping[str, Any] | None = None,
+    cache: Path | None = None,
+) -> str:
+    """Write `out`/left, `out`/right and `out`/report.html, and return the paired test. The same call resumes."""
+    if "encoder" in (changes := dict(changes or {})):
+        raise OptionError("A pair's encoders are chosen with --left and --right.")
+    shared, source = make_recipe(PAIR_RECIPE, {"description": _DESCRIPTION} | changes), open_data(data, cache)
+    report = out / "report.html"
+    check_replaceable(report, gallery.HTML_START)
+    _state_downloads(source, limit, [left, right])
+    accelerator, recipes, encoders = start_accelerator(), {}, []
+    for side, name in {"left": left, "right": right}.items():  # Both must be there before either trains.
+        encoders.append(starting_encoder(dataclasses.replace(shared, encoder=name), None, accelerator.device))
+        name = encoders[-1].config.name
+        recipes[out / side] = dataclasses.replace(
+            shared, name=encoder_title(name), encoder=name, published_encoder=name
+        )
+        Run(out / side, recipes[out / side])  # This refuses a folder that holds something else.
+    held_out = "test" if source.has("test") else "val"
+    splits = {name: source.split(name, limit, boxes=False, photos=False) for name in ("train", "val", held_out)}
+    _state_costs(shared, encoders, splits, cache)
+
+    for folder, recipe in recipes.items():
+        train(recipe, data, folder, limit=limit, cache=cache)
+        accelerator.wait_for_everyone()
+    examples = source.split(held_out, limit)
+    entrants = [
+        dataclasses.replace(Entrant.from_model(str(folder), examples, {}, cache), name=f"{own.name} ({folder.name})")
+        for folder, own in recipes.items()
+    ]
+    if not accelerator.is_main_process:
+        return ""
+    examples = shared_examples(examples, entrants)
+    scores = report_text(build_report(entrants, examples, source.name, held_out, ()))
+    columns = [per_photo.column_of(own.name, list(map(str, own.of(examples))), examples) for own in entrants]
+    page = gallery.report_page(scores, per_photo.photo_rows(examples, columns))
+    write_atomically(report, page.encode(errors="backslashreplace"))
+    caveat = "The intervals allow for the choice of photos, and not for the seed. To try another: --set seed=1"
+    return f"{scores}\n{caveat}\n\n{_next_steps(out, report)}"
+
+
+def _state_downloads(source: DataSet, limit: int | None, encoders: Sequence[str]) -> None:
+    sizes = {encoder_title(name): bytes_to_fetch(name) for name in encoders} | {source.name: source.to_download(limit)}
+    parts = [
+        f"{name} {'of unknown size' if size is None else _size(size)}" for name, size in sizes.items() if size != 0
+    ]
+    log.info("Downloads: %s.", ", ".join(parts) or "none")
+
+
+def _state_costs(
+    recipe: Recipe, encoders: Sequence[Encoder], splits: Mapping[str, Sequence[Example]], cache: Path | None
+) -> None:
+    training, photos = splits["train"], sum(map(len, splits.values()))
+    vocabulary = Vocabulary.build((text for one in training for text in one.captions), recipe.min_word_count)
+    steps = recipe.epochs * math.ceil((len(training) + _CAPTIONING_STEPS * len(splits["val"])) / recipe.batch_photos)
+    paces = [measure_pace(recipe, encoder, vocabulary, training[: recipe.batch_photos]) for encoder in encoders]
+    caches = [FeatureCache(encoder, cache) for encoder in encoders]
+    sizes, place = [photos * own.row_bytes for own in caches], caches[0].folder.parent
+    log.info("Disk: %s for the features of %s photos, in %s.", _size(sum(sizes)), f"{photos:,}", place)
+    log.info(
+        "Time, at this device's pace just now: about %d min to encode them and %d min to train, less what is done.",
+        math.ceil(sum(pace.photo_seconds for pace in paces) * photos / 60),
+        math.ceil(sum(pace.step_seconds for pace in paces) * steps / 60),
+    )
+    lacking = sum(max(size - own.stored_bytes(), 0) for size, own in zip(sizes, caches, strict=True))
+    check_room(place, lacking, "Caching both encoders' features")
+    if len(grids := {"×".join(map(str, encoder.shape[:2])) for encoder in encoders}) > 1:
+        log.warning("The encoders' grids differ too: %s.", " and ".join(sorted(grids)))
+
+
+def _next_steps(out: Path, report: Path) -> str:
+    left, right = out / "left", out / "right"
+    return "\n".join(
+        [
+            f"Each photo's captions and faults: {report}",
+            "To open the two:",
+            f"  {command_line('captioner-demo', '--baseline', left, '--enhanced', right, '--open')}",
+            "To push them, after `hf auth login` and with your name for YOU:",
+            *(f"  {command_line('captioner', 'push', side, f'YOU/captioner-{side.name}')}" for side in (left, right)),
+            "To host them:",
+            "  captioner push --space YOU/captioner --baseline YOU/captioner-left --enhanced YOU/captioner-right",
+        ]
+    )
+
+
+def _size(count: int) -> str:
+    return tqdm.format_sizeof(count, "B")
