@@ -4,10 +4,24 @@ RUNS ?= runs
 # More arguments for captioner-train, as in: make paper-models ARGS="--limit 500 --epochs 1"
 ARGS ?=
 
-.PHONY: run test lint real-pair paper-models starter
+# A build of PyTorch other than PyPI's, such as cpu or cu126
+TORCH ?=
+
+.PHONY: run test lint device-check pair real-pair paper-models starter
+
+# The two models in a folder that pair or real-pair has finished, or nothing.
+trained_in = $(if $(wildcard $(1)/report.html),$(wildcard $(1)/left $(1)/right))
+adapted_in = $(dir $(wildcard $(1)/baseline/config.json $(1)/enhanced/config.json))
+both = $(if $(word 2,$(1)),$(1:/=))
+PAIR ?= $(RUNS)/pair $(wildcard $(RUNS)/*)
+found = $(foreach run,$(PAIR),$(call both,$(call trained_in,$(run))) ) \
+	$(foreach run,$(PAIR),$(call both,$(call adapted_in,$(run))) )
+left = $(word 1,$(found))
+right = $(word 2,$(found))
 
 run: .venv/installed
-	$(BIN)/python app.py --open
+	$(if $(left),@echo "Opening your own pair: $(left) and $(right). For the shipped models: make run PAIR=")
+	$(BIN)/python app.py --open$(if $(left), --baseline $(left) --enhanced $(right))
 
 test: .venv/installed-dev
 	$(BIN)/python -m pytest
@@ -17,6 +31,12 @@ lint: .venv/installed-dev node_modules
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	npm run --silent lint
+
+device-check: .venv/installed
+	$(BIN)/captioner-train device-check $(ARGS)
+
+pair: .venv/installed
+	$(BIN)/captioner-train pair --out $(RUNS)/pair $(ARGS)
 
 # The shipped decoders, moved to VGG-19 and ResNet-101. PHOTOS may name a folder of your own.
 PHOTOS ?= coco-starter
@@ -46,11 +66,15 @@ $(BIN)/pip:
 	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Python 3.11 or later is needed. Name one, as in: make run PYTHON=python3.12")'
 	$(PYTHON) -m venv .venv
 
+install_torch = $(if $(TORCH),$(BIN)/pip install torch torchvision --index-url https://download.pytorch.org/whl/$(TORCH))
+
 .venv/installed: pyproject.toml | $(BIN)/pip
+	$(install_torch)
 	$(BIN)/pip install -e .
 	@touch $@
 
 .venv/installed-dev: pyproject.toml | $(BIN)/pip
+	$(install_torch)
 	$(BIN)/pip install -e ".[dev]"
 	@touch $@ .venv/installed
 

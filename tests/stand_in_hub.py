@@ -57,6 +57,8 @@ class _Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         self.hub.answering.wait()
         self.hub.asked.append(self.path)
+        if self.path == "/api/whoami-v2":
+            return self.answer(200, {"name": self.user})
         name, route, revision, file = _ROUTE.match(self.path).groups()
         repo = self.hub.repos.get(name)
         if repo is None or (repo.private and self.user != name.split("/")[0]):

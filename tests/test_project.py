@@ -7,10 +7,12 @@ import tomllib
 from pathlib import Path
 
 import pytest
+from huggingface_hub import SpaceCard
 from packaging.requirements import Requirement
 
 from captioner.checkpoint.format import load_checkpoint
 from captioner.cli import command
+from captioner.encoders.transformers_networks import DETECTOR
 from captioner.starters import STARTERS, starter_names
 from tests.made_up import ROOT
 from training import train_cli
@@ -108,3 +110,39 @@ def test_the_command_tells_the_installed_version(capsys):
 def test_a_subpackage_needs_no_import_of_its_own():
     code = "import captioner, training; captioner.importers.import_checkpoint, captioner.explain.erase, training.train"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
+
+
+def test_a_space_fetches_the_shipped_encoders_when_it_is_built():
+    listed = SpaceCard((ROOT / "README.md").read_text(encoding="utf-8")).data["preload_from_hub"]
+    encoders = {load_checkpoint(STARTERS / name).config.encoder for name in starter_names()}
+    assert {tuple(line.split()[::2]) for line in listed} == {
+        (DETECTOR,),
+        *((own.name, own.revision) for own in encoders),
+    }
+
+
+def test_make_run_opens_a_finished_pair_and_says_so(tmp_path):
+    def touch(*files):
+        for file in files:
+            (tmp_path / file).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / file).touch()
+
+    def opened(*more):
+        *said, (_, _, _, *flags) = make("run", f"RUNS={tmp_path}", *more)
+        assert ("your own pair" in str(said)) == bool(flags)
+        return [Path(folder).relative_to(tmp_path).as_posix() for folder in flags[1::2]]
+
+    touch("real-pair/baseline/config.json", "mine/left/config.json", "mine/right/config.json")
+    assert opened() == []
+    touch("real-pair/enhanced/config.json")
+    assert opened() == ["real-pair/baseline", "real-pair/enhanced"]
+    touch("mine/report.html")
+    assert opened() == ["mine/left", "mine/right"]
+    assert opened("PAIR=") == []
+
+
+def test_make_installs_the_chosen_build_of_torch_first():
+    call = ["make", "--dry-run", "--assume-new=pyproject.toml", "--old-file=.venv/bin/pip", "run", "TORCH=cpu"]
+    lines = subprocess.run(call, cwd=ROOT, capture_output=True, text=True, check=True).stdout.splitlines()
+    torch, project = (line for line in lines if "pip install" in line)
+    assert torch.endswith("--index-url https://download.pytorch.org/whl/cpu") and project.endswith("-e .")

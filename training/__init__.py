@@ -8,6 +8,7 @@ from training._released import TABLE
 
 if TYPE_CHECKING:
     from training.data import open_data
+    from training.devices import use_device
     from training.evaluation.captioning import evaluate
     from training.evaluation.per_photo import per_photo
     from training.loop.launch import train
@@ -15,7 +16,7 @@ if TYPE_CHECKING:
     from training.recipes.named import make_recipe
     from training.tuning import tune
 
-__all__ = ["evaluate", "make_recipe", "open_data", "pair", "per_photo", "train", "tune"]
+__all__ = ["evaluate", "make_recipe", "open_data", "pair", "per_photo", "train", "tune", "use_device"]
 
 # Imported on first use, so that a command's --help need not wait for torch.
 _MODULES = {
@@ -26,6 +27,7 @@ _MODULES = {
     "per_photo": "evaluation.per_photo",
     "train": "loop.launch",
     "tune": "tuning",
+    "use_device": "devices",
 }
 OldPaths(TABLE).install()
 

@@ -31,7 +31,12 @@ from training.recipes.named import make_recipe
 from training.recipes.settings import Recipe
 
 log = logging.getLogger(__name__)
-_DESCRIPTION = "Soft attention, one of a pair that differ in their encoder alone"
+_SETTINGS = {
+    "description": "Soft attention, one of a pair that differ in their encoder alone",
+    # Half the recipe's epochs, down to about the same rate. Its second half adds only 3 points to val CIDEr.
+    "epochs": 4,
+    "decay": 0.55,
+}
 _CAPTIONING_STEPS = 2  # Captioning and scoring a batch of photos takes about as long as so many training steps.
 
 
@@ -48,7 +53,7 @@ def pair(
     """Write `out`/left, `out`/right and `out`/report.html, and return the paired test. The same call resumes."""
     if "encoder" in (changes := dict(changes or {})):
         raise OptionError("A pair's encoders are chosen with --left and --right.")
-    shared, source = make_recipe(PAIR_RECIPE, {"description": _DESCRIPTION} | changes), open_data(data, cache)
+    shared, source = make_recipe(PAIR_RECIPE, _SETTINGS | changes), open_data(data, cache)
     report = out / "report.html"
     check_replaceable(report, gallery.HTML_START)
     _state_downloads(source, limit, [left, right])

@@ -85,6 +85,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     _add_changes(experiment)
     experiment.set_defaults(action=_experiment)
+
+    summary = "prove in a few minutes, with no download, that training works on this machine's device"
+    add_device(check := commands.add_parser("device-check", help=summary, description=summary))
+    check.set_defaults(action=_device_check)
     return parser
 
 
@@ -215,6 +219,12 @@ def _lexicon(options: argparse.Namespace) -> None:
     from training.lexicon.build import build_lexicon
 
     build_lexicon(**_given(options, ("lists", "data", "out", "wordnet", "encoder", "cache")))
+
+
+def _device_check(options: argparse.Namespace) -> None:
+    from training.device_check.checks import device_check
+
+    device_check()
 
 
 def _experiment(options: argparse.Namespace) -> None:

@@ -8,11 +8,12 @@ from collections.abc import Iterator, Mapping, Sequence
 from fnmatch import fnmatch
 from pathlib import Path, PurePosixPath
 
-from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, errors
+from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceCard, errors
 
 from captioner import hub
 from captioner.checkpoint.card import card_text
 from captioner.checkpoint.format import CARD, FILES, load_checkpoint
+from captioner.encoders import EncoderConfig
 from captioner.errors import ModelError, OptionError
 from captioner.loading import checkpoint_folder
 from captioner.starters import VARIABLES
@@ -53,7 +54,8 @@ def push_space(
     for name, source in chosen.items():
         if not hub.parse_repo_id(source) or os.path.exists(source):
             raise OptionError(f"A Space loads --{name} from the Hub, and “{source}” is no repo. Push that model first.")
-        load_checkpoint(checkpoint_folder(source), source)  # A Space with a bad one would not start.
+    # A Space with a bad model would not start.
+    encoders = [load_checkpoint(checkpoint_folder(source), source).config.encoder for source in chosen.values()]
     api = api or HfApi()
     with _explained(repo):
         address = api.create_repo(
@@ -64,7 +66,7 @@ def push_space(
             private=private or None,
             exist_ok=True,
         )
-        files = space_files()
+        files = space_files([own for own in encoders if _is_public(own, api)])
         _commit(api, repo, "space", files, [f"{name.split('/')[0]}/" for name in files if "/" in name], private)
         for name, source in chosen.items():
             api.add_space_variable(repo, VARIABLES[name], source)
@@ -73,8 +75,8 @@ def push_space(
     return str(address)
 
 
-def space_files() -> dict[str, Path | bytes]:
-    """By their place in the Space, as the app's space.toml lists them."""
+def space_files(encoders: Sequence[EncoderConfig] = ()) -> dict[str, Path | bytes]:
+    """By their place in the Space, as the app's space.toml lists them. Its build fetches `encoders` too."""
     app = importlib.util.find_spec("demo")  # This does not import it.
     assert app is not None and app.origin is not None
     root = Path(app.origin).parents[1]  # the checkout, or the folder that the packages are installed in
@@ -87,7 +89,18 @@ def space_files() -> dict[str, Path | bytes]:
             if file.suffix in listed["suffixes"] and not any(fnmatch(name, one) for one in listed["left_out"]):
                 files[name] = file
     front_matter = Path(str(files[CARD])).read_text(encoding="utf-8").split("---\n")[1]
-    return files | {CARD: f"---\n{front_matter}---\n{listed['readme']}".encode()}
+    card = SpaceCard(f"---\n{front_matter}---\n{listed['readme']}")
+    more = (f"{own.name} config.json,model.safetensors {own.revision or ''}".strip() for own in encoders)
+    card.data["preload_from_hub"] = list(dict.fromkeys([*card.data["preload_from_hub"], *more]))
+    return files | {CARD: card.content.encode()}
+
+
+def _is_public(encoder: EncoderConfig, api: HfApi) -> bool:
+    """A build can fetch no other."""
+    if not hub.parse_repo_id(encoder.name):
+        return False
+    about = api.repo_info(encoder.name)
+    return not about.private and not about.gated
 
 
 def _commit(

@@ -19,6 +19,7 @@ from torch.nn import functional as F
 
 from captioner.decoders.base import Fraction, State
 from captioner.decoders.probe import probe
+from captioner.decoders.statistics import BatchNorm
 from captioner.decoders.transformer import Attention, FeedForward, TransformerConfig, TransformerDecoder, sinusoids
 from captioner.errors import OptionError
 
@@ -49,7 +50,7 @@ class MultiScale(nn.Module):
         self.point, self.before, self.around = (
             nn.Conv2d(width, width, size, padding=size // 2, groups=groups, bias=False) for size in (1, 1, 3)
         )
-        self.norms = nn.ModuleList(nn.BatchNorm2d(width) for _ in range(3))
+        self.norms = nn.ModuleList(BatchNorm(width) for _ in range(3))
         self._folded: tuple[object, Tensor, Tensor] | None = None
 
     def forward(self, grid: Tensor) -> Tensor:
@@ -103,8 +104,8 @@ class LocalitySensitiveFusion(nn.Module):
         super().__init__()
         self._weight, self._shift, wide = config.lsf_weight, config.lsf_shift, 3 * config.width
         self.mix = nn.Sequential(
-            *(nn.Linear(wide, wide, bias=False), nn.BatchNorm1d(wide), nn.ReLU()),
-            *(nn.Linear(wide, config.width, bias=False), nn.BatchNorm1d(config.width)),
+            *(nn.Linear(wide, wide, bias=False), BatchNorm(wide), nn.ReLU()),
+            *(nn.Linear(wide, config.width, bias=False), BatchNorm(config.width)),
         )
 
     def forward(self, levels: list[Tensor]) -> Tensor:

@@ -16,6 +16,7 @@ from torch import Tensor, nn
 
 from captioner.decoders.base import Dropout, Fraction, Hints, State
 from captioner.decoders.m2 import M2Config, M2Decoder
+from captioner.decoders.statistics import batch_mean
 from captioner.decoders.transformer import Owners
 from captioner.search.lexicon import KINDS, TRAITS
 
@@ -44,7 +45,7 @@ class Standardise(nn.Module):
         if self.training and self.batches < _BATCHES_MEASURED:
             rows = values.detach().float().flatten(0, -2)
             self.batches += 1
-            self.moments.lerp_(torch.cat([rows.mean(0), rows.square().mean(0)]), 1 / self.batches)
+            self.moments.lerp_(torch.cat([batch_mean(rows), batch_mean(rows.square())]), 1 / self.batches)
         mean, square = self.moments.chunk(2)
         return (values - mean) / (square - mean.square()).clamp_min(1e-2 * square + 1e-8).sqrt()
 

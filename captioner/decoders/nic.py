@@ -6,6 +6,7 @@ on are for training on little data.
 """
 
 import dataclasses
+from typing import Any
 
 import torch
 from pydantic import PositiveInt
@@ -14,6 +15,7 @@ from torch.nn import functional as F
 from torch.nn.utils.rnn import pack_padded_sequence
 
 from captioner.decoders.base import CaptionBatch, Decoder, Fraction, Predictions, State, Step
+from captioner.decoders.statistics import batch_mean
 
 
 @dataclasses.dataclass(frozen=True)
@@ -51,17 +53,17 @@ class NicDecoder(Decoder):
         pooled = features.mean(1)
         if self.mean is not None:
             if self.training:
-                self.mean.lerp_(pooled.detach().float().mean(0), 0.02 if self.mean.any() else 1.0)
+                self.mean.lerp_(batch_mean(pooled.detach().float()), torch.where(self.mean.any(), 0.02, 1.0))
             pooled = F.layer_norm(pooled - self.mean, pooled.shape[-1:])
         image = self.image_embedding(F.dropout(pooled, self.config.feature_dropout, self.training))
         if self.config.normalise:
             image = F.layer_norm(image, image.shape[-1:])
-        _, carry = self.lstm(image[None])
+        _, carry = self._recur(image[None])
         return State((), tuple(part.transpose(0, 1) for part in carry))
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         words = self._embed(tokens).flatten(0, 1)[None]
-        _, carry = self.lstm(words, tuple(part.flatten(0, 1)[None].contiguous() for part in state.carry))
+        _, carry = self._recur(words, tuple(part.flatten(0, 1)[None].contiguous() for part in state.carry))
         hidden, cell = (part[0].unflatten(0, tokens.shape) for part in carry)
         return Step(self._logits(hidden).log_softmax(-1), None, None), State((), (hidden, cell))
 
@@ -70,9 +72,15 @@ class NicDecoder(Decoder):
             return pack_padded_sequence(rows, batch.lengths.cpu(), batch_first=True, enforce_sorted=False)
 
         carry = tuple(part[batch.photos, 0][None] for part in self.start(features).carry)
-        hiddens, _ = self.lstm(pack(self._embed(batch.tokens[:, :-1])), carry)
-        captions = batch.lengths.new_tensor(range(len(batch.tokens)))[:, None].expand_as(batch.tokens)
+        hiddens, _ = self._recur(pack(self._embed(batch.tokens[:, :-1])), carry)
+        captions = torch.arange(len(batch.tokens), device=features.device)[:, None].expand_as(batch.tokens)
         return Predictions(self._logits(hiddens.data), pack(batch.tokens[:, 1:]).data, pack(captions).data, None)
+
+    def _recur(self, inputs: Any, carry: tuple[Tensor, ...] | None = None) -> tuple[Any, tuple[Tensor, Tensor]]:
+        """Under autocast, cuDNN would run the LSTM in fp16 even where bf16 was asked for."""
+        weight = self.embedding.weight
+        with torch.autocast(weight.device.type, enabled=False):
+            return self.lstm(inputs.to(weight.dtype), carry)
 
     def _embed(self, tokens: Tensor) -> Tensor:
         words = self.embedding(tokens)

@@ -3,7 +3,7 @@
 import dataclasses
 import itertools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from numbers import Integral, Real
 
 import torch
@@ -66,9 +66,18 @@ class Round:
     @classmethod
     def of(cls, step: Step, tokens: Tensor, parents: Tensor) -> "Round":
         photos = torch.arange(len(tokens), device=tokens.device)[:, None]
-        log_probs = step.log_probs[photos, parents, tokens].float()
-        attention, gate = (None if part is None else part.cpu() for part in (step.attention, step.gate))
-        return cls(tokens.cpu(), parents.cpu(), log_probs.cpu(), attention, gate)
+        return cls(tokens, parents, step.log_probs[photos, parents, tokens].float(), step.attention, step.gate)
+
+
+def on_host(rounds: Sequence[Round]) -> list[Round]:
+    """A search stays on its device until it ends, since every copy to the CPU makes the device stand still."""
+    fields = zip(*(vars(chosen).values() for chosen in rounds), strict=True)
+    return list(map(Round, *(parts if parts[0] is None else _in_one_copy(parts) for parts in fields)))
+
+
+def _in_one_copy(parts: Sequence[Tensor]) -> Sequence[Tensor]:
+    """Each is [B, its own K, ...]."""
+    return torch.cat(tuple(parts), 1).cpu().split([part.shape[1] for part in parts], 1)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -129,8 +138,7 @@ def beam_paths(
     stages = torch.zeros(count, 1, dtype=torch.long, device=device)  # [B, K]: each one's state in the automaton
     room = torch.full((count, 1), width, device=device)
     rounds: list[Round] = []
-    finished: list[list[tuple[float, int, int]]] = [[] for _ in range(count)]  # rank score, length, beam
-    unfinished: dict[int, list[tuple[int, int]]] = {}
+    outcomes: list[Tensor] = []  # each [B, K, 2]: the totals of those that end, and of those that could be cut off
     best = torch.full((count, 1), -math.inf, device=device)  # the rank score of each photo's best finished caption
 
     for length in range(1, options.max_length + 1):
@@ -141,13 +149,8 @@ def beam_paths(
             observe(scores, totals, parents, tokens)
         rounds.append(Round.of(step, tokens, parents))
 
-        alive = totals > -math.inf
-        ended = alive & (tokens == END)
-        for (photo, beam), total in zip(ended.nonzero().tolist(), totals[ended].tolist(), strict=True):
-            finished[photo].append((total / length**options.length_penalty, length, beam))
-        for photo, row in enumerate((alive & ~ended & (stages == beams.goal)).tolist()):
-            if any(row):
-                unfinished[photo] = [(length, beam) for beam, going in enumerate(row) if going]
+        ended = (totals > -math.inf) & (tokens == END)
+        outcomes.append(totals[..., None].where(torch.stack([ended, ~ended & (stages == beams.goal)], -1), -math.inf))
         if best_only:
             best = best.maximum(totals.masked_fill(~ended, -math.inf).amax(1, True) / length**options.length_penalty)
             # A total only falls, so its rank score is at most that total over the largest divisor still to come.
@@ -160,16 +163,24 @@ def beam_paths(
         history = torch.cat([history[photos, parents], tokens[..., None]], -1)
         state = state.follow(parents)
 
-    ends = []
-    for photo, found in enumerate(finished):
-        ranked = [(length, beam) for _, length, beam in sorted(found, key=lambda end: -end[0])]
-        cut_off = [end for end in unfinished.get(photo, []) if not ranked or end[0] == options.max_length]
-        if not ranked and not cut_off:
-            if constraints != Constraints():
-                raise OptionError(f"No caption of up to {options.max_length} tokens meets these constraints.")
-            raise ModelError("The model gives no word a finite probability. Its training has probably diverged.")
-        ends.append(ranked + cut_off)
-    return Paths(rounds, ends)
+    places = [(length, beam) for length, own in enumerate(outcomes, 1) for beam in range(own.shape[1])]
+    ends = [_ends(places, *own, options) for own in torch.cat(outcomes, 1).mT.tolist()]
+    if not all(ends):
+        if constraints != Constraints():
+            raise OptionError(f"No caption of up to {options.max_length} tokens meets these constraints.")
+        raise ModelError("The model gives no word a finite probability. Its training has probably diverged.")
+    return Paths(on_host(rounds), ends)
+
+
+def _ends(
+    places: Sequence[tuple[int, int]], ended: Sequence[float], going: Sequence[float], options: SearchOptions
+) -> list[tuple[int, int]]:
+    """One photo's finished captions by rank. Then those that the limit cut off, or with none finished, the longest."""
+    finished = {place: total for place, total in zip(places, ended, strict=True) if total > -math.inf}
+    ranked = sorted(finished, key=lambda place: -finished[place] / place[0] ** options.length_penalty)
+    unfinished = [place for place, total in zip(places, going, strict=True) if total > -math.inf]
+    last = unfinished[-1][0] if unfinished and not ranked else options.max_length
+    return ranked + [place for place in unfinished if place[0] == last]
 
 
 class _Beams:
@@ -225,9 +236,9 @@ def follow_tokens(decoder: Decoder, features: Tensor, tokens: list[int]) -> Hypo
         state = decoder.start(features[None])
         for last, token in itertools.pairwise(path):
             step, state = decoder.step(state, last)
-            distributions.append(step.log_probs[0, 0].cpu())
+            distributions.append(step.log_probs[0, 0])
             rounds.append(Round.of(step, token, torch.zeros_like(token)))
-    return dataclasses.replace(_trace_back(rounds, 0, 0), distributions=torch.stack(distributions))
+    return dataclasses.replace(_trace_back(on_host(rounds), 0, 0), distributions=torch.stack(distributions).cpu())
 
 
 def allowed_scores(
@@ -255,7 +266,8 @@ def allowed_scores(
     if once := list(constraints.one_of):
         done = torch.isin(history, history.new_tensor(once)).any(-1, keepdim=True)
         scores[..., once] = scores[..., once].masked_fill(done, -math.inf)
-    scores[..., [PAD, START, UNKNOWN]] = -math.inf
+    for token in (PAD, START, UNKNOWN):  # A list as an index would be copied to the device at every step.
+        scores[..., token] = -math.inf
     return scores
 
 

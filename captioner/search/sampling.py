@@ -8,7 +8,7 @@ from torch import Tensor
 
 from captioner.decoders.base import Decoder
 from captioner.errors import OptionError
-from captioner.search.beam import Paths, Round, SearchOptions, allowed_scores
+from captioner.search.beam import Paths, Round, SearchOptions, allowed_scores, on_host
 from captioner.search.constraints import Constraints
 from captioner.vocabulary import END, START
 
@@ -34,7 +34,7 @@ def sample_paths(
     constraints: Constraints,
     generator: torch.Generator | None = None,
 ) -> Paths:
-    """`count` independent captions for each photo in features [B, L, D]. The generator is a CPU one on any device."""
+    """`count` independent captions for each photo in features [B, L, D]. They are drawn where the generator is."""
     photos, device = len(features), features.device
     state = decoder.start(features).follow(torch.zeros(photos, count, dtype=torch.long, device=device))
     history = torch.full((photos, count, 1), START, device=device)
@@ -50,11 +50,12 @@ def sample_paths(
             chances = chances.scatter(
                 -1, order, ranked.masked_fill(ranked.cumsum(-1) - ranked >= max(options.top_p, 1e-9), 0)
             )
-        tokens = torch.multinomial(chances.flatten(0, 1).cpu(), 1, generator=generator).view(photos, count).to(device)
+        chances = chances.flatten(0, 1).to(device if generator is None else generator.device)
+        tokens = torch.multinomial(chances, 1, generator=generator).view(photos, count).to(device)
         rounds.append(Round.of(step, tokens, parents))
         history = torch.cat([history, tokens[..., None]], -1)
         lengths = lengths.masked_fill((tokens == END) & (lengths == 0), length)
         if lengths.all():
             break
     ends = [[(length or len(rounds), beam) for beam, length in enumerate(row)] for row in lengths.tolist()]
-    return Paths(rounds, ends)
+    return Paths(on_host(rounds), ends)

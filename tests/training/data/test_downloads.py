@@ -8,7 +8,7 @@ import captioner
 from captioner import CaptionerError
 from captioner.starters import STARTERS
 from tests import made_up, stand_in_coco
-from training.data import DataError, download, open_data, remote
+from training.data import DataError, download, open_data, read_photos, remote
 
 ANNOTATIONS = "annotations/annotations_trainval2014.zip"
 
@@ -138,3 +138,28 @@ def test_photos_that_are_gone_stay_a_matter_of_skipping(server):
         del server.files[f"val2014/{key:012}.jpg"]
     for _ in range(2):
         assert sum(example.photo.exists() for example in open_data("coco2014").split("val2014")) == 1
+
+
+def test_adapting_fetches_no_annotations(server, tmp_path, monkeypatch):
+    (tmp_path / "ids.json").write_text(json.dumps({"train": [7, 1, 4]}))
+    monkeypatch.setattr(remote, "STARTER_IDS", tmp_path / "ids.json")
+    photos = read_photos("coco-starter", None)
+    assert [(photo.parent.name, int(photo.stem)) for photo in photos if photo.exists()] == [
+        ("val2017", 7),
+        ("train2017", 1),
+        ("train2017", 4),
+    ]
+    assert all(path.endswith(".jpg") for path in paths(server))
+
+
+def test_the_second_address_is_used_only_when_the_first_fails_and_is_named(server, monkeypatch, caplog):
+    monkeypatch.delenv("CAPTIONER_COCO_URL")
+    with stand_in_coco.serve({ANNOTATIONS: server.files[ANNOTATIONS]}) as first:
+        monkeypatch.setattr(remote, "_SERVERS", (first.url, server.url))
+        data = open_data("coco2014")
+        before = data.to_download(2)
+        data.split("train", photos=False)
+        assert not server.requests and "Trying" not in caplog.text
+        assert all(example.photo.exists() for example in data.split("train", 2))
+    assert f"Trying {server.url} instead" in caplog.text
+    assert (before, data.to_download(2)) == (253_000_000 + 6 * 165_000, 4 * 165_000)

@@ -10,13 +10,13 @@ import torch
 
 from tests import made_up, two_processes
 
-# 11 photos in batches of 5: shares of 3 and 2, and last a batch of one, which leaves a process with none.
+# 11 photos in batches of 5: shares of 3 and 2, and last a batch of one, which is too small to share.
 SETTINGS = ("--limit", "11", "--epochs", "1", "--set", "batch_photos=5", "--set", "decoder.feature_dropout=0")
 # Adam would blow rounding noise in a gradient of zero up to whole steps.
 STILL = ("--set", "learning_rate=1e-9", "--set", "encoder_learning_rate=1e-9", "--set", "doubly_stochastic=1")
 
 
-@pytest.fixture(scope="module", params=[0, 1], ids=["frozen", "fine-tuned"])
+@pytest.fixture(scope="module", params=["enhanced", "fine-tuned", "lstnet", "nic"])
 def runs(request, tmp_path_factory, tiny_encoder, tiny_run):
     data = made_up.shapes_data(tmp_path_factory.mktemp("uneven"), train=11, val=7, test=7)
     content = json.loads((data / "captions_train.json").read_text())
@@ -25,8 +25,12 @@ def runs(request, tmp_path_factory, tiny_encoder, tiny_run):
     one, two = tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("two")
 
     def arguments(folder):
-        more = (*SETTINGS, *STILL, "--set", f"finetune_blocks={request.param}", "--cache", folder / "cache")
-        return [str(folder), str(tiny_run), *made_up.train_arguments(data, folder / "run", tiny_encoder, *more)]
+        tuned = request.param == "fine-tuned"
+        recipe = f"{'enhanced' if tuned else request.param}-starter"
+        more = [*SETTINGS, *STILL, "--set", f"finetune_blocks={int(tuned)}", "--cache", folder / "cache"]
+        more += ["--set", "decoder.attention_dropout=0", "--set", "stride=32"] * (request.param == "lstnet")
+        run = made_up.train_arguments(data, folder / "run", tiny_encoder, *more, recipe=recipe)
+        return [str(folder), str(tiny_run), *run]
 
     two_processes.main(*arguments(one))
     with socket.create_server(("127.0.0.1", 0)) as free:

@@ -1,0 +1,54 @@
+import json
+
+import httpx
+import pytest
+from huggingface_hub import SpaceCard
+
+from tests import made_up
+
+NOTEBOOKS = sorted((made_up.ROOT / "docs").glob("*.ipynb"))
+
+
+def code_cells(file):
+    return [cell for cell in json.loads(file.read_bytes())["cells"] if cell["cell_type"] == "code"]
+
+
+def run(name, **parameters):
+    """All but the cells that install or log in. Gives the notebook's names, and the HTML that it displayed."""
+    shown = []
+    names = {"display": lambda value, raw=False: shown.append(value["text/html"] if raw else value._repr_html_())}
+    for cell in code_cells(made_up.ROOT / "docs" / name):
+        if "platform" not in (tags := cell["metadata"].get("tags", [])):
+            exec("".join(cell["source"]), names)
+        names |= parameters if "parameters" in tags else {}
+    return names, shown
+
+
+@pytest.mark.parametrize("file", NOTEBOOKS, ids=lambda file: file.name)
+def test_none_is_committed_with_outputs(file):
+    assert {(cell["execution_count"], len(cell["outputs"])) for cell in code_cells(file)} == {(None, 0)}
+
+
+def test_the_class_notebook(capsys):
+    names, (animation, tree) = run("class.ipynb")
+    printed = {line.partition(":")[0]: line for line in capsys.readouterr().out.splitlines()}
+    assert "dog" in names["caption"].words and "image/gif" in animation and "dog" in tree
+    assert "pizza" in printed["required"] and "dog" not in printed["banned"].split()
+    assert any("doubted: ['elephant'" in line for line in printed.values())
+
+
+def test_the_pair_notebook_ends_with_a_space_that_fetches_its_encoders(hub, shapes, tmp_path, monkeypatch):
+    monkeypatch.setattr("logging.basicConfig", lambda **options: None)
+    hub.add("ada/other-encoder", made_up.encoder_folder(tmp_path / "other", "test_efficientnet"))
+    pair = {"data": shapes, "left": "ada/encoder-of-shapes", "right": "ada/other-encoder", "limit": 24}
+    pair["changes"] = made_up.TINY_SETTINGS | {"epochs": 1}
+    names, [report] = run("pair.ipynb", OUT=tmp_path / "pair", PAIR=pair, APP={"server_name": "127.0.0.1"})
+    try:
+        offered = httpx.get(f"{names['app'].local_url}page/setup", timeout=120).text
+    finally:
+        names["app"].close(verbose=False)
+    assert all(encoder in page for encoder in ("encoder-of-shapes", "other-encoder") for page in (offered, report))
+    space = hub.repos["ada/captioner"]
+    assert list(space.variables.values()) == ["ada/captioner-left", "ada/captioner-right"]
+    preloaded = SpaceCard(space.files["README.md"].decode()).data["preload_from_hub"]
+    assert preloaded[-1] == f"ada/other-encoder config.json,model.safetensors {hub.repos['ada/other-encoder'].commit}"
