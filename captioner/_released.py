@@ -32,7 +32,7 @@ def _front(model: Any) -> object:
 TABLE: Table = {
     "captioner.adapter": "captioner.encoders.adapter",
     "captioner.backbones": "captioner.encoders.transformers_networks",
-    "captioner.batch": "captioner.cli.batch",
+    "captioner.batch": "captioner.cli.batch captioner.cli.inputs",
     "captioner.card": "captioner.checkpoint.card",
     "captioner.checkpoint": "captioner.checkpoint.format captioner.checkpoint.tensors captioner.files",
     "captioner.cli": "captioner.cli.command",

@@ -22,6 +22,7 @@ from captioner.errors import OptionError
 from captioner.files import write_atomically
 from captioner.photo import Photo
 from captioner.search.beam import Hypothesis
+from captioner.text import join_words
 
 _MOST_BOXES = 3
 
@@ -80,7 +81,7 @@ class Caption:
 
     @property
     def text(self) -> str:
-        return " ".join(self.words)
+        return join_words(self.words)
 
     @property
     def surprise(self) -> NDArray[np.float32]:
@@ -103,7 +104,10 @@ class Caption:
         text = html.escape(self.text)
         if self.photo is None or not self.words:
             return f"<p>{text}</p>"
-        return f'<img alt="{text}" src="data:image/gif;base64,{base64.b64encode(self.export("gif")).decode()}">'
+        try:
+            return f'<img alt="{text}" src="data:image/gif;base64,{base64.b64encode(self.export("gif")).decode()}">'
+        except OptionError as error:  # for want of a font
+            return f"<p>{text}</p><p>{html.escape(str(error))}</p>"
 
     def outlines(self) -> list[list[list[float]]] | None:
         """For each word, boxes to draw in place of its map, as left, top, right, bottom and strength.

@@ -2,28 +2,42 @@
 
 import dataclasses
 import json
+import logging
 import os
 import stat
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
 from captioner.errors import CaptionerError
 
+log = logging.getLogger(__name__)
 MAX_JSON_BYTES = 20_000_000
+_SYSTEM_FOLDERS = ("__MACOSX", "lost+found", "System Volume Information", "$RECYCLE.BIN")
 
 
-def list_files(root: Path) -> list[Path]:
+def list_files(root: Path, on_fault: Callable[[str], object] = log.warning) -> list[Path]:
     """Every file under the folder, in order, through links, and without what operating systems hide there."""
+
+    def unreadable(error: OSError) -> None:
+        if os.path.isdir(root):
+            on_fault(f"The folder “{error.filename}” cannot be read: {error.strerror}.")
+
     files, visited = [], set()
-    for folder, inner, names in os.walk(root, followlinks=True):
+    for folder, inner, names in os.walk(root, onerror=unreadable, followlinks=True):
         if (real := os.path.realpath(folder)) in visited:
             inner.clear()
             continue
         visited.add(real)
-        inner[:] = sorted(name for name in inner if not name.startswith(".") and name != "__MACOSX")
+        inner[:] = sorted(name for name in inner if not name.startswith(".") and name not in _SYSTEM_FOLDERS)
         files += [Path(folder, name) for name in sorted(names) if not name.startswith(".")]
     return files
+
+
+def endless_fault(path: Path) -> str | None:
+    """For a file that the user did not name. Reading a pipe or a device may never end."""
+    endless = os.path.exists(path) and not os.path.isfile(path) and not os.path.isdir(path)
+    return f"“{path}” is a pipe or a device, and no file." if endless else None
 
 
 def read_at_most(path: Path, most: int) -> bytes:

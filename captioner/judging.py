@@ -13,7 +13,7 @@ from captioner.encoders import Features, load_encoder, load_text_tower, siglip
 from captioner.errors import ModelError, OptionError
 from captioner.photo import Photo, load_photo
 from captioner.starters import OPEN, STARTERS
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,12 +1,15 @@
 """BLEU, ROUGE-L and CIDEr-D, defined as in the COCO caption benchmark, with no Java and no download."""
 
 import math
-import re
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 
 import numpy as np
+import regex
 from numpy.typing import NDArray
+
+from captioner.text import LETTER, plain_text
 
 Words = Sequence[str]
 Grams = Counter[tuple[str, ...]]
@@ -34,14 +37,19 @@ _OPENERS = {
     "its",
     "next",
 }
-_CLITIC = re.compile(r"(?<=\w)(n't|'(?:s|re|ve|ll|d|m))\b")
-_TOKEN = re.compile(r"n't|'(?:s|re|ve|ll|d|m)\b|\d+(?:[.,:]\d+)+|\w+(?:[-/&.']\w+)*|[&$%#@+=*/]|[()]")
+_CLITIC = regex.compile(r"(?<=\w)(n't|'(?:s|re|ve|ll|d|m))\b")
+_PART = rf"(?:{LETTER}|_)+"
+_TOKEN = regex.compile(rf"n't|'(?:s|re|ve|ll|d|m)\b|\d+(?:[.,:]\d+)+|{_PART}(?:[-/&.']{_PART})*|[&$%#@+=*/]|[()]")
+_OTHER_SCRIPT = regex.compile(r"[^\P{L}\p{Latin}\p{Common}]")
 
 
 def benchmark_tokens(sentence: str) -> list[str]:
-    """Split as the benchmark's Penn Treebank tokenizer does: lower case, "man 's", and no punctuation but brackets."""
-    text = sentence.lower().replace("’", "'").replace("cannot", "can not")
-    return _TOKEN.findall(_CLITIC.sub(r" \1", text))
+    """Split as the benchmark's Penn Treebank tokenizer does: lower case, "man 's", and no punctuation but brackets.
+
+    That is made for English. Text in other scripts first takes the form in which a model writes it.
+    """
+    text = plain_text(unicodedata.normalize("NFKC", sentence) if _OTHER_SCRIPT.search(sentence) else sentence)
+    return _TOKEN.findall(_CLITIC.sub(r" \1", text.replace("cannot", "can not")))
 
 
 def photo_counts(captions: Sequence[str], references: Sequence[Sequence[str]]) -> Counts:

@@ -22,7 +22,8 @@ from captioner.search.constraints import Constraints, Phrases, as_texts
 from captioner.search.naming import Namer, Offer, OpenVocabulary
 from captioner.search.painting import Mask, MaskedDecoder, visible_cells
 from captioner.search.sampling import SamplingOptions, sample_paths
-from captioner.vocabulary import END, Vocabulary, tokenize
+from captioner.text import tokenize
+from captioner.vocabulary import END, Vocabulary
 
 _PHOTOS_PER_SEARCH = 32
 _THUMBNAIL_SIDE = 512

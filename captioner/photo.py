@@ -1,24 +1,31 @@
 """The one photo loader, shared by the library, the app and the trainer."""
 
+import contextlib
 import io
 import os
+import re
+import threading
 import warnings
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 import pillow_heif
-from PIL import ExifTags, Image, ImageCms, ImageFile
+from PIL import ExifTags, Image, ImageCms, ImageFile, JpegImagePlugin
 
 from captioner.errors import PhotoError
 
 Photo = str | os.PathLike[str] | bytes | Image.Image
 
 PHOTO_SUFFIXES = (
-    *(".jpg", ".jpeg", ".jfif", ".png", ".webp", ".avif", ".heic", ".heif"),
-    *(".tif", ".tiff", ".gif", ".bmp", ".jp2", ".ppm"),
+    *(".jpg", ".jpeg", ".jpe", ".jfif", ".mpo", ".png", ".apng", ".webp", ".avif", ".heic", ".heif", ".hif"),
+    *(".tif", ".tiff", ".gif", ".bmp", ".jp2", ".j2k", ".jpf", ".jpx", ".ppm", ".pgm", ".pbm", ".pnm"),
 )
 MAX_BYTES = 50_000_000
-MAX_PIXELS = 120_000_000
+MAX_PIXELS, MAX_SIDE = 250_000_000, 65_535
+# Photos above this are decoded one at a time, and shrunk band by band, so that their pixels are in memory only once.
+LARGE_PIXELS = 16_000_000
+_BAND_PIXELS, _decoding_large = 2_000_000, threading.Lock()
 # Large photos are halved while both sides keep this many pixels: three times what the encoders take, so that
 # the final antialiased resize decides the result.
 _WORKING_SIDE = 672
@@ -27,6 +34,11 @@ _WORKING_SIDE = 672
 _FORMATS = ("JPEG", "PNG", "WEBP", "AVIF", "HEIF", "TIFF", "GIF", "BMP", "JPEG2000", "PPM", "ICO")
 _SIGNATURES = (b"\xff\xd8", b"\x89PNG", b"GIF8", b"II*\0", b"MM\0*")
 _CONTAINER_BRANDS = (b"WEBP", b"avif", b"avis", b"heic", b"heix", b"mif1", b"msf1")  # at byte 8
+_JPEG_MARKER = re.compile(rb"\xff[^\x00\xd0-\xd7\xff]")  # one that ends a scan
+_JPEG_PADDINGS = [  # with every restart marker, and then the end marker
+    b"".join(filling + bytes([0xFF, 0xD0 + at]) for at in range(8)) + b"\xff\xd9"
+    for filling in (bytes(200), bytes(range(250, 50, -1)))
+]
 _UPRIGHT = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -38,6 +50,8 @@ _UPRIGHT = {
 }
 
 pillow_heif.register_heif_opener()
+if Image.MAX_IMAGE_PIXELS:  # Pillow refuses twice this.
+    Image.MAX_IMAGE_PIXELS = max(Image.MAX_IMAGE_PIXELS, MAX_PIXELS // 2)
 
 
 def is_photo(name: str) -> bool:
@@ -57,16 +71,30 @@ def load_photo(photo: Photo, *, name: str | None = None) -> Image.Image:
         if photo.format == "TIFF" and photo.filename and photo.tell() == 0:
             photo = os.fsdecode(photo.filename)  # Pillow garbles a rotated TIFF that it maps from a file.
     try:
-        image = photo if isinstance(photo, Image.Image) else _open(_read(photo, name), name)
+        data = b"" if isinstance(photo, Image.Image) else _read(photo, name)
+        image = photo if isinstance(photo, Image.Image) else _open(data, name)
         _check_pixels(image, name)
-        image.load()
-        return _normalise(image)
+        with _decoding_large if image.width * image.height > LARGE_PIXELS else contextlib.nullcontext():
+            try:
+                return _normalise(_decoded(image, data, name))
+            finally:
+                if data:
+                    image.close()
     except PhotoError:
         raise
     except Image.DecompressionBombError as error:
         raise PhotoError(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels.") from error
     except Exception as error:  # Decoders raise nearly every built-in type on damaged data.
         raise PhotoError(f"{name} is cut off or damaged, so it cannot be read to its end.") from error
+
+
+def is_large(path: Path) -> bool:
+    """Whether its header promises seconds of decoding."""
+    try:
+        with _open(_read(path, ""), "") as image:
+            return image.width * image.height > LARGE_PIXELS
+    except Exception:  # `load_photo` will say what is wrong.
+        return False
 
 
 def _name(photo: Photo) -> str:
@@ -112,8 +140,31 @@ def _open(data: bytes, name: str) -> Image.Image:
             f"{name} is not an image in a supported format (JPEG, PNG, HEIC, AVIF, WebP, TIFF, GIF or BMP)."
         ) from error
     _check_pixels(image, name)
-    if image.format in ("JPEG", "MPO"):
-        image.draft(None, (_WORKING_SIDE, _WORKING_SIDE))  # JPEG can halve while decoding, for far less work.
+    return image
+
+
+def _decoded(image: Image.Image, data: bytes, name: str) -> Image.Image:
+    """`data` is empty for an image that the caller opened."""
+    if not data or not isinstance(image, JpegImagePlugin.JpegImageFile) or image.fp is None:
+        image.load()
+        return image
+    scan = image.fp.tell()
+    try:
+        return _drafted(image)
+    except OSError:
+        # Some phones write no end marker. If every pixel is there, what we put after the last changes nothing.
+        if "progressive" in image.info or data[scan - 4 - 2 * image.layers] != image.layers:  # not one single scan
+            raise
+        pixels = data[: end.start() if (end := _JPEG_MARKER.search(data, scan)) else None].rstrip(b"\xff")
+        first, second = (_drafted(_open(pixels + padding, name)) for padding in _JPEG_PADDINGS)
+        if first.tobytes() != second.tobytes():
+            raise
+        return first
+
+
+def _drafted(image: Image.Image) -> Image.Image:
+    image.draft(None, (_WORKING_SIDE, _WORKING_SIDE))  # JPEG can halve while decoding, for far less work.
+    image.load()
     return image
 
 
@@ -121,6 +172,8 @@ def _check_pixels(image: Image.Image, name: str) -> None:
     width, height = image.size
     if width * height == 0:
         raise PhotoError(f"{name} is empty ({width}×{height} pixels).")
+    if max(width, height) > MAX_SIDE:
+        raise PhotoError(f"{name} has {width}×{height} pixels, over the limit of {MAX_SIDE:,} on a side.")
     if width * height > MAX_PIXELS:
         raise PhotoError(f"{name} has {width}×{height} pixels, over the limit of {MAX_PIXELS // 10**6} megapixels.")
 
@@ -128,13 +181,11 @@ def _check_pixels(image: Image.Image, name: str) -> None:
 def _normalise(image: Image.Image) -> Image.Image:
     profile = image.info.get("icc_profile")
     turn = _upright_turn(image)
-    image = _to_eight_bits(image)
+    white = _white(image)
+    image = _shrunk(image, white) if image.width * image.height > LARGE_PIXELS else _to_eight_bits(image, image, white)
     if turn is not None:
         image = image.transpose(turn)
-    factor = 1
-    while min(image.size) > 2 * factor * _WORKING_SIDE - 2 * factor:
-        factor *= 2
-    if factor > 1:
+    if (factor := _reduction(image)) > 1:
         image = image.reduce(factor)
 
     alpha = image.getchannel("A") if image.mode in ("LA", "RGBA") else None
@@ -144,6 +195,28 @@ def _normalise(image: Image.Image) -> Image.Image:
     return flat
 
 
+def _reduction(image: Image.Image) -> int:
+    factor = 1
+    while min(image.size) > 2 * factor * (_WORKING_SIDE - 1) or image.width * image.height > factor**2 * LARGE_PIXELS:
+        factor *= 2
+    return factor
+
+
+def _bands(image: Image.Image, multiple: int = 1) -> Iterator[Image.Image]:
+    rows = multiple * max(_BAND_PIXELS // image.width // multiple, 1)
+    for top in range(0, image.height, rows):
+        yield image.crop((0, top, image.width, min(top + rows, image.height)))
+
+
+def _shrunk(image: Image.Image, white: int | None) -> Image.Image:
+    factor = _reduction(image)
+    bands = [_to_eight_bits(band, image, white).reduce(factor) for band in _bands(image, factor)]
+    small = Image.new(bands[0].mode, (bands[0].width, sum(band.height for band in bands)))
+    for at, band in enumerate(bands):
+        small.paste(band, (0, at * bands[0].height))
+    return small
+
+
 def _upright_turn(image: Image.Image) -> Image.Transpose | None:
     try:
         return _UPRIGHT.get(image.getexif().get(ExifTags.Base.Orientation, 1))
@@ -151,15 +224,20 @@ def _upright_turn(image: Image.Image) -> Image.Transpose | None:
         return None
 
 
-def _to_eight_bits(image: Image.Image) -> Image.Image:
+def _white(image: Image.Image) -> int | None:
+    """The level of white, for greys of more than 8 bits."""
+    if image.mode not in ("I", "F"):
+        return 65535 if image.mode.startswith("I;16") else None
+    most = max(np.nan_to_num(np.asarray(band)).max() for band in _bands(image))
+    return 1 if image.mode == "F" and most <= 2 else 255 if most <= 255 else 65535  # 0 to 1 may overshoot.
+
+
+def _to_eight_bits(image: Image.Image, whole: Image.Image, white: int | None) -> Image.Image:
     """Convert to L, LA, RGB, RGBA or CMYK. Pillow's own conversion clips deep greys instead of scaling them."""
-    if image.mode in ("I", "F") or image.mode.startswith("I;16"):
+    if white is not None:
         levels = np.nan_to_num(np.asarray(image, dtype=np.float32))
-        white = 65535 if image.mode.startswith("I;16") or levels.max() > 255 else 255
-        if image.mode == "F" and levels.max() <= 2:  # 0 to 1, with room for overshoot
-            white = 1
         grey = np.rint(np.clip(levels, 0, white) * (255 / white)).astype(np.uint8)
-        if getattr(image, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:  # a TIFF whose 0 is white
+        if getattr(whole, "tag_v2", {}).get(ExifTags.Base.PhotometricInterpretation) == 0:  # a TIFF whose 0 is white
             grey = 255 - grey
         if isinstance(image.info.get("transparency"), int):
             grey[levels == image.info["transparency"]] = 255

@@ -1,12 +1,9 @@
 """A caption's attention as pictures to keep: an animation, and the paper's word-by-word grid."""
 
-import functools
-import importlib.util
 import io
 import itertools
 import math
 import textwrap
-from pathlib import Path
 from typing import Protocol
 
 import numpy as np
@@ -14,6 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
 from captioner.errors import OptionError
+from captioner.fonts import font_for, runs_leftward
 from captioner.photo import Photo, load_photo
 
 _BLUR = 0.55  # the Gaussian's σ in cells, as in the app's player
@@ -39,20 +37,22 @@ class Drawable(Protocol):
 def animation(caption: Drawable, photo: Photo | None = None) -> bytes:
     """A looping GIF. `photo` takes the place of the caption's own small copy."""
     views = _views(caption, photo, _FRAME_SIDE)
-    width, font = max(views[0].width, _FRAME_SIDE * 2 // 3), _font(19)
-    labels = [_shortened(word, font, width - 2 * _MARGIN) for word in caption.words]
+    width, fonts = max(views[0].width, _FRAME_SIDE * 2 // 3), [font_for(word, 19) for word in caption.words]
+    labels = [
+        (_shortened(word, font, width - 2 * _MARGIN), font) for word, font in zip(caption.words, fonts, strict=True)
+    ]
     places, left, top = [], float(_MARGIN), views[0].height + _MARGIN
-    for label in labels:
+    for label, font in labels:
         if left > _MARGIN and left + font.getlength(label) > width - _MARGIN:
             left, top = _MARGIN, top + 30
-        places.append((left, top))
+        places.append((width - left - font.getlength(label) if runs_leftward("".join(caption.words)) else left, top))
         left += font.getlength(f"{label} ") + 3
 
     def frame(view: Image.Image, marked: int) -> Image.Image:
         page = Image.new("RGB", (width, top + 24 + _MARGIN), _PAPER)
         page.paste(view, ((width - view.width) // 2, 0))
         draw = ImageDraw.Draw(page)
-        for at, (label, (x, y)) in enumerate(zip(labels, places, strict=True)):
+        for at, ((label, font), (x, y)) in enumerate(zip(labels, places, strict=True)):
             if at == marked:
                 draw.rounded_rectangle((x - 4, y - 2, x + font.getlength(label) + 4, y + 25), 5, _MARKER)
             draw.text((x, y), label, _INK, font)
@@ -67,17 +67,18 @@ def animation(caption: Drawable, photo: Photo | None = None) -> bytes:
 
 def word_grid(caption: Drawable, photo: Photo | None = None) -> bytes:
     """A PNG: the photo, then one tile for each word with its probability."""
-    views, font = _views(caption, photo, _TILE_SIDE), _font(16)
+    views = _views(caption, photo, _TILE_SIDE)
     width, height = max(views[0].width, _TILE_SIDE * 2 // 3) + _MARGIN, views[0].height + 26 + _MARGIN
     across = math.ceil(len(views) / math.ceil(len(views) / _TILES_ACROSS))
     page = Image.new("RGB", (_MARGIN + across * width, _MARGIN + math.ceil(len(views) / across) * height), _PAPER)
-    labels = [
-        f"{_shortened(word, font, width - 70)} ({chance:.2f})"
-        for word, chance in zip(caption.words, caption.probabilities, strict=True)
-    ]
-    for at, (view, label) in enumerate(zip(views, ["", *labels], strict=True)):
+    draw = ImageDraw.Draw(page)
+    for at, view in enumerate(views):
         left, top = _MARGIN + at % across * width, _MARGIN + at // across * height
-        ImageDraw.Draw(page).text((left, top), label, _INK, font)
+        if at:
+            font = font_for(word := caption.words[at - 1], 16)
+            draw.text((left, top), label := _shortened(word, font, width - 70), _INK, font)
+            chance = f" ({caption.probabilities[at - 1]:.2f})"
+            draw.text((left + font.getlength(label), top), chance, _INK, font_for(chance, 16))
         page.paste(view, (left, top + 24))
     return _encoded(page, "PNG")
 
@@ -87,7 +88,7 @@ def captioned(photo: Photo, text: str) -> Image.Image:
     view, lines = _fitted(load_photo(photo), _TILE_SIDE), textwrap.wrap(text, 30, max_lines=4)
     page = Image.new("RGB", (_TILE_SIDE, view.height + 76), _PAPER)
     page.paste(view, ((_TILE_SIDE - view.width) // 2, 0))
-    ImageDraw.Draw(page).text((4, view.height + 4), "\n".join(lines), _INK, _font(13))
+    ImageDraw.Draw(page).text((4, view.height + 4), "\n".join(lines), _INK, font_for(text, 13))
     return page
 
 
@@ -141,14 +142,6 @@ def _shortened(word: str, font: ImageFont.FreeTypeFont, width: int) -> str:
     while len(word) > 2 and font.getlength(word) > width:
         word = f"{word[:-2]}…"
     return word
-
-
-@functools.cache
-def _font(size: int) -> ImageFont.FreeTypeFont:
-    """Matplotlib's, which has more alphabets than Pillow's own. Finding it does not import Matplotlib."""
-    package = importlib.util.find_spec("matplotlib")
-    assert package is not None and package.origin is not None
-    return ImageFont.truetype(Path(package.origin).parent / "mpl-data/fonts/ttf/DejaVuSans.ttf", size)
 
 
 def _encoded(image: Image.Image, kind: str, **options: object) -> bytes:

@@ -1,34 +1,33 @@
 """Words to ids and back."""
 
-import re
-import unicodedata
+import functools
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
+
+from captioner.text import goes_by_character, tokenize
 
 PAD, START, END, UNKNOWN = range(4)
 SPECIAL_TOKENS = ("<pad>", "<start>", "<end>", "<unk>")
-
-_WORD = re.compile(r"[^\W_]+(?:['-][^\W_]+)*")
-
-
-def tokenize(sentence: str) -> list[str]:
-    """Lower-case words without punctuation. "man's" and "close-up" stay whole, so captions read naturally."""
-    return _WORD.findall(unicodedata.normalize("NFKC", sentence).lower().replace("’", "'"))
+Tokenizer = Callable[[str], list[str]]
 
 
 class Vocabulary:
     """The four special tokens, then `words`."""
 
-    def __init__(self, words: Sequence[str]) -> None:
+    def __init__(self, words: Sequence[str], tokenizer: Tokenizer | None = None) -> None:
         self.words = tuple(words)
         self._tokens = (*SPECIAL_TOKENS, *self.words)
         self._ids = {word: index for index, word in enumerate(self.words, len(SPECIAL_TOKENS))}
+        # An imported or older model may know whole Chinese words, and then reads text that has spaces between them.
+        whole_words = any(len(word) > 1 and goes_by_character(word[1:]) for word in self.words)
+        self._tokenizer = tokenizer or functools.partial(tokenize, by_character=not whole_words)
 
     @classmethod
-    def build(cls, sentences: Iterable[str], min_count: int) -> "Vocabulary":
+    def build(cls, sentences: Iterable[str], min_count: int, tokenizer: Tokenizer = tokenize) -> "Vocabulary":
         """The words seen at least `min_count` times, commonest first."""
-        counts = Counter(word for sentence in sentences for word in tokenize(sentence))
-        return cls(sorted((word for word in counts if counts[word] >= min_count), key=lambda w: (-counts[w], w)))
+        counts = Counter(word for sentence in sentences for word in tokenizer(sentence))
+        words = sorted((word for word in counts if counts[word] >= min_count), key=lambda w: (-counts[w], w))
+        return cls(words, tokenizer)
 
     def __len__(self) -> int:
         return len(self._tokens)
@@ -38,7 +37,7 @@ class Vocabulary:
 
     def split(self, text: str) -> list[str]:
         """The text as one entry for each token."""
-        return tokenize(text)
+        return self._tokenizer(text)
 
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, UNKNOWN) for word in words]

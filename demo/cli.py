@@ -5,11 +5,12 @@ import os
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.cli.running import run_command
+from captioner.cli.running import run_command, write_unicode
 from demo.server.zero_gpu import import_spaces
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    write_unicode()
     parser = argparse.ArgumentParser(
         prog="captioner-demo",
         description="Serve the captioning app. GRADIO_SERVER_PORT and GRADIO_SERVER_NAME choose its address.",

@@ -7,13 +7,14 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.cli.running import positive_int
+from captioner.cli.running import positive_int, write_unicode
 from captioner.errors import CaptionerError, ModelError, OptionError
 from captioner.files import write_atomically
 from training.commands import CACHE_HELP, DATA_HELP, add_device, run_on_device
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    write_unicode()
     parser = argparse.ArgumentParser(
         prog="captioner-eval", description="Score a model's freely decoded captions, or anyone's from a file."
     )

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.cli.running import positive_int
+from captioner.cli.running import positive_int, write_unicode
 from captioner.errors import OptionError
 from captioner.files import check_unused
 from captioner.starters import BEST
@@ -15,6 +15,7 @@ _ENCODER_HELP = "a timm model, DINOv2, ViT, SigLIP or DETR"
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    write_unicode()
     options = _parser().parse_args(arguments)
     return run_on_device(options.action, options)
 

@@ -14,7 +14,7 @@ from captioner.errors import OptionError
 from captioner.loading import load_checkpoint_of
 from captioner.model import Model
 from captioner.starters import BEST
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 from training.commands import command_line
 from training.data import DataError, Example, Source, open_data
 from training.data.splits import sample

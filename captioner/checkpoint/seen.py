@@ -6,7 +6,7 @@ from collections.abc import Iterable
 import numpy as np
 from numpy.typing import NDArray
 
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 
 
 class SeenCaptions:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import captioner
 from captioner.cli.formats import FORMATS
-from captioner.cli.running import run_command
+from captioner.cli.running import run_command, write_unicode
 from captioner.errors import ModelError, OptionError
 from captioner.starters import BEST, OPEN, SMALL, describe_starters
 
@@ -15,6 +15,7 @@ _MODEL_HELP = "a name from `captioner models`, a checkpoint folder or owner/repo
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
+    write_unicode()
     parser = argparse.ArgumentParser(prog="captioner", description="Caption photos, and share or import models.")
     parser.add_argument("--version", action="version", version=f"captioner {captioner.__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
@@ -90,7 +91,8 @@ def _add_push(parser: argparse.ArgumentParser) -> None:
 
 
 def _caption(options: argparse.Namespace) -> None:
-    from captioner.cli.batch import caption_files, find_inputs
+    from captioner.cli.batch import caption_files
+    from captioner.cli.inputs import find_inputs
 
     if options.out is not None and not options.export:
         raise OptionError("--out is where --export saves. To keep the captions in a file, use: > FILE")

@@ -1,11 +1,19 @@
 """What all commands share: a fault of the user's ends in one message, never in a traceback."""
 
 import argparse
+import io
 import os
 import sys
 from collections.abc import Callable
 
 from captioner.errors import CaptionerError
+
+
+def write_unicode() -> None:
+    """On Windows, output that goes to a file or a pipe is in a code page. And file names need not be valid text."""
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding=None if stream.isatty() else "utf-8", errors="backslashreplace")
 
 
 def run_command(action: Callable[[], None]) -> int:

@@ -12,7 +12,8 @@ from torch import Tensor
 from captioner.errors import OptionError
 from captioner.search.constraints import MAX_PHRASE_WORDS, Constraints, Phrase, Phrases, as_texts
 from captioner.search.lexicon import RARE, Lexicon, Name, article_for
-from captioner.vocabulary import Vocabulary, tokenize
+from captioner.text import tokenize
+from captioner.vocabulary import Vocabulary
 
 if TYPE_CHECKING:
     from captioner.encoders.siglip import TextTower

@@ -6,6 +6,7 @@ import math
 from plotly import graph_objects as go
 
 from captioner.explain import Branch, SearchTree
+from captioner.text import join_words
 from demo.figures import ACCENT, FAINT, GREEN, GREY, figure, plain, shown
 
 _ROW, _COLUMN = 40, 92  # pixels
@@ -81,5 +82,5 @@ def _word(branch: Branch) -> str:
 
 
 def _story(tree: SearchTree, at: int) -> str:
-    branch, words = tree.branches[at], " ".join(_word(tree.branches[one]) for one in tree.path(at)[1:])
+    branch, words = tree.branches[at], join_words(_word(tree.branches[one]) for one in tree.path(at)[1:])
     return f"{words}<br>{branch.fate}: this word {math.exp(branch.log_prob):.1%}, total log p {branch.total:.2f}"

@@ -14,6 +14,7 @@ from captioner import Album, CaptionerError, OptionError
 from captioner.explain import score_against
 from captioner.explain.references import MAX_REFERENCES
 from captioner.judging import load_judge
+from captioner.text import tokenize
 from demo import limits
 from demo.limits import ALBUM_PHOTOS, FileName, References, Text
 from demo.questions import Answer, Digest, FieldError, MissingPhotos, Question, Scene
@@ -108,7 +109,7 @@ def search(
         raise MissingPhotos(missing)
     rows, matches = cached.album.rows, cached.album.search(query, by)
     shares = {rows[one.index].image: one.share for one in matches if rows[one.index].image in photos}
-    known = {word for row in rows for word in row.caption.split()}  # A caption may have a name from a lexicon.
+    known = {word for row in rows for word in tokenize(row.caption)}  # A caption may have a name from a lexicon.
     unknown = [word for word in words if word not in scene.model.vocabulary and word not in known]
     total = sum(shares.values()) or 1
     return {

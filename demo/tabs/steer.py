@@ -8,7 +8,7 @@ from pydantic import Field
 
 from captioner import CaptionerError
 from captioner.explain import erase, look_inside
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 from demo.limits import MASK_SIDE, Text
 from demo.questions import Answer, FieldError, Question, Scene, caption_value, rivals_value
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from captioner import CaptionerError, Model
 from captioner.explain import neighbours, word_map
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 from demo.limits import Text
 from demo.questions import Answer, FieldError, Question, Scene, first_noun
 

@@ -162,7 +162,7 @@ def test_the_pixel_limit_needs_only_the_header(side):
     data = bytearray(encoded(CLEAN, "JPEG"))
     at = data.index(b"\xff\xc0") + 5
     data[at : at + 4] = struct.pack(">HH", side, side)
-    with pytest.raises(PhotoError, match="120 megapixels"):
+    with pytest.raises(PhotoError, match="250 megapixels"):
         load_photo(bytes(data))
 
 

@@ -178,7 +178,7 @@ def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio, tmp_p
         ("notes.txt", b"not a photo", "“notes.txt” is not an image"),
         ("half.jpg", CAT.read_bytes()[:9000], "“half.jpg” is cut off"),
         ("huge.jpg", bytes(50_000_001), "over the size limit of 50 MB"),
-        ("vast.png", encoded(Image.new("1", (14_000, 14_000)), "PNG"), "120 megapixels"),
+        ("vast.png", encoded(Image.new("1", (16_000, 16_000)), "PNG"), "250 megapixels"),
     ]:
         (tmp_path / name).write_bytes(data)
         page.locator(".picker input[type=file]").set_input_files(tmp_path / name)

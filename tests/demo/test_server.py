@@ -100,8 +100,8 @@ def test_a_data_url_is_a_photo_under_the_same_limits(address, tiny_model, key):
         "complete",
         [tiny_model.caption(RING).to_dict()],
     )
-    vast = encoded(made_up.Image.new("1", (14_000, 14_000)), "PNG")
-    assert "120 megapixels" in str(call(address, "caption", file(vast), "shapes-model", None))
+    vast = encoded(made_up.Image.new("1", (16_000, 16_000)), "PNG")
+    assert "250 megapixels" in str(call(address, "caption", file(vast), "shapes-model", None))
     with pytest.raises(httpx.HTTPStatusError, match="413"):
         call(address, "caption", file(bytes(limits.REQUEST_BYTES)), "shapes-model", None)
 

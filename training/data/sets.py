@@ -6,7 +6,9 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.vocabulary import tokenize
+import regex
+
+from captioner.text import goes_by_character, markers_note, tokenize
 from training.data.assign import assign_splits
 from training.data.examples import DataError, Entry, Example, Listing
 from training.data.formats.coco import read_boxes
@@ -15,6 +17,7 @@ from training.data.photos import PhotoFinder
 from training.data.splits import SPLITS, sample, seeded_split, split_name
 
 log = logging.getLogger(__name__)
+_UNSPLIT = regex.compile(r"\p{Line_Break=Complex_Context}{25}")  # Thai, Lao, Khmer or Burmese, longer than any word
 Splits = dict[str | None, list[Example]]  # under None, the photos for which no split is given
 
 
@@ -43,6 +46,8 @@ class DataSet:
             others = [split for split in SPLITS if self._examples(split)]
             if not others:
                 raise DataError(f"“{self._layout.listings[0].path}” has no photo with a caption.")
+            if len(self._examples("all")) == 1:
+                raise DataError(f"“{self.name}” has only one photo with a caption, so none is left for a {name} split.")
             only, *more = self._layout.listings
             cause = f" That comes from the name “{only.path.name}” or its folder's." if only.split and not more else ""
             raise DataError(f"“{self.name}” has no {name} split. It has {', '.join(others)}.{cause}")
@@ -167,8 +172,18 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
             drafts,
             len(entries),
         )
+    _say_how_read([caption for own in captions.values() for caption in own])
     splits: Splits = {}
     for photo, entry in first.items():
         example = Example(entry.name if entry.id is None else entry.id, photo, tuple(captions[photo]))
         splits.setdefault(entry.split, []).append(example)
     return splits
+
+
+def _say_how_read(captions: Sequence[str]) -> None:
+    if note := markers_note(captions):
+        log.warning(note)
+    if any(map(goes_by_character, captions)):
+        log.info("Chinese and Japanese captions are read by character.")
+    if unsplit := next(filter(_UNSPLIT.search, captions), None):
+        log.warning("Put spaces between the words of captions such as “%.40s”, or each phrase counts as one.", unsplit)

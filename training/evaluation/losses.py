@@ -10,7 +10,7 @@ from captioner.model import Model
 from training.data import Example
 from training.data.splits import sample
 from training.features.photos import PhotoFeatures
-from training.losses.batches import caption_batch
+from training.losses.batches import caption_batch, in_parts
 from training.losses.cross_entropy import doubly_stochastic_loss, word_loss
 
 _LOSS_PHOTOS, _AT_ONCE = 256, 16
@@ -21,10 +21,10 @@ def read_references(
 ) -> Iterator[tuple[Sequence[Example], list[Features], Predictions]]:
     """A few photos at a time, with the prediction of each word of their captions from the true words before it."""
     for first in range(0, len(examples), _AT_ONCE):
-        chosen = examples[first : first + _AT_ONCE]
-        found = features.features([example.photo for example in chosen])
-        batch = caption_batch(chosen, model.vocabulary, max_length).to(model.encoder.device)
-        yield chosen, found, model.decoder_for(found)(model.cells(found), batch)
+        for chosen in in_parts(examples[first : first + _AT_ONCE], model.vocabulary, max_length):
+            found = features.features([example.photo for example in chosen])
+            batch = caption_batch(chosen, model.vocabulary, max_length).to(model.encoder.device)
+            yield chosen, found, model.decoder_for(found)(model.cells(found), batch)
 
 
 @torch.no_grad()

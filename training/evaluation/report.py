@@ -14,6 +14,7 @@ from captioner.checkpoint.seen import SeenCaptions
 from captioner.encoders import siglip
 from captioner.metrics import Counts
 from captioner.search.beam import SearchOptions
+from captioner.text import goes_by_character, markers_note
 from training.data import DataError, DataSet, Example
 from training.evaluation import java_scores, judging, retrieval
 from training.evaluation.captioning import caption_usable
@@ -64,12 +65,12 @@ class Entrant:
 
     @classmethod
     def from_results(cls, file: Path, data: DataSet, split: str) -> "Entrant":
-        captions, unknown = match_results(
-            read_results(file), data.split(split, boxes=False, photos=False, whole_file=True)
-        )
+        results, examples = read_results(file), data.split(split, boxes=False, photos=False, whole_file=True)
+        if note := markers_note(results.values()):
+            log.warning(note)
+        captions, unknown = match_results(results, examples)
         if unknown:  # The file may cover other splits as well.
-            elsewhere = match_results(dict.fromkeys(unknown, ""), data.split("all", boxes=False, photos=False))
-            unknown = elsewhere[1]
+            captions, unknown = match_results(results, examples, data.split("all", boxes=False, photos=False))
         if unknown:
             raise DataError(
                 f"“{file}” names {len(unknown):,} photos that “{data.name}” lacks or has twice, such as {unknown[0]}. "
@@ -138,6 +139,8 @@ def build_report(
     if others:
         differences = {name: dataclasses.asdict(found) for name, found in tallies[0].against(tallies[1]).items()}
         report |= {"against": others[0], "differences": differences}
+    if any(goes_by_character(caption) for example in examples for caption in example.captions):
+        report["tokens_note"] = "Chinese and Japanese are scored by character, which gives higher scores than by word."
     if favoured := [entrant.name for entrant in entrants if judged and entrant.shares_judges_encoder]:
         report["judge_note"] = f"The judge has the same encoder as {' and '.join(favoured)}, and so favours it."
     return report
@@ -164,7 +167,7 @@ def report_text(report: Mapping[str, Any]) -> str:
     lines += [
         f"  {_TITLES[key].partition(':')[0]} is unavailable: {reason}" for key, reason in report["unavailable"].items()
     ]
-    lines += [f"  {report['judge_note']}"] if "judge_note" in report else []
+    lines += [f"  {report[note]}" for note in ("tokens_note", "judge_note") if note in report]
     return "\n".join(line.rstrip() for line in lines)
 
 

@@ -12,7 +12,7 @@ from captioner.encoders import Features
 from captioner.judging import Judge
 from captioner.model import Model
 from captioner.search.beam import MAX_LENGTH
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 from training.data import Example
 from training.features.cache import FeatureCache
 from training.features.photos import PhotoFeatures, cached_examples

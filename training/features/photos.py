@@ -11,6 +11,7 @@ from torch import Tensor
 
 from captioner.encoders import Encoder, Features, ImageEncoder, single_tensor
 from captioner.errors import PhotoError
+from captioner.files import endless_fault
 from captioner.photo import load_photo
 from training.data import DataError, Example
 from training.features.feed import in_workers
@@ -95,7 +96,7 @@ def cached_splits(splits: Sequence[Sequence[Example]], cache: PhotoFeatures) -> 
 
 def image_or_fault(photo: Path) -> Image.Image | str:
     try:
-        return load_photo(photo, name=f"“{photo}”")
+        return endless_fault(photo) or load_photo(photo, name=f"“{photo}”")
     except PhotoError as error:
         return str(error)
 
@@ -108,8 +109,11 @@ def encode_photos(encoder: ImageEncoder, images: Sequence[Image.Image]) -> list[
 
 
 def file_digest(photo: Path) -> str:
+    """Empty for what cannot be read. No cached row has that digest, so the loader gets to say what is wrong."""
+    if endless_fault(photo):
+        return ""
     try:
         with photo.open("rb") as file:
             return hashlib.file_digest(file, "sha256").hexdigest()
     except (OSError, ValueError):
-        return ""  # No cached row has this digest, so the loader gets to say what is wrong.
+        return ""

@@ -17,7 +17,7 @@ from captioner.encoders import describe_encoder, load_encoder, load_text_tower, 
 from captioner.errors import OptionError
 from captioner.files import check_unused, write_together
 from captioner.search.lexicon import Kind, Lexicon, Name
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 from training.data import DataError, Example, Source, open_data
 from training.data.text import read_text
 from training.features.cache import FeatureCache

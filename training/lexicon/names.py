@@ -10,7 +10,7 @@ from pathlib import Path
 import inflect
 
 from captioner.search.lexicon import KINDS, MOST_WORDS, Kind
-from captioner.vocabulary import tokenize
+from captioner.text import tokenize
 from training.lexicon.wordnet import Sense, WordNet
 
 _LABELS: dict[str, set[str]] = {

@@ -17,7 +17,8 @@ from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_
 from captioner.errors import OptionError
 from captioner.loading import checkpoint_folder
 from captioner.search.lexicon import Lexicon
-from captioner.vocabulary import Vocabulary
+from captioner.text import tokenize
+from captioner.vocabulary import Tokenizer, Vocabulary
 from training.data import DataError
 from training.loop.run_folder import best_epoch
 from training.recipes.settings import Recipe
@@ -47,9 +48,14 @@ def starting_encoder(recipe: Recipe, init: Checkpoint | None, device: torch.devi
 
 
 def starting_checkpoint(
-    recipe: Recipe, encoder: Encoder, data: TrainingData, captions: Sequence[str], init: Checkpoint | None
+    recipe: Recipe,
+    encoder: Encoder,
+    data: TrainingData,
+    captions: Sequence[str],
+    init: Checkpoint | None,
+    tokenizer: Tokenizer = tokenize,
 ) -> Checkpoint:
-    vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count), SeenCaptions.of(captions)
+    vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count, tokenizer), SeenCaptions.of(captions)
     if encoder.gives_regions and (recipe.finetune_blocks or decoder_type(recipe.decoder).needs_grid):
         raise OptionError(f"{encoder.config.name} gives regions. This recipe would need an encoder with a grid.")
     if encoder.blank.whole is not None and recipe.finetune_blocks:
@@ -80,7 +86,7 @@ def starting_checkpoint(
     log.info(
         "Starting from %s, and adding %d words to its %d.", init.config.name, len(new_words), len(init.vocabulary.words)
     )
-    vocabulary = Vocabulary([*init.vocabulary.words, *new_words])
+    vocabulary = Vocabulary([*init.vocabulary.words, *new_words], tokenizer)
     left_out = [word for word in Vocabulary.build(captions, 1).words if word not in vocabulary]
     if left_out and recipe.self_critical == "off":
         log.warning(

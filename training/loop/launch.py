@@ -16,7 +16,10 @@ from captioner.errors import CaptionerError
 from captioner.files import write_atomically
 from captioner.loading import load_checkpoint_of
 from captioner.model import Model
+from captioner.search.beam import MAX_LENGTH
+from captioner.text import tokenize
 from training.data import Example, Source, mix, open_data
+from training.data.splits import sample
 from training.features.cache import FeatureCache
 from training.features.photos import PhotoFeatures, cached_splits
 from training.loop.initial_model import init_digest, starting_checkpoint, starting_encoder
@@ -76,10 +79,11 @@ def train(
         captions=len(captions),
         terms=data_terms or " ".join(dict.fromkeys(one.terms for one in sets if one.terms)),
     )
-    start = starting_checkpoint(recipe, encoder, about, captions, parent)
+    start = starting_checkpoint(recipe, encoder, about, captions, parent, run.tokenizer)
     if parent is not None and recipe.self_critical == "off":
         introduce_words(start, Model(parent, encoder), training, features)
     _warn_of_sizes(recipe, len(training), len(validation))
+    _warn_of_words(recipe, sample(captions, 1000), run)
 
     accelerator.wait_for_everyone()
     with contextlib.ExitStack() as stack:
@@ -122,6 +126,20 @@ def _warn_of_sizes(recipe: Recipe, training: int, validation: int) -> None:
     if validation < _LEAST_VAL:
         kept = "" if recipe.select == "last" else ", and so is the choice of the best epoch"
         log.warning("Val has only %d photos, so its scores are mostly chance%s.", validation, kept)
+
+
+def _warn_of_words(recipe: Recipe, captions: Sequence[str], run: Run) -> None:
+    words = list(map(run.tokenizer, captions))
+    if words != list(map(tokenize, captions)):
+        log.warning(
+            "This run goes on with an older way to split words, which misreads these. A new run will do better."
+        )
+    lengths = sorted(map(len, words))
+    if (usual := lengths[len(lengths) * 9 // 10]) >= recipe.search.max_length:
+        log.warning(
+            "A tenth of the captions or more are cut to %d tokens. To keep them whole: --set search.max_length=%d",
+            *(recipe.search.max_length, min(usual * 5 // 4, MAX_LENGTH)),
+        )
 
 
 def _warn_of_overlap(training: Sequence[Example], validation: Sequence[Example], features: PhotoFeatures) -> None:

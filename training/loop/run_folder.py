@@ -3,6 +3,8 @@
 import contextlib
 import dataclasses
 import json
+import re
+import unicodedata
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,6 +18,8 @@ from torch import nn
 from captioner.checkpoint.format import WEIGHTS
 from captioner.errors import CaptionerError
 from captioner.files import is_used, write_atomically, write_json
+from captioner.text import tokenize
+from captioner.vocabulary import Tokenizer
 from training.recipes.named import flatten
 from training.recipes.settings import Recipe
 
@@ -24,9 +28,12 @@ SETTINGS, STATE = "run.json", "state.safetensors"
 TOML, BOARD = "settings.toml", "tensorboard"
 # They say when to stop or save, or suit the machine at hand.
 _MAY_CHANGE = ("recipe.epochs", "recipe.patience", "recipe.save_every", "recipe.precision")
-_DIFFERENCES = {"data": "its data is other photos or captions", "init": "it did not start from the same model"}
+_DIFFERENCES = {
+    "data": "its data is other photos or captions",
+    "init": "it did not start from the same model",
+}
 # A run that does not record one of these was made with this value.
-_IMPLIED = {"init": None} | {
+_IMPLIED = {"init": None, "tokenizer": 1} | {
     f"recipe.{field.name}": field.default
     for field in dataclasses.fields(Recipe)
     if field.default is not dataclasses.MISSING
@@ -54,7 +61,9 @@ class Run:
         self._settings: dict[str, Any] = {"run_version": RUN_VERSION, "recipe": dataclasses.asdict(recipe)}
         if not (folder / SETTINGS).exists() and is_used(folder):
             raise CaptionerError(f"“{folder}” exists and is no training run. Choose a new or empty folder.")
-        self._check_same()
+        # A run must keep the words that it began with.
+        self._settings["tokenizer"] = version = self._check_same().get("tokenizer", 2)
+        self.tokenizer: Tokenizer = _first_tokenizer if version == 1 else tokenize
 
     @contextlib.contextmanager
     def locked(self) -> Iterator[None]:
@@ -112,9 +121,10 @@ class Run:
             "new folder; --init can start from this one's best epoch."
         )
 
-    def _check_same(self) -> None:
+    def _check_same(self) -> dict[str, Any]:
+        """Return the stored settings."""
         if not any((self.folder / file).exists() for file in (STATE, WEIGHTS)):
-            return  # There is nothing to lose.
+            return {}  # There is nothing to lose.
         wanted = flatten(self._settings)
         try:
             stored = _IMPLIED | flatten(json.loads((self.folder / SETTINGS).read_bytes()))
@@ -125,4 +135,13 @@ class Run:
         for key, value in stored.items():
             if key not in _MAY_CHANGE and wanted.get(key, value) != value:
                 difference = _DIFFERENCES.get(key, f"its {key} is {value}, not {wanted[key]}")
-                raise CaptionerError(f"“{self.folder}” holds a different run: {difference}. Choose another folder.")
+                undo = ", or restore what was deleted or changed, which is enough to go on" * (key == "data")
+                raise CaptionerError(
+                    f"“{self.folder}” holds a different run: {difference}. Choose another folder{undo}."
+                )
+        return stored
+
+
+def _first_tokenizer(sentence: str) -> list[str]:
+    """It parts words at combining marks, takes <start> for a word, and leaves Chinese and Japanese unsplit."""
+    return re.findall(r"[^\W_]+(?:['-][^\W_]+)*", unicodedata.normalize("NFKC", sentence).lower().replace("’", "'"))

@@ -11,7 +11,7 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from captioner.errors import PhotoError
+from captioner.errors import CaptionerError
 from captioner.pictures import captioned
 
 
@@ -32,7 +32,7 @@ class Board:
     def add_caption(self, step: int, number: int, photo: Path, caption: str) -> None:
         """The photo, with the caption under it, and the caption again as text."""
         values = []
-        with contextlib.suppress(PhotoError):  # Its features are cached, so the run needs no photo.
+        with contextlib.suppress(CaptionerError):  # The run needs neither the photo nor a font.
             picture, content = captioned(photo, caption), io.BytesIO()
             picture.save(content, "JPEG")
             image = Summary.Image(

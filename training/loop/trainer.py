@@ -36,7 +36,7 @@ from training.features.mirror import MirrorCache
 from training.features.photos import PhotoFeatures
 from training.loop.run_folder import BOARD, STATE, Progress, Run, best_epoch
 from training.loop.tensorboard_log import Board
-from training.losses.batches import epoch_batches
+from training.losses.batches import epoch_batches, in_parts
 from training.losses.objective import Objective, Share, share_of
 from training.losses.self_critical import SelfCritical
 from training.losses.slots import Slots
@@ -169,23 +169,34 @@ class Trainer:
         index, count = accelerator.process_index, accelerator.num_processes
         # Dropout depends on the step and the process alone, so a resumed run draws what an unbroken one would.
         torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(count)[index]))
-        share = Share.of(examples, self.kept.vocabulary, recipe.search.max_length, index, count)
-        (inputs, whole), names = self._on_device(self._feed.take(examples, step)), None
+        shares = Share.of_parts(self._parts(examples), self.kept.vocabulary, recipe.search.max_length, index, count)
+        self.optimizer.zero_grad()
+        losses = [self._descend(*pair) for pair in zip(shares, self._feed.take(examples, step), strict=True)]
+        total, words = (accelerator.reduce(torch.stack(losses).sum(0), "sum") / count).tolist()
+        return total, words
+
+    def _descend(self, share: Share, read: Tensor) -> Tensor:
+        (inputs, whole), names = self._on_device(read), None
         if self._slots is not None and whole is not None:
             captions, names = self._slots.batch(share.examples, whole)
             share = dataclasses.replace(share, captions=captions)
-        loss, words = self._prepared(inputs, share, Hints(whole, names).to(accelerator.device))
-        self.optimizer.zero_grad()
-        accelerator.backward(loss)
-        total, words = (accelerator.reduce(torch.stack([loss.detach(), words]), "sum") / count).tolist()
-        return total, words
+        loss, words = self._prepared(inputs, share, Hints(whole, names).to(self.accelerator.device))
+        self.accelerator.backward(loss)
+        return torch.stack([loss.detach(), words])
 
-    def _read(self, batch: Sequence[Example], step: int) -> Tensor:
-        """This process's share: its features in 16 bits, or while the encoder learns, its pixels in 8."""
-        mine = share_of(batch, self.accelerator.process_index, self.accelerator.num_processes)
+    def _parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
+        """A self-critical step reads the model's own captions, and its reward needs all of a photo's references."""
+        whole = self.recipe.self_critical != "off"
+        return [batch] if whole else in_parts(batch, self.kept.vocabulary, self.recipe.search.max_length)
+
+    def _read(self, batch: Sequence[Example], step: int) -> list[Tensor]:
+        """This process's share of each part: its features in 16 bits, or while the encoder learns, its pixels in 8."""
+        index, count = self.accelerator.process_index, self.accelerator.num_processes
+        shares = [share_of(part, index, count) for part in self._parts(batch)]
         if self._mirror is not None:
-            return self._mirror.rows(mine, self.recipe.seed, step)
-        return (self.features.rows if self._tuned is None else self.features.levels)([one.photo for one in mine])
+            return [self._mirror.rows(mine, self.recipe.seed, step) for mine in shares]
+        read = self.features.rows if self._tuned is None else self.features.levels
+        return [read([example.photo for example in mine]) for mine in shares]
 
     def _on_device(self, read: Tensor) -> tuple[Tensor, Tensor | None]:
         """The photos' cells or pixels, and then their whole vectors, if they have any."""

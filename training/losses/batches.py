@@ -1,5 +1,6 @@
 """Batches of whole photos: a photo's captions train together, so its features are read and projected once."""
 
+import dataclasses
 from collections.abc import Sequence
 
 import numpy as np
@@ -7,8 +8,10 @@ import torch
 from torch.nn.utils.rnn import pad_sequence
 
 from captioner.decoders.base import CaptionBatch
-from captioner.vocabulary import END, PAD, START, Vocabulary, tokenize
+from captioner.vocabulary import END, PAD, START, Vocabulary
 from training.data import Example
+
+_PART_TOKENS, _USUAL_CAPTIONS = 2000, 5
 
 
 def epoch_batches(examples: Sequence[Example], size: int, seed: int, epoch: int) -> list[list[Example]]:
@@ -17,10 +20,27 @@ def epoch_batches(examples: Sequence[Example], size: int, seed: int, epoch: int)
     return [[examples[index] for index in order[start : start + size]] for start in range(0, len(order), size)]
 
 
+def in_parts(batch: Sequence[Example], vocabulary: Vocabulary, max_length: int) -> list[Sequence[Example]]:
+    """Memory goes by words, so a batch with far more than usual is cut, even within a photo's captions."""
+    most, used = max(_PART_TOKENS, _USUAL_CAPTIONS * max_length * len(batch)), 0
+    if max_length * sum(len(example.captions) for example in batch) <= most:
+        return [batch]
+    parts: list[dict[int, list[str]]] = [{}]
+    for at, example in enumerate(batch):
+        for caption in example.captions:
+            if (used := used + (tokens := min(len(vocabulary.split(caption)) + 1, max_length))) > most:
+                parts, used = [*parts, {}], tokens
+            parts[-1].setdefault(at, []).append(caption)
+    return [[dataclasses.replace(batch[at], captions=tuple(own)) for at, own in part.items()] for part in parts]
+
+
 def caption_batch(examples: Sequence[Example], vocabulary: Vocabulary, max_length: int) -> CaptionBatch:
     """A caption of more than `max_length` tokens loses its tail and its end token, so it teaches no early stop."""
     return token_batch(
-        [[[*vocabulary.encode(tokenize(caption)), END][:max_length] for caption in one.captions] for one in examples]
+        [
+            [[*vocabulary.encode(vocabulary.split(caption)), END][:max_length] for caption in one.captions]
+            for one in examples
+        ]
     )
 
 

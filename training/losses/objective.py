@@ -36,12 +36,24 @@ class Share:
 
     @classmethod
     def of(cls, batch: Sequence[Example], vocabulary: Vocabulary, max_length: int, index: int, count: int) -> "Share":
-        whole = caption_batch(batch, vocabulary, max_length)
-        if len(mine := share_of(batch, index, count)) == len(batch):
-            return cls(batch, whole, 1.0, 1.0, 1.0)
-        part = caption_batch(mine, vocabulary, max_length)
-        words = count * int(part.lengths.sum()) / int(whole.lengths.sum())
-        return cls(mine, part, words, count * len(part.lengths) / len(whole.lengths), count * len(mine) / len(batch))
+        return cls.of_parts([batch], vocabulary, max_length, index, count)[0]
+
+    @classmethod
+    def of_parts(
+        cls, parts: Sequence[Sequence[Example]], vocabulary: Vocabulary, max_length: int, index: int, count: int
+    ) -> list["Share"]:
+        """For a batch that goes through the model in several parts, whose losses add up."""
+        wholes = [caption_batch(part, vocabulary, max_length) for part in parts]
+        lengths, shares = torch.cat([whole.lengths for whole in wholes]), []
+        for part, whole in zip(parts, wholes, strict=True):
+            mine = share_of(part, index, count)
+            own, scale = (whole, 1) if len(mine) == len(part) else (caption_batch(mine, vocabulary, max_length), count)
+            words, captions = (
+                scale * int(own.lengths.sum()) / int(lengths.sum()),
+                scale * len(own.lengths) / len(lengths),
+            )
+            shares.append(cls(mine, own, words, captions, scale * len(mine) / sum(map(len, parts))))
+        return shares
 
 
 class Objective(nn.Module):

@@ -9,7 +9,11 @@ import { setup } from "../core/setup.js";
 const LITTLE_WORDS = new Set(["a", "an", "the", "of", "is", "are", "and"]);
 
 /** @param {string} text */
-export const wordsOf = (text) => text.toLowerCase().match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
+export const wordsOf = (text) =>
+  text
+    .toLowerCase()
+    .replace(/[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]/gu, " $& ")
+    .match(/[\p{L}\p{M}\p{N}]+/gu) ?? [];
 
 /** A place from something that both captions must have. @template T @param {(draft: Draft, entry: AlbumPhoto) => T | undefined} read @param {(first: T, second: T) => Place} place */
 const fromBoth = (read, place) => (/** @type {AlbumPhoto} */ entry) => {

@@ -1,0 +1,82 @@
+"""What `captioner caption` is given: files, folders, patterns and a pipe."""
+
+import dataclasses
+import glob
+import itertools
+import os
+import re
+import sys
+from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+
+from PIL import Image
+
+from captioner.errors import OptionError, PhotoError
+from captioner.files import endless_fault, list_files
+from captioner.photo import MAX_BYTES, is_photo, load_photo
+
+# Photos that cannot be read. In a folder they are reported, unless the camera put a JPEG or the like beside them.
+_OTHER_PHOTOS = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw", ".jxl")
+# A photo's first line has a control character, or else ends so soon that its signature has to tell.
+_BINARY = re.compile(rb"[\x00-\x08\x0e-\x1f]|\A(\xff\xd8|\x89PNG|RIFF|GIF8|BM.{,4}\n|P[1-6]\s)")
+
+
+@dataclasses.dataclass(frozen=True)
+class Input:
+    name: str
+    content: bytes | None = None  # of a piped photo; the name of any other is its path
+    fault: str | None = None
+    within: Path = Path()  # its folder, from the one that was named
+
+    def load(self) -> Image.Image:
+        if self.fault:
+            raise PhotoError(self.fault)
+        if self.content is not None:
+            return load_photo(self.content, name="Standard input")
+        return load_photo(self.name, name=f"“{self.name}”")
+
+
+def find_inputs(paths: Sequence[str]) -> Iterable[Input]:
+    """A list, unless a pipe feeds it. A folder gives the photos at any depth under it, in order."""
+    if not paths and sys.stdin.isatty():
+        raise OptionError("Name photos or folders, or pipe in a photo or a list of paths.")
+    found = itertools.chain.from_iterable(_piped() if path == "-" else _named(path) for path in paths or ["-"])
+    return found if not paths or "-" in paths else list(found)
+
+
+def _named(path: str) -> Iterator[Input]:
+    if os.path.isdir(path):
+        yield from _in_folder(path)
+    elif not os.path.lexists(path) and (matches := sorted(glob.glob(path))):  # Windows' shells expand no pattern.
+        for match in matches:
+            yield from _in_folder(match) if os.path.isdir(match) else [Input(match, fault=endless_fault(Path(match)))]
+    else:
+        yield Input(path)
+
+
+def _in_folder(path: str) -> list[Input]:
+    faults: list[str] = []
+    files = list_files(Path(path), faults.append)
+    readable = {file.with_suffix("") for file in files if is_photo(file.name)}
+    found = [
+        Input(str(file), fault=endless_fault(file), within=file.parent.relative_to(path))
+        for file in files
+        if is_photo(file.name) or (file.suffix.lower() in _OTHER_PHOTOS and file.with_suffix("") not in readable)
+    ]
+    return found + [Input(path, fault=fault) for fault in faults] or [
+        Input(path, fault=f"There are no photos in “{path}”.")
+    ]
+
+
+def _piped() -> Iterator[Input]:
+    stream = sys.stdin.buffer
+    first = stream.readline(4096)
+    if not first or (not os.path.exists(first.rstrip(b"\r\n")) and _BINARY.search(first)):
+        yield Input("-", first + stream.read(MAX_BYTES + 1 - len(first)))
+        return
+    # Windows' `dir /b` writes in the console's code page. The reading that names a file is the right one.
+    encodings = [sys.getfilesystemencoding(), *["oem"] * (os.name == "nt"), sys.stdin.encoding]
+    for line in itertools.chain([first], stream):
+        for name in filter(bytes.strip, line.removeprefix(b"\xef\xbb\xbf").splitlines()):
+            paths = [own.decode(encoding, "surrogateescape") for own in (name, name.strip()) for encoding in encodings]
+            yield from _named(next(filter(os.path.exists, paths), paths[len(encodings)]))
