@@ -60,10 +60,10 @@ def thousand_uploads(server: Server) -> None:
                 )
             )
         time.sleep(SWEEP_SECONDS + 1)
-        files = [file.stat().st_size for file in server.uploads.rglob("*") if file.is_file()]
+        files = [file.stat().st_size for file in server.uploads.rglob("[!.]*") if file.is_file()]
         print(
             f"After {done:,} uploads: {server.megabytes():,.0f} MB of memory, and {len(files)} files of "
-            f"{sum(files) / 1e6:.0f} MB in {len(list(server.uploads.iterdir()))} folders."
+            f"{sum(files) / 1e6:.0f} MB."
         )
 
 

@@ -1,34 +1,60 @@
 """The app's public routes. Gradio enforces none of their type hints, so the library checks every argument."""
 
+import asyncio
 import base64
 import binascii
+import functools
+import io
+from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
 import gradio as gr
 
-from captioner import Features, OptionError, PhotoError
+from captioner import Caption, CaptionerError, Features, Model, OptionError, PhotoError
 from captioner.checkpoint.labels import data_label, encoder_label, reported_scores
 from demo.limits import TEXT_LENGTH
+from demo.server.desk import Desk
 from demo.server.errors import shown_to_visitor
+from demo.server.gradio_internals import stated_session
 from demo.server.guard import REFUSED
+from demo.server.lanes import Line, Progress
 from demo.server.uploads import uploaded_path
+from demo.server.visitors import Visitor
 from demo.studio import Studio
 
 
-def add_api(studio: Studio) -> None:
-    def features(image: object, model: str) -> Features:
-        file = image if isinstance(image, dict) else {}
-        if REFUSED in file:
-            raise PhotoError("This server fetches no web address. Download the photo, and upload it.")
-        if not file.get("path") and str(url := file.get("url", image)).startswith("data:"):
-            return studio.model(model).encode(_decoded(str(url)))
-        return studio.features(uploaded_path(file.get("path")), model)
+def add_api(studio: Studio, desk: Desk) -> None:
+    async def answer(
+        request: gr.Request,
+        image: object,
+        name: str | None,
+        check: Callable[[Model], object],
+        work: Callable[[Model, Features], Caption],
+    ) -> dict[str, Any]:
+        """`check` refuses a bad argument before the encoder runs."""
+        visitor, name = Visitor.of(request, stated_session(request)), "enhanced" if name is None else name
 
-    def caption(image: gr.FileData, model: str = "enhanced", beam_width: int | None = None) -> dict[str, Any]:
+        def run(progress: Progress) -> Line:
+            check(model := studio.model(name))
+            return {"answer": work(model, studio.features(photo, name)).to_dict()}
+
+        loading, photo = studio.loading(name), await asyncio.to_thread(_photo, image, desk, visitor)
+        while loading and not loading.done.done():  # Outside the queue, where a download would hold up everyone.
+            await asyncio.sleep(0.05)
+        *_, last = [line async for line in desk.with_photo("api", visitor, photo, photo.name, run)]
+        if "answer" not in last:
+            raise CaptionerError(last.get("error", "Queue is full. Try again when your other calls have ended."))
+        return last["answer"]
+
+    async def caption(
+        request: gr.Request, image: gr.FileData, model: str = "enhanced", beam_width: int | None = None
+    ) -> dict[str, Any]:
         """Caption a photo. The answer has the caption, its words, and an attention map for each word."""
-        return steer(image, model, beam_width)
+        return await steer(request, image, model, beam_width)
 
-    def steer(
+    async def steer(
+        request: gr.Request,
         image: gr.FileData,
         model: str = "enhanced",
         beam_width: int | None = None,
@@ -39,25 +65,46 @@ def add_api(studio: Studio) -> None:
         """As /caption, with a given beginning, up to three required words or phrases, and banned ones."""
         if isinstance(beam_width, float) and beam_width.is_integer():
             beam_width = int(beam_width)
+        options = dict[str, Any](beam_width=beam_width, prefix=prefix, require=require, ban=ban)
         with shown_to_visitor():
             _check_length(prefix, require, ban)
-            chosen, options = studio.model(model), dict[str, Any](prefix=prefix, require=require, ban=ban)
-            chosen.caption_many([], beam_width, **options)  # A bad option is refused before the encoder runs.
-            return chosen.caption(features(image, model), beam_width, **options).to_dict()
+            return await answer(
+                request,
+                image,
+                model,
+                lambda chosen: chosen.caption_many([], **options),
+                lambda chosen, features: chosen.caption(features, **options),
+            )
 
-    def score(image: gr.FileData, sentence: str, model: str = "enhanced") -> dict[str, Any]:
+    async def score(request: gr.Request, image: gr.FileData, sentence: str, model: str = "enhanced") -> dict[str, Any]:
         """How the model reads your own sentence, in the same form as /caption."""
         with shown_to_visitor():
             _check_length(sentence)
-            studio.model(model).read_sentence(sentence)
-            return studio.model(model).score(features(image, model), sentence).to_dict()
+            return await answer(
+                request,
+                image,
+                model,
+                lambda chosen: chosen.read_sentence(sentence),
+                lambda chosen, features: chosen.score(features, sentence),
+            )
+
+    about = functools.cache(lambda: [_about(studio, name) for name in studio.names])
 
     def models() -> list[dict[str, Any]]:
         """The models that this app offers."""
-        return [_about(studio, name) for name in studio.names]
+        return about()
 
     for route in (caption, steer, score, models):
-        gr.api(route, api_name=route.__name__, concurrency_id="models")
+        gr.api(route, api_name=route.__name__, concurrency_limit=None)
+
+
+def _photo(image: object, desk: Desk, visitor: Visitor) -> Path:
+    file = image if isinstance(image, dict) else {}
+    if REFUSED in file:
+        raise PhotoError("This server fetches no web address. Download the photo, and upload it.")
+    if not file.get("path") and str(url := file.get("url", image)).startswith("data:"):
+        return desk.uploads.keep(visitor, io.BytesIO(_decoded(str(url))))
+    return uploaded_path(file.get("path"))
 
 
 def _about(studio: Studio, name: str) -> dict[str, Any]:
@@ -73,7 +120,8 @@ def _about(studio: Studio, name: str) -> dict[str, Any]:
 
 
 def _check_length(*texts: object) -> None:
-    if any(len(str(text)) > TEXT_LENGTH for text in texts):
+    lists = (text if isinstance(text, list) else [text] for text in texts)
+    if any(sum(max(len(str(text)), 1) for text in own) > TEXT_LENGTH for own in lists):
         raise OptionError(f"A text, or a list of them, can have at most {TEXT_LENGTH:,} characters.")
 
 

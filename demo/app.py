@@ -6,15 +6,16 @@ from typing import Any
 
 import gradio as gr
 from starlette.middleware import Middleware
+from starlette.routing import Route
 
 from captioner.photo import MAX_BYTES
 from demo import limits
 from demo.api import add_api
 from demo.examples import EXAMPLES, ExamplePhoto
 from demo.server import gradio_internals
+from demo.server.desk import Desk
 from demo.server.guard import Guard
 from demo.server.routes import STATIC, PageRoutes
-from demo.server.uploads import sweeping
 from demo.server.zero_gpu import add_gpu_handler
 from demo.studio import Studio
 from demo.tabs import album
@@ -27,22 +28,27 @@ import(new URL("page/static/main.js", location.href))
     throw error;
   });
 """
-_pages = weakref.WeakKeyDictionary[gr.Blocks, tuple[Studio, Mapping[str, ExamplePhoto]]]()
+_CALLS = 4 * limits.QUEUE_LENGTH  # Gradio must pass them on at once, so that they wait in the desk's fair queues.
+_pages = weakref.WeakKeyDictionary[gr.Blocks, tuple[Desk, Studio, Mapping[str, ExamplePhoto]]]()
 
 
 def build_app(studio: Studio, examples: Mapping[str, ExamplePhoto] = EXAMPLES) -> gr.Blocks:
     """The page has no Gradio event and no Gradio state, so Gradio never reloads it or forgets a part of it."""
-    # With delete_cache, Gradio deletes what uploads are left when the server stops.
-    with gr.Blocks(title="Captioner", analytics_enabled=False, delete_cache=(limits.UPLOAD_SECONDS,) * 2) as app:
+    desk = Desk()
+    with gr.Blocks(title="Captioner", analytics_enabled=False) as app:
         gr.HTML(html_template='<div id="app"></div>', js_on_load=_START, apply_default_css=False, padding=False)
-        add_api(studio)
+        add_api(studio, desk)
         add_gpu_handler()
-    _pages[app] = studio, examples
-    return app.queue(max_size=limits.QUEUE_LENGTH)
+    _pages[app] = desk, studio, examples
+    return app.queue(max_size=_CALLS)
 
 
 def launch(app: gr.Blocks, **options: Any) -> None:
     gradio_internals.check(app)
+    gradio_internals.allow_fewer_arguments(app)
+    desk = _pages[app][0]
+    sweeps = album.forget_unused, lambda: gradio_internals.forget_sessions(app, limits.SWEEP_SECONDS)
+    options.setdefault("max_threads", _CALLS)
     app.launch(
         theme=_theme(),
         css=gradio_internals.FRAME_CSS,
@@ -53,9 +59,12 @@ def launch(app: gr.Blocks, **options: Any) -> None:
         run_history=False,
         ssr_mode=False,
         app_kwargs={
-            "routes": [PageRoutes(app, *_pages[app]).mount()],
+            "routes": [
+                PageRoutes(*_pages[app]).mount(),
+                Route(gradio_internals.UPLOAD_ROUTE, desk.upload, methods=["POST"]),
+            ],
             "middleware": [Middleware(Guard)],
-            "lifespan": lambda server: sweeping(app, album.forget_unused),
+            "lifespan": lambda server: desk.serving(*sweeps),
         },
         **options,
     )

@@ -16,7 +16,8 @@ from captioner.explain import Inside
 from captioner.search.lexicon import Lexicon
 from captioner.starters import OPEN, STARTERS
 from demo.figures import shown
-from demo.server.uploads import mark_used, page_photo
+from demo.server.uploads import Uploads, mark_used
+from demo.server.visitors import Visitor
 from demo.studio import Studio
 
 Answer = dict[str, Any]
@@ -54,10 +55,14 @@ class Scene:
     examples: Mapping[str, Path]  # by hash
     asked: Asked
     progress: Callable[[float], None]
-    new_download: Callable[[], Path]
+    uploads: Uploads
+    visitor: Visitor
+
+    def new_download(self) -> Path:
+        return self.uploads.new_download(self.visitor)
 
     def find(self, digest: str) -> Path | None:
-        mark_used(path := self.examples.get(digest) or page_photo(digest))
+        mark_used(path := self.examples.get(digest) or self.uploads.page_photo(digest))
         return path if path.is_file() else None
 
     @functools.cached_property

@@ -20,7 +20,7 @@ from captioner.photo import small_jpeg
 from captioner.starters import OPEN, starter_names
 from demo.server.loader import Loader, Loading
 from demo.server.memory import release_now_and_then
-from demo.server.uploads import GONE, mark_used
+from demo.server.uploads import GONE, mark_used, small_copy
 
 _RECENT_PHOTOS = 48
 PREVIEW_SIDE = 960
@@ -67,7 +67,6 @@ class Studio:
         """
         self.models, self.has_judge = models, judge
         self.names = list(dict.fromkeys([*models, *(name for name in starter_names() if judge or name != OPEN)]))
-        # An upload's folder is named after its content, so a path always means the same photo.
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
         self._loader = Loader()
@@ -133,4 +132,4 @@ def data_url(content: bytes, media_type: str) -> str:
 def _load(path: Path) -> Image.Image:
     if not os.path.isfile(path):
         raise PhotoError(GONE)
-    return load_photo(path)
+    return load_photo(small if (small := small_copy(path)).exists() else path)

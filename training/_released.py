@@ -62,6 +62,12 @@ def load_photos(photos: Sequence[Path]) -> tuple[dict[Path, Image.Image], dict[P
     return {photo: one for photo, one in found.items() if not isinstance(one, str)}, faults
 
 
+def has_caption_heading(headings: Sequence[str]) -> bool:
+    from training.data.formats.columns import named_like
+
+    return bool(named_like("caption", headings))
+
+
 def _recipe(name: str) -> Recipe:
     from training.recipes.named import RECIPES
 
@@ -93,8 +99,9 @@ TABLE: Table = {
     "training.data:read_split": f"{__name__}:read_split",
     "training.data.coco": "training.data.formats.coco",
     "training.data.columns": "training.data.formats.columns",
+    "training.data.columns:has_caption_heading": f"{__name__}:has_caption_heading",
     "training.data.flickr": "training.data.formats.flickr",
-    "training.data.json_lines": "training.data.formats.json_lines",
+    "training.data.json_lines": "training.data.formats.records",
     "training.data.karpathy": "training.data.formats.karpathy",
     "training.data.photos": "captioner.photo captioner.files",
     "training.data.recognise": "training.data.formats.recognise",

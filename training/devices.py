@@ -19,7 +19,8 @@ def use_device(name: str | None = None) -> torch.device:
     fault = None if name is not None and not name.startswith("cuda") else nvidia_fault()
     if fault and name is not None:
         raise OptionError(fault)
-    wanted = check_device("cpu" if fault else name) if fault or name else None
+    name = "cpu" if fault else name
+    wanted = None if name is None else check_device(name)
     if wanted is not None:
         os.environ["ACCELERATE_USE_CPU"] = str(wanted.type == "cpu")
         if wanted.type != "cpu" and int(os.environ.get("WORLD_SIZE", 1)) == 1:  # A launcher deals out the cards itself.

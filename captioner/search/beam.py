@@ -164,7 +164,7 @@ def beam_paths(
         state = state.follow(parents)
 
     places = [(length, beam) for length, own in enumerate(outcomes, 1) for beam in range(own.shape[1])]
-    ends = [_ends(places, *own, options) for own in torch.cat(outcomes, 1).mT.tolist()]
+    ends = [_ends(places, done, going, options) for done, going in torch.cat(outcomes, 1).mT.tolist()]
     if not all(ends):
         if constraints != Constraints():
             raise OptionError(f"No caption of up to {options.max_length} tokens meets these constraints.")

@@ -3,8 +3,10 @@
 import datetime
 import operator
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
+from starlette.requests import Request
 
 from captioner.errors import CaptionerError
 
@@ -19,12 +21,13 @@ FRAME_CSS = """
 
 
 def check(app: gr.Blocks) -> None:
-    """Stop at the start, rather than keep visitors' photos for ever or grow without end."""
+    """Stop at the start, rather than fail a visitor or grow without end."""
     from gradio.state_holder import StateHolder
 
     try:
         operator.attrgetter("utils.get_upload_folder")(gr)
-        operator.attrgetter("upload_file_set")(app)
+        operator.attrgetter("is_authenticated")(gr.routes.App)
+        operator.attrgetter("validate_inputs")(type(app))
         operator.attrgetter("lock", "session_data", "time_last_used")(StateHolder())
     except AttributeError as error:
         raise CaptionerError(
@@ -36,9 +39,23 @@ def upload_folder() -> Path:
     return Path(gr.utils.get_upload_folder()).resolve()
 
 
-def known_uploads(app: gr.Blocks) -> set[str]:
-    """Gradio adds each upload's path, and deletes these files when it stops."""
-    return app.upload_file_set
+async def is_logged_in(request: Request) -> bool:
+    """True for everyone, unless the app was launched with `auth`."""
+    return await request.app.is_authenticated(request)
+
+
+def allow_fewer_arguments(app: gr.Blocks) -> None:
+    """Those left out of a plain HTTP call become None. Gradio would fail with no message."""
+
+    def pad(block_fn: Any, inputs: list[Any]) -> None:
+        inputs += [None] * (len(block_fn.inputs) - len(inputs))
+
+    app.validate_inputs = pad  # type: ignore[method-assign]
+
+
+def stated_session(request: gr.Request) -> str | None:
+    """On its other routes, Gradio makes up a session for each call."""
+    return request.session_hash if request.url.path.endswith("/queue/join") else None
 
 
 def forget_sessions(app: gr.Blocks, idle_seconds: float) -> None:

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
 from captioner.photo import MAX_BYTES
 from demo.limits import REQUEST_BYTES, REQUEST_VALUES
-from demo.server.gradio_internals import UPLOAD_ROUTE
+from demo.server.gradio_internals import UPLOAD_ROUTE, is_logged_in
 
 REFUSED = "refused_address"  # the only key of what takes the place of a file that is given by its web address
 _FORM_BYTES = 100_000  # what an upload may have beside its file
@@ -22,6 +22,9 @@ class Guard:
         self._app = app
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        is_ours = scope["type"] == "http" and ("/page/" in scope["path"] or scope["path"].endswith(UPLOAD_ROUTE))
+        if is_ours and not await is_logged_in(Request(scope)):
+            return await JSONResponse({"detail": "Not authenticated"}, 401)(scope, receive, send)
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD", "OPTIONS"):
             return await self._app(scope, receive, send)
         headers = Headers(scope=scope)

@@ -1,12 +1,14 @@
-"""The page's queues. Each does one job at a time, so slow work holds up only other slow work."""
+"""The server's queues. Each does one job at a time, so slow work holds up only other slow work."""
 
 import asyncio
 import dataclasses
+import itertools
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from demo import limits
+from demo.server.visitors import Visitor, first_of_greediest
 
 Line = dict[str, Any]
 Progress = Callable[[float], None]
@@ -17,41 +19,55 @@ class Abandoned(Exception):
     """The visitor has moved on."""
 
 
-@dataclasses.dataclass
+@dataclasses.dataclass(eq=False)
 class _Job:
+    visitor: Visitor
+    work: Callable[[Progress], Line]
+    result: asyncio.Future[Line]
     share: float | None = None  # None until its turn
-    abandoned: bool = False
 
     def progress(self, share: float) -> None:
-        if self.abandoned:
+        if self.result.cancelled():
             raise Abandoned
         self.share = share
 
 
 class Lane:
-    """Use it on the event loop."""
+    """Visitors take turns. When it is full, the one with the most jobs loses the newest. Use it on the event loop."""
 
     def __init__(self) -> None:
-        self._worker, self._jobs = ThreadPoolExecutor(1), 0
+        self._worker, self._waiting, self._is_busy = ThreadPoolExecutor(1), list[_Job](), False
+        self._turns, self._last_turn = itertools.count(1), dict[object, int]()  # by address, and by visitor
 
-    async def run(self, work: Callable[[Progress], Line]) -> AsyncIterator[Line]:
+    async def run(self, visitor: Visitor, work: Callable[[Progress], Line]) -> AsyncIterator[Line]:
         """Lines of progress, and then the work's own. Once nobody reads on, the work stops at its next report."""
-        if self._jobs > limits.QUEUE_LENGTH:
-            yield {"later": "The server is busy. Trying again"}
-            return
-        job = _Job()
-
-        def begin() -> Line:
-            job.progress(0)
-            return work(job.progress)
-
-        self._jobs += 1
-        result = asyncio.wrap_future(self._worker.submit(begin))
+        self._waiting.append(job := _Job(visitor, work, asyncio.get_running_loop().create_future()))
+        self._go_on()
+        if len(self._waiting) > limits.QUEUE_LENGTH:
+            self._waiting.remove(refused := first_of_greediest(self._waiting[::-1]))
+            refused.result.set_result({"later": "The server is busy. Trying again"})
         try:
-            while not (await asyncio.wait([result], timeout=_REPORT_SECONDS))[0]:
+            while not (await asyncio.wait([job.result], timeout=_REPORT_SECONDS))[0]:
                 yield {"progress": job.share}
-            yield result.result()
+            yield job.result.result()
         finally:
-            self._jobs -= 1
-            job.abandoned = True
-            result.cancel()
+            job.result.cancel()
+            if job in self._waiting:
+                self._waiting.remove(job)
+
+    def _go_on(self) -> None:
+        if self._is_busy or not self._waiting:
+            return
+        keys = {job: (job.visitor.address, job.visitor) for job in self._waiting}
+        last = self._last_turn = {key: self._last_turn.get(key, 0) for own in keys.values() for key in own}
+        self._waiting.remove(job := min(keys, key=lambda job: [last[key] for key in keys[job]]))
+        last |= dict.fromkeys(keys[job], next(self._turns))
+        self._is_busy, job.share = True, 0
+
+        def finish(done: asyncio.Future[Line]) -> None:
+            self._is_busy, error = False, done.exception()
+            if not job.result.done():
+                job.result.set_exception(error) if error else job.result.set_result(done.result())
+            self._go_on()
+
+        asyncio.wrap_future(self._worker.submit(job.work, job.progress)).add_done_callback(finish)

@@ -10,16 +10,15 @@ A request says all that it is about, and names a photo by the hash of its conten
 """
 
 import asyncio
-import collections
 import functools
 import logging
 import mimetypes
 import re
+import tempfile
 from collections.abc import AsyncIterator, Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-import gradio as gr
 import plotly
 import pydantic
 from starlette.background import BackgroundTask
@@ -35,9 +34,10 @@ from captioner.starters import OPEN
 from demo.examples import ExamplePhoto
 from demo.page import page_setup
 from demo.questions import Asked, FieldError, MissingPhotos, Scene
-from demo.server.lanes import Abandoned, Lane, Line, Progress
+from demo.server.desk import Desk
+from demo.server.lanes import Abandoned, Line, Progress
 from demo.server.loader import Loading
-from demo.server.uploads import delete, download_path, keep_page_photo, new_download
+from demo.server.visitors import Visitor
 from demo.studio import PREVIEW_SIDE, Studio
 from demo.tabs import QUESTIONS
 
@@ -60,11 +60,10 @@ class _Revalidated(StaticFiles):
 
 
 class PageRoutes:
-    def __init__(self, app: gr.Blocks, studio: Studio, examples: Mapping[str, ExamplePhoto]) -> None:
-        self._app, self._studio = app, studio
+    def __init__(self, desk: Desk, studio: Studio, examples: Mapping[str, ExamplePhoto]) -> None:
+        self._desk, self._studio = desk, studio
         self._examples = {example.digest: example.path for example in examples.values()}
         self._setup = functools.cache(lambda: _JSON.dump_json(page_setup(studio, examples)))
-        self._lanes = collections.defaultdict[str, Lane](Lane)
 
     def mount(self) -> Mount:
         script = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"  # It matches the figures' package.
@@ -72,7 +71,7 @@ class PageRoutes:
             Route("/ask", self._ask, methods=["POST"]),
             Route("/photo", self._photo, methods=["POST"]),
             Route("/example/{digest}", self._example),
-            Route("/file/{name}", _download),
+            Route("/file/{name}", self._download),
             Route("/setup", lambda request: Response(self._setup(), media_type="application/json")),
             Route("/plotly.js", lambda request: FileResponse(script, headers=_KEEP)),
             Mount("/static", _Revalidated(directory=STATIC)),
@@ -85,32 +84,49 @@ class PageRoutes:
         side = _THUMBNAIL_SIDE if "small" in request.query_params else PREVIEW_SIDE
         return Response(_example_jpeg(path, side), headers=_KEEP, media_type="image/jpeg")
 
+    def _download(self, request: Request) -> Response:
+        name, uploads = request.path_params["name"], self._desk.uploads
+        if not re.fullmatch("[0-9a-f]{32}", name) or not (path := uploads.download(name)).is_file():
+            raise HTTPException(404)
+        return FileResponse(path, filename="download", background=BackgroundTask(uploads.delete, path))
+
     async def _photo(self, request: Request) -> Response:
         """The body is the file. The answer is its hash, and a copy that any browser can show."""
-        try:
-            content, name = await request.body(), request.query_params.get("name", "photo")[:200]
-        except ClientDisconnect:
-            return Response(status_code=400)
-
-        def keep(progress: Progress) -> dict[str, str]:
-            digest, path = keep_page_photo(self._app, content)
+        visitor, name = Visitor.of(request), request.query_params.get("name", "photo")[:200]
+        with tempfile.TemporaryFile() as content:
             try:
-                return {"hash": digest, "preview": self._studio.preview(path)}
+                async for block in request.stream():
+                    content.write(block)
+            except ClientDisconnect:
+                return Response(status_code=400)
+            path = await asyncio.to_thread(self._desk.uploads.keep, visitor, content)
+
+        def preview(progress: Progress) -> dict[str, str]:
+            try:
+                return {"hash": path.parent.name, "preview": self._studio.preview(path)}
             except PhotoError:
-                delete(path)
-                load_photo(content, name=f"“{name}”")  # for the same error under the visitor's name for the file
+                if path.exists():
+                    load_photo(path, name=f"“{name}”")  # for the same error under the visitor's name for the file
                 raise
 
-        return _streamed(self._lanes["photos"].run(functools.partial(_outcome, keep)), name)
+        async def lines() -> AsyncIterator[Line]:
+            async for line in self._desk.with_photo(
+                "photos", visitor, path, name, functools.partial(_outcome, preview)
+            ):
+                if "error" in line:
+                    self._desk.uploads.delete(path)
+                yield line
+
+        return _streamed(lines(), name)
 
     async def _ask(self, request: Request) -> Response:
         try:
             sent = await request.json()
         except (ValueError, RecursionError):
             sent = None
-        return _streamed(self._answer(sent), sent.get("asked") if isinstance(sent, dict) else None)
+        return _streamed(self._answer(Visitor.of(request), sent), sent.get("asked") if isinstance(sent, dict) else None)
 
-    async def _answer(self, sent: Any) -> AsyncIterator[Line]:
+    async def _answer(self, visitor: Visitor, sent: Any) -> AsyncIterator[Line]:
         try:
             asked = Asked.model_validate(sent["asked"])
             question = QUESTIONS[asked.question]
@@ -133,18 +149,11 @@ class PageRoutes:
             return
 
         def work(progress: Progress) -> object:
-            scene = Scene(self._studio, self._examples, asked, progress, functools.partial(new_download, self._app))
+            scene = Scene(self._studio, self._examples, asked, progress, self._desk.uploads, visitor)
             return question.answer(scene, **arguments)
 
-        async for line in self._lanes[question.lane].run(functools.partial(_outcome, work)):
+        async for line in self._desk.lanes[question.lane].run(visitor, functools.partial(_outcome, work)):
             yield line
-
-
-def _download(request: Request) -> Response:
-    name = request.path_params["name"]
-    if not re.fullmatch("[0-9a-f]{32}", name) or not (path := download_path(name)).is_file():
-        raise HTTPException(404)
-    return FileResponse(path, filename="download", background=BackgroundTask(delete, path))
 
 
 async def _is_done_soon(loading: Loading) -> bool:

@@ -1,10 +1,12 @@
 """Album: the page holds the list and the captions. The server caches the photos' features, to search them."""
 
 import base64
+import contextlib
 import dataclasses
 import tempfile
 import threading
 import time
+import zipfile
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -18,6 +20,7 @@ from captioner.text import tokenize
 from demo import limits
 from demo.limits import ALBUM_PHOTOS, FileName, References, Text
 from demo.questions import Answer, Digest, FieldError, MissingPhotos, Question, Scene
+from demo.server.visitors import Visitor, first_of_greediest
 from training.data import open_data
 
 Texts = Annotated[list[References], Field(max_length=2)]  # one photo's captions
@@ -25,6 +28,8 @@ Texts = Annotated[list[References], Field(max_length=2)]  # one photo's captions
 
 @dataclasses.dataclass
 class _Cached:
+    key: tuple[str, str]
+    visitor: Visitor
     album: Album  # Its rows are named by their photos' hashes.
     used: float = 0
     lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
@@ -39,6 +44,7 @@ class _Cached:
 
 
 _cache: dict[tuple[str, str], _Cached] = {}  # by the page's name for its album, and the model; the longest unused first
+_changing = threading.Lock()
 
 
 def draft(scene: Scene, album: Text | None = None) -> Answer:
@@ -70,6 +76,7 @@ def references(
         try:
             for name, content in (dict.fromkeys(photos, "") | files).items():
                 (folder / name).write_bytes(base64.b64decode(content))
+                _check_unpacked_size(folder / name)
             examples = open_data(folder).split("all", boxes=False)
         except CaptionerError as error:  # A visitor knows the files by their names alone.
             raise OptionError(
@@ -82,6 +89,15 @@ def references(
     own = (example for example in examples if example.photo.parent == folder and example.photo.name in photos)
     found = {one.photo.name: [text[: limits.TEXT_LENGTH] for text in one.captions[:MAX_REFERENCES]] for one in own}
     return {"all": [found.get(name, []) for name in photos]}
+
+
+def _check_unpacked_size(file: Path) -> None:
+    """A small file of these kinds can hold gigabytes."""
+    if file.suffix.lower() == ".parquet":
+        raise OptionError("The album reads no Parquet, though the trainer does. Give the captions as CSV or JSON.")
+    with contextlib.suppress(zipfile.BadZipFile), zipfile.ZipFile(file) as workbook:
+        if sum(member.file_size for member in workbook.infolist()) > limits.SHEET_BYTES:
+            raise OptionError(f"“{file}” unpacks to over {limits.SHEET_BYTES // 10**6} MB. Save it as CSV.")
 
 
 def search(
@@ -120,17 +136,21 @@ def search(
 
 def forget_unused() -> None:
     """An album's features go when its photos would."""
-    for age, (key, cached) in enumerate(reversed(list(_cache.items()))):
-        if age >= limits.ALBUMS or time.monotonic() - cached.used > limits.UPLOAD_SECONDS:
-            _cache.pop(key, None)
+    with _changing:
+        for key in [key for key, own in _cache.items() if time.monotonic() - own.used > limits.UPLOAD_SECONDS]:
+            del _cache[key]
 
 
 def _cached(scene: Scene, name: str) -> _Cached:
-    cached = _cache.pop(key := (name, scene.asked.model), None)
-    if cached is None or cached.album.model is not scene.model or len(cached.album) >= 2 * ALBUM_PHOTOS:
-        cached = _Cached(Album(scene.model))
-    cached.used, _cache[key] = time.monotonic(), cached
-    forget_unused()
+    model = scene.model
+    with _changing:
+        cached = _cache.pop(key := (name, scene.asked.model), None)
+        if cached is None or cached.album.model is not model or len(cached.album) >= 2 * ALBUM_PHOTOS:
+            cached = _Cached(key, scene.visitor, Album(model))
+        cached.used, _cache[key] = time.monotonic(), cached
+        while len(_cache) > limits.ALBUMS:  # An empty one, as a failed call leaves it, goes first.
+            others = list(_cache.values())[:-1]
+            del _cache[first_of_greediest([own for own in others if not len(own.album)] or others).key]
     return cached
 
 

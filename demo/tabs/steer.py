@@ -19,7 +19,7 @@ def steer(
     scene: Scene, prefix: Text, require: Text, ban: Text, paint: _Paint, use: Literal["focus", "hide", "erase"]
 ) -> Answer:
     model, features, masks, counted = scene.model, scene.features, dict[str, Any](), None
-    words: dict[str, Any] = {"prefix": " ".join(tokenize(prefix)), "require": _phrases(require), "ban": _phrases(ban)}
+    words: dict[str, Any] = {"prefix": _as_read(prefix), "require": _phrases(require), "ban": _phrases(ban)}
     for count, field in enumerate(words, 1):  # The first field that the model cannot take is the one to mark.
         try:
             model.caption_many([], **dict(list(words.items())[:count]))
@@ -46,8 +46,12 @@ def objects(scene: Scene) -> Answer:
     return {"objects": scene.model.objects(scene.studio.image(scene.path))}
 
 
+def _as_read(text: str) -> str:
+    return " ".join(tokenize(text, by_character=False))
+
+
 def _phrases(text: str) -> list[str]:
-    return list(dict.fromkeys(filter(None, (" ".join(tokenize(part)) for part in re.split("[,;，；、]", text)))))
+    return list(dict.fromkeys(filter(None, map(_as_read, re.split("[,;，；、]", text)))))
 
 
 QUESTIONS = {"steer": Question(steer), "objects": Question(objects, "slow")}

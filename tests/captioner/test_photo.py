@@ -157,7 +157,7 @@ def test_the_size_limit(tmp_path):
         load_photo(tmp_path / "big.jpg")
 
 
-@pytest.mark.parametrize("side", [11_000, 60_000])
+@pytest.mark.parametrize("side", [16_000, 60_000])
 def test_the_pixel_limit_needs_only_the_header(side):
     data = bytearray(encoded(CLEAN, "JPEG"))
     at = data.index(b"\xff\xc0") + 5
@@ -179,3 +179,28 @@ def test_any_damage_gives_a_photo_or_a_message(kind, damage):
         assert load_photo(bytes(data)).mode == "RGB"
     except PhotoError as error:
         assert str(error).startswith("The photo")
+
+
+@pytest.mark.parametrize("options", [{}, {"restart_marker_rows": 1}], ids=["plain", "restarts"])
+@pytest.mark.parametrize("trailer", [b"", b"\0\0\xff\x13 a phone's own data SEFT"])
+def test_a_jpeg_needs_all_its_pixels_but_no_end_marker(options, trailer):
+    noise = np.random.default_rng(0).integers(0, 256, (64, 320, 3), np.uint8)
+    whole = encoded(Image.fromarray(noise), "JPEG", **options)
+    assert load_photo(whole[:-2] + trailer).tobytes() == load_photo(whole).tobytes()
+    for end in [len(whole) // 2, len(whole) - 150, *[whole.rfind(b"\xff\xd2")] * bool(options)]:
+        with pytest.raises(PhotoError, match="cut off"):
+            load_photo(whole[:end] + trailer)
+
+
+def test_a_phones_200_megapixels_load():
+    assert load_photo(encoded(Image.new("L", (16_320, 12_240), 90), "JPEG")).getcolors() == [(1020 * 765, (90,) * 3)]
+
+
+@pytest.mark.parametrize("mode", ["RGBA", "P", "1", "I;16", "F"])
+def test_a_large_photo_shrinks_band_by_band_to_the_same_pixels(mode, monkeypatch):
+    levels = np.add.outer(np.arange(1400), np.arange(1360)) % 251
+    image = Image.fromarray(levels.astype(np.uint8)).convert(mode)
+    whole = load_photo(image)
+    monkeypatch.setattr("captioner.photo.LARGE_PIXELS", 1_000_000)
+    monkeypatch.setattr("captioner.photo._BAND_PIXELS", 100_000)
+    assert whole.size == (680, 700) and load_photo(image).tobytes() == whole.tobytes()

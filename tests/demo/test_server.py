@@ -3,7 +3,6 @@
 import base64
 import hashlib
 import json
-import os
 import re
 import time
 from concurrent.futures import ThreadPoolExecutor
@@ -18,7 +17,6 @@ from playwright.sync_api import expect
 from captioner import CaptionerError
 from demo import limits
 from demo.app import build_app, launch
-from demo.server import uploads
 from demo.studio import Studio
 from tests import made_up, stand_in_hub
 from tests.made_up import CAT, encoded, shape_photo
@@ -40,8 +38,8 @@ def call(address, route, *data):
     return name, json.loads(answer)
 
 
-def upload(address, content):
-    [path] = httpx.post(f"{address}gradio_api/upload", files={"files": ("p.png", content)}, timeout=120).json()
+def upload(address, content, name="p.png"):
+    [path] = httpx.post(f"{address}gradio_api/upload", files={"files": (name, content)}, timeout=120).json()
     return {"path": path, "meta": {"_type": "gradio.FileData"}}
 
 
@@ -159,39 +157,34 @@ def test_a_bad_request_of_the_page_gets_a_message(address, body, message):
     assert message in ask(address, body)["error"]
 
 
-def test_a_gradio_without_the_internals_stops_the_start(tiny_model):
-    del (app := build_app(Studio({"enhanced": tiny_model}))).upload_file_set
-    with pytest.raises(CaptionerError, match=r"does not work with Gradio .*upload_file_set"):
-        launch(app)
+def test_a_gradio_without_the_internals_stops_the_start(tiny_model, monkeypatch):
+    monkeypatch.delattr("gradio.routes.App.is_authenticated")
+    with pytest.raises(CaptionerError, match=r"does not work with Gradio .*is_authenticated"):
+        launch(build_app(Studio({"enhanced": tiny_model})))
 
 
-def test_the_sweep_deletes_old_uploads_and_the_oldest_beyond_the_room(tmp_path, monkeypatch):
-    def stored(name, age, size):
-        (file := tmp_path / name / "photo").parent.mkdir()
-        file.write_bytes(bytes(size))
-        os.utime(file, (time.time() - age,) * 2)
-        return str(file)
-
-    known = {stored("new", 1, 60), stored("middle", 10, 60), stored("old", 4000, 1), str(tmp_path / "gone")}
-    uploads.sweep(known)
-    assert sorted(folder.name for folder in tmp_path.iterdir()) == ["middle", "new"] and len(known) == 2
-    monkeypatch.setattr(limits, "UPLOADS_BYTES", 100)
-    uploads.sweep(known)
-    assert [folder.name for folder in tmp_path.iterdir()] == ["new"]
+def test_messages_name_their_cause(address, client):
+    photo = upload(address, encoded(RING, "PNG"), ".jpg")
+    assert call(address, "caption", photo)[1][0]["words"]
+    assert "sentence must be text" in str(call(address, "score", photo))
+    assert "No photo was uploaded" in str(call(address, "caption"))
+    assert "dog" not in client.predict(handle_file(CAT), ban=["dog"] * 200, api_name="/steer")["words"]
 
 
-def test_full_queues_say_so_and_a_running_app_sweeps(visit, tiny_model, monkeypatch):
+def test_a_login_guards_the_pages_routes_too(tiny_model):
+    with serving(Studio({"enhanced": tiny_model}, judge=False), auth=("ada", "secret")) as app:
+        with httpx.Client(base_url=app.local_url) as visitor:
+            assert {visitor.post(route).status_code for route in ("page/ask", "gradio_api/upload")} == {401}
+            visitor.post("login", data={"username": "ada", "password": "secret"})
+            assert visitor.post("page/ask").status_code == 200
+
+
+def test_a_full_queue_says_so_and_a_running_app_sweeps(visit, tiny_model, monkeypatch):
     monkeypatch.setattr(limits, "QUEUE_LENGTH", 1)
     monkeypatch.setattr(limits, "SWEEP_SECONDS", 0.05)
     with serving(studio := Studio({"baseline": tiny_model, "enhanced": tiny_model}, judge=False)) as app:
-        route, file = f"{app.local_url}gradio_api/call/caption", upload(app.local_url, encoded(RING, "PNG"))
-        with held(monkeypatch, studio, "features") as entered:
-            for _ in range(2):  # One runs, and one waits.
-                httpx.post(route, json={"data": [file, "enhanced", 3]}).raise_for_status()
-                assert entered.wait(60)
-            refusal = httpx.post(route, json={"data": [file, "enhanced", 3]})
-            assert refusal.status_code == 503 and "Queue is full" in refusal.text
-
+        file = upload(app.local_url, encoded(RING, "PNG"))
+        assert call(app.local_url, "caption", file)[0] == "complete"
         first, second = (visit(at=app.local_url) for _ in range(2))
         choose(second, RING)
         expect(words(second, "right")).to_contain_text("a red ring")
@@ -202,7 +195,7 @@ def test_full_queues_say_so_and_a_running_app_sweeps(visit, tiny_model, monkeypa
             expect(view(second, "right")).to_contain_text("The server is busy")
         expect(words(second, "right")).to_contain_text("a red ring")
 
-        kept = [Path(file["path"]).parent, uploads.page_photo(uploads.content_hash(encoded(RING, "PNG")))]
+        assert len(list((folder := Path(file["path"]).parent).iterdir())) == 2
         monkeypatch.setattr(limits, "UPLOAD_SECONDS", 0)
-        assert any(time.sleep(0.05) or not any(map(Path.exists, kept)) for _ in range(600))
+        assert any(time.sleep(0.05) or not folder.exists() for _ in range(600))
         assert any(time.sleep(0.05) or not app.state_holder.session_data for _ in range(600))

@@ -56,7 +56,7 @@ def test_after_a_restart_the_photo_and_the_album_are_still_the_visitors(visit, s
         choose(page, photo)
         fill_album(page)
         open_tab(page, "Compare")
-    for folder in Path(os.environ["GRADIO_TEMP_DIR"]).glob("page-*"):
+    for folder in Path(os.environ["GRADIO_TEMP_DIR"]).glob("captioner-*/[!.]*"):
         shutil.rmtree(folder)
     set_width(page, 20)
     expect(page.get_by_text("out of reach")).to_be_in_viewport()

@@ -46,6 +46,9 @@ class Entry:
     id: int | str | None = None
     is_draft: bool = False  # The app's Album says that a model wrote it.
 
+    def within(self, split: str | None) -> "Entry":
+        return dataclasses.replace(self, split=self.split or split)
+
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Listing:

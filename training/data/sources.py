@@ -33,14 +33,14 @@ def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = 
         raise DataError(f"The data “{source}” does not exist. Give a folder, a captions file, {' or '.join(REMOTE)}.")
     if path.suffix.lower() == ".zip" and path.is_file():
         path = _unpacked(path, cache or default_cache_folder())
-    layout = recognise(path)
+    layout = recognise(path, cache)
     if not layout.listings:
         if bare_photos and (photos := [file for file in list_files(path) if is_photo(file.name)]):
             return BarePhotos(path, photos)
         seen = "".join(f" {reason}" for reason in layout.passed_over[:3])
         raise DataError(
-            f"No captions were found in “{source}”.{seen} Captions can be COCO's or Karpathy's JSON, Flickr's "
-            "token file, a CSV, TSV or JSON Lines file with “file_name” and “caption”, or a .txt beside each photo."
+            f"No captions were found in “{source}”.{seen} They can be in JSON, CSV, Excel or Parquet, with "
+            "“file_name” and “caption”, in lines of a name and a caption, or in a .txt beside each photo."
         )
     return DataSet(layout, (path if path.is_dir() else layout.root).resolve().name)
 

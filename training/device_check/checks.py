@@ -91,7 +91,7 @@ class _Bench:
         yield self._against_cpu(unbroken)
 
     def _train(self, recipe: str, settings: dict[str, Any], out: Path, init: Path | None = None) -> list[float]:
-        made = make_recipe(recipe, settings, init and load_checkpoint(init))
+        made = make_recipe(recipe, settings, None if init is None else load_checkpoint(init))
         train(made, self._data, out, cache=self._folder / "cache", init=init)
         return [epoch["loss"] for epoch in load_checkpoint(out).history]
 

@@ -6,6 +6,7 @@ import * as shelf from "./shelf.js";
 
 /** @typedef {{signal?: AbortSignal, report?: (note: string, share?: number | null) => void}} Options */
 const [RETRY_MS, SILENCE_MS, MOST_RESENDS] = [700, 20_000, 4];
+const VISITOR = Math.random().toString(36).slice(2); // The server's queues take visitors in turn.
 const GONE = "Neither this browser nor the server has that photo any more. Please choose it again.";
 
 export const offline = h(
@@ -44,6 +45,7 @@ async function exchange(url, body, { signal, report }) {
     const response = await fetch(url, {
       method: "POST",
       body,
+      headers: { "X-Visitor": VISITOR },
       signal: AbortSignal.any([silence.signal, signal ?? silence.signal]),
     });
     if (response.status === 413) return { error: "That is more than the server takes at once." };

@@ -7,6 +7,8 @@ import json
 import logging
 import unicodedata
 
+import openpyxl
+import pyarrow.parquet
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -56,6 +58,31 @@ def read(folder, split="all"):
     return {example.photo.read_text(): example.captions for example in read_split(folder, split)}
 
 
+def workbook(**sheets):
+    book, content = openpyxl.Workbook(), io.BytesIO()
+    for title, rows in sheets.items():
+        sheet = book.create_sheet(title)
+        for row in rows:
+            sheet.append(row)
+    book.save(content)
+    return content.getvalue()
+
+
+def parquet(records):
+    pyarrow.parquet.write_table(pyarrow.Table.from_pylist(list(records)), content := io.BytesIO())
+    return content.getvalue()
+
+
+def stored(name, path=None):
+    return {"bytes": name.encode(), "path": path}
+
+
+def turns(name, text):
+    asked = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "What is this?"}]}
+    return {"images": [name], "messages": [asked, {"role": "assistant", "content": [{"type": "text", "text": text}]}]}
+
+
+RECORDS = [{"image": name, "caption": text} for name, text in ROWS]
 TOKENS = "".join(f"{name}#{number}\t{caption}\n" for number, (name, caption) in enumerate(ROWS))
 KAGGLE_30K = "image_name| comment_number| comment\n" + "".join(
     f"{name}| {number}{'  ' if name == 'b.jpg' else '|'} {caption}\n" for number, (name, caption) in enumerate(ROWS)
@@ -64,6 +91,19 @@ CSV = table([("file_name", "caption"), *ROWS])
 IN_SPLIT_FOLDERS = {f"{split}/{name}": name for name, split in SPLITS.items()}
 
 WITH_SPLITS = {
+    "records under splits": photos()
+    | {"c.json": json.dumps({split: [{"image": name, "text": TRUTH[name]}] for name, split in SPLITS.items()})},
+    "records under COCO's names": photos("images")
+    | {f"captions_{split}.json": json.dumps({name: TRUTH[name]}) for name, split in SPLITS.items()},
+    "a sheet for each split": photos()
+    | {"c.xlsx": workbook(**{split: [row for row in ROWS if row[0] == name] for name, split in SPLITS.items()})},
+    "the Hub's parquet": {
+        f"data/{split}-0000{shard}-of-00002.parquet": parquet(
+            [{"image": stored(name, name), "text": TRUTH[name]}] * (1 - shard)
+        )
+        for name, split in SPLITS.items()
+        for shard in (0, 1)
+    },
     "coco": {f"captions_{split}.json": coco([name]) for name, split in SPLITS.items()} | photos("images"),
     "coco under other names": {f"{split}/_notes.json": coco([name]) for name, split in SPLITS.items()}
     | IN_SPLIT_FOLDERS,
@@ -111,6 +151,41 @@ WITH_SPLITS = {
     | {f"{split}/{name[0]}.txt": "\n".join(TRUTH[name]) for name, split in SPLITS.items()},
 }
 WITHOUT_SPLITS = {
+    "a list of records": photos() | {"c.json": json.dumps(RECORDS, indent=1), "config.json": '{"title": "My set"}'},
+    "a record on each line of a list": photos()
+    | {"c.json": "[\n" + ",\n".join(json.dumps({"file_name": n, "caption": text}) for n, text in ROWS) + "\n]"},
+    "a list of pairs": photos() | {"c.json": json.dumps(ROWS)},
+    "keyed by photo": photos() | {"c.json": json.dumps(TRUTH)},
+    "keyed by name": photos() | {"c.json": json.dumps({name[0]: {"captions": own} for name, own in TRUTH.items()})},
+    "keyed by number": photos() | {"c.json": json.dumps(dict(enumerate(RECORDS)))},
+    "under a key": photos() | {"c.json": json.dumps({"info": {"by": "A club"}, "annotations": RECORDS})},
+    "keyed by photo under a key": photos() | {"c.json": json.dumps({"version": 1, "data": TRUTH})},
+    "columns": photos() | {"c.json": json.dumps({"image": [n for n, _ in ROWS], "text": [text for _, text in ROWS]})},
+    "nested captions": photos()
+    | {"c.json": json.dumps([{"img": {"path": n}, "all": [{"raw": t} for t in own]} for n, own in TRUTH.items()])},
+    "turns": photos() | {"c.jsonl": json_lines(turns(*row) for row in ROWS)},
+    "turns with from and value": photos()
+    | {
+        "c.json": json.dumps(
+            [
+                {"image": n, "talk": [{"from": "human", "value": "Say it."}, {"from": "gpt", "value": t}]}
+                for n, t in ROWS
+            ]
+        )
+    },
+    "other field names": photos() | {"c.jsonl": json_lines({"key": "x-1", "bild": n, "satz": t} for n, t in ROWS)},
+    "a name and a caption": photos() | {"c.txt": "".join(f"{name}  {text}\n" for name, text in ROWS)},
+    "a name without its ending": photos() | {"c.txt": "".join(f"{name[0]} {text}\n" for name, text in ROWS)},
+    "other tags": photos() | {"c.txt": "".join(f"{name}#enc#0 {text}\n" for name, text in ROWS)},
+    "tokens without endings": photos() | {"c.txt": TOKENS.replace(".jpg", "")},
+    "caption files": photos() | {f"{name[0]}.caption": "\n".join(own) for name, own in TRUTH.items()},
+    "excel": photos()
+    | {"c.xlsx": workbook(notes=[["Taken in May"]], mine=[["My set"], [], ["Photo", "Caption"], *ROWS])},
+    "parquet with a row for each caption": {"c.parquet": parquet({"jpg": stored(n), "caption": t} for n, t in ROWS)},
+    "parquet in shards": {
+        f"{at:04}.parquet": parquet([{"image": stored(n), "text": TRUTH[n]}]) for at, n in enumerate(TRUTH)
+    },
+    "parquet beside the photos": photos() | {"metadata.parquet": parquet(RECORDS)},
     "kaggle flickr8k": photos("Images") | {"captions.txt": table([("image", "caption"), *ROWS])},
     "kaggle flickr30k": photos("f/f") | photos("f/f/f") | {"f/results.csv": KAGGLE_30K, "f/f/results.csv": KAGGLE_30K},
     "tsv": photos() | {"c.tsv": table([("image", "caption"), *ROWS], "\t")},
@@ -145,7 +220,8 @@ WITHOUT_SPLITS = {
         "notes.txt": "Taken in May",
         "more.txt": "メモです".encode("shift_jis"),
         "._c.csv": CSV + "x",
-        "results.json": '[{"caption": "x"}]',
+        "results.json": '[{"image_id": 1, "caption": "x y", "file_name": "a.jpg"}]',
+        "c.xlsx": workbook(old=ROWS[:1]),
     },
 }
 
@@ -181,7 +257,13 @@ def test_one_file_can_be_named(tmp_path):
         ({"c.csv": "image,caption\nx.jpg,A dog\n", "p/x.jpg": "1", "q/x.jpg": "22"}, r"line 2: “x\.jpg” could be"),
         ({"c.jsonl": '{"image": "a.jpg", "caption": "A"}\n{"image": \n'}, "line 2: this is not valid JSON"),
         ({"c.jsonl": '{"image": "a.jpg", "caption": 7}\n'}, "line 1: a caption must be text"),
-        ({"c.jsonl": '{"image": "a.jpg", "prompt": "A dog"}\n'}, "line 1: expected the names"),
+        ({"c.jsonl": '{"image": "a.jpg", "label": "dog"}\n'}, "line 1: expected the names"),
+        ({"c.json": '[{"image": "a.jpg", "en": "A dog", "de": "Ein Hund"}]'}, "entry 1: both “en” and “de”"),
+        ({"c.json": json.dumps({"old": RECORDS, "new": RECORDS})}, "both “old” and “new”"),
+        ({"c.json": '{"title": "My photos", "tags": ["a b"]}'}, "No captions were found"),
+        ({"c.csv": f"image,caption\na.jpg,A dog\nb.jpg,{'x' * 200_000}\n"}, "line 3: a cell has over .* Shorten"),
+        ({"c.parquet": b"PAR1"}, "cannot be read as Parquet"),
+        ({"c.xls": b"PK"}, r"c\.xls” cannot be read as it is"),
         ({"c.token": TOKENS + "oops\n"}, "line 7: expected"),
         ({"c.token": TOKENS, "train.txt": "a.jpg", "val.txt": "b.jpg\na.jpg"}, r"val\.txt”, line 2: .* train split"),
         ({"train.csv": CSV, "test.csv": table(ROWS[2:3])}, r"train\.csv”, line 4: .* in test at .*test\.csv”, line 1"),
@@ -194,7 +276,7 @@ def test_one_file_can_be_named(tmp_path):
         ({"c.csv": "C:/mon/a.jpg,A dog\nC:/tue/a.jpg,A cat\n"}, "line 2: .* can only mean"),
         ({"c.csv": b"image,caption\na.jpg,A\0dog\n"}, "line 2: this is not plain text"),
         ({"c.csv": "image,caption\na.jpg,メモです\n".encode("shift_jis")}, "line 2: this is not plain text"),
-        ({"c.xlsx": b"PK"}, r"c\.xlsx” cannot be read as it is"),
+        ({"c.xlsx": b"PK"}, r"c\.xlsx” cannot be read as an Excel"),
         ({"one.csv": CSV, "two.csv": table(ROWS[:1])}, r"Both .*one\.csv.* and .*two\.csv"),
         ({"c.csv": CSV, "a.txt": "A dog"}, r"Both .*c\.csv.* and text files"),
         ({"a.txt": "A dog", "a.png": ""}, r"a\.txt”, line 1: this could describe"),
@@ -302,3 +384,35 @@ def test_a_missing_folder_is_not_replaced_by_another(tmp_path):
         "mon": ("A dog",),
         "tue": ("A cat",),
     }
+
+
+def test_a_first_record_without_a_caption_is_skipped_like_any_other(tmp_path, caplog):
+    assert read(write(tmp_path, photos() | {"c.jsonl": json_lines([{"image": "d.jpg"}, *RECORDS])})) == TRUTH
+    assert "captions (1)" in caplog.text and "line 1" in caplog.text
+
+
+@pytest.mark.parametrize("caption", ["काली गाय", "狗在跑", "กินข้าว"])
+def test_a_table_without_headings_in_another_script(tmp_path, caption):
+    assert read(write(tmp_path, photos() | {"c.csv": f"a.jpg,{caption}\n"})) == {"a.jpg": (caption,)}
+
+
+def test_one_photo_is_named_as_too_few(tmp_path):
+    with pytest.raises(DataError, match="only one photo"):
+        open_data(write(tmp_path, photos() | {"c.csv": table(ROWS[:1])})).split("val")
+
+
+@given(
+    st.recursive(
+        st.sampled_from([None, 1, "a.jpg", "A dog", "gpt"]),
+        lambda inner: (
+            st.lists(inner) | st.dictionaries(st.sampled_from(["image", "caption", "a.jpg", "from", "x"]), inner)
+        ),
+        max_leaves=8,
+    )
+)
+def test_any_json_gives_captions_or_a_message(tmp_path_factory, value):
+    folder = write(tmp_path_factory.mktemp("any"), photos() | {"c.json": json.dumps(value)})
+    try:
+        assert all(example.captions for example in read_split(folder, "all"))
+    except DataError as error:
+        assert folder.name in str(error)

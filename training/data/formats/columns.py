@@ -3,12 +3,16 @@
 import ast
 import contextlib
 import dataclasses
+import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+import regex
+
 from captioner.photo import is_photo
+from captioner.text import tokenize
 from training.data.examples import DataError, Entry, at_line
 from training.data.splits import split_name, stated_split
 from training.data.text import blank_if_no_caption
@@ -26,6 +30,10 @@ _CAPTION_HEADINGS = (
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
 Row = tuple[int, list[str]]  # its first line, and its cells
+
+
+class NoCaptions(DataError):
+    """The file is about something else."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -55,6 +63,7 @@ class Columns:
         )
 
 
+@functools.lru_cache(1000)
 def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
@@ -67,13 +76,18 @@ def _matching(headings: Sequence[str], patterns: Sequence[str]) -> list[int]:
     return []
 
 
+def named_like(role: str, headings: Sequence[str]) -> list[str]:
+    """The headings that mean "file_name", or "caption"."""
+    return [headings[at] for at in _matching(headings, _CAPTION_HEADINGS if role == "caption" else _PHOTO_HEADINGS)]
+
+
 def is_header(cells: Sequence[str]) -> bool:
     return bool(_matching(cells, _PHOTO_HEADINGS) and _matching(cells, _CAPTION_HEADINGS))
 
 
 def _photo_name(cell: str) -> str:
-    """Flickr's token file, saved again by a spreadsheet, still numbers the captions: a.jpg#0."""
-    return re.sub(r"#\d+$", "", cell)
+    """Flickr's token file, saved again by a spreadsheet, still numbers the captions: a.jpg#0, or a.jpg#en#0."""
+    return re.sub(r"(#\w+)*#\d+$", "", cell)
 
 
 def names_photo(cell: str) -> bool:
@@ -81,7 +95,7 @@ def names_photo(cell: str) -> bool:
 
 
 def is_prose(cell: str) -> bool:
-    return not is_photo(_photo_name(cell)) and not split_name(cell) and bool(re.search(r"[^\W\d_]{2}", cell))
+    return not is_photo(_photo_name(cell)) and not split_name(cell) and bool(regex.search(r"\p{L}[\p{L}\p{M}]", cell))
 
 
 def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
@@ -98,6 +112,35 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
     split, ids = _matching(headings, ["split|set|subset|partition"]), _matching(headings, _PHOTO_HEADINGS[-1:])
     others = split, [] if ids == photos else ids, _matching(headings, ["status"])
     return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
+
+
+def renamed_by_content(records: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[str, str]:
+    """Where no field's name tells, the photo is the one field that names photos, and the caption that of sentences."""
+    keys, names = list(dict.fromkeys(key for _, fields in records for key in fields)), {}
+    for role, what, test in (("file_name", "photo", names_photo), ("caption", "caption", _is_sentence)):
+        if records and not named_like(role, keys):
+            found = [key for key in keys if _mostly(test, [fields.get(key) for _, fields in records[:1000]])]
+            if not found:
+                raise NoCaptions(
+                    f"{records[0][0]}: expected the names “file_name” and “caption”, but found {keys[:9]}."
+                )
+            if len(found) > 1:
+                raise DataError(
+                    f"{records[0][0]}: both “{found[0]}” and “{found[1]}” could hold the {what}. "
+                    f"Call the right one “{role}”."
+                )
+            names[found[0]] = role
+    return names
+
+
+def _mostly(test: Callable[[str], bool], cells: Sequence[Any]) -> bool:
+    values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell]) if value]
+    return 2 * sum(isinstance(value, str) and test(value) for value in values) > len(values)
+
+
+def _is_sentence(text: str) -> bool:
+    """And no id, date or address."""
+    return is_prose(text) and len(tokenize(text)) > 1 and (" " in text.strip() or not text.isascii())
 
 
 def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
@@ -137,7 +180,3 @@ def _captions(value: Any, place: str) -> list[str]:
     if not all(caption is None or isinstance(caption, str) for caption in captions):
         raise DataError(f"{place}: a caption must be text or a list of texts, not {value!r:.60}.")
     return [blank_if_no_caption(caption or "") for caption in captions]
-
-
-def has_caption_heading(headings: Sequence[str]) -> bool:
-    return bool(_matching(headings, _CAPTION_HEADINGS))

@@ -1,12 +1,15 @@
-"""The official layout of Flickr8k and Flickr30k: a token file, and lists of the photos in each split."""
+"""Flickr's layout and its kin: lines of a name and a caption, and lists of the photos in each split."""
 
 import re
 from pathlib import Path
 
-from captioner.photo import is_photo
+from captioner.photo import PHOTO_SUFFIXES, is_photo
 from training.data.examples import DataError, Entry, at_line
 
 _TOKEN_LINE = re.compile(r"\s*(?P<name>[^\t#,;|]+)#\d+(?:\s+(?P<caption>[^\t]*))?\s*")
+# Any tags, or none. Only a name that has its ending can hold spaces.
+_NAME = r"[^\t]+?(?:" + "|".join(map(re.escape, PHOTO_SUFFIXES)) + r")|[^\s#:]+"
+ANY_LINE = re.compile(rf"\s*(?P<name>{_NAME})(?:#\w+)*:?(?:\s+(?P<caption>[^\t]*))?\s*", re.IGNORECASE)
 
 
 def is_token_file(text: str) -> bool:
@@ -15,11 +18,11 @@ def is_token_file(text: str) -> bool:
     return 2 * len(found) > len(lines)
 
 
-def read_tokens(file: Path, text: str) -> list[Entry]:
+def read_tokens(file: Path, text: str, pattern: re.Pattern[str] = _TOKEN_LINE) -> list[Entry]:
     """Lines such as "1000268201.jpg#0<tab>A child in a pink dress .". A title may stand above them."""
     entries: list[Entry] = []
     for number, line in enumerate(text.split("\n"), 1):
-        if match := _TOKEN_LINE.fullmatch(line):
+        if match := pattern.fullmatch(line):
             entries.append(Entry(match["name"], (match["caption"] or "",), at_line(file, number)))
         elif line.strip() and entries:
             raise DataError(f"{at_line(file, number)}: expected “photo.jpg#0”, a tab and a caption.")

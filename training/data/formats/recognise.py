@@ -1,5 +1,6 @@
 """Which files of a folder hold captions, boxes and split lists. Content decides, and names only say the split."""
 
+import contextlib
 import dataclasses
 import filecmp
 import functools
@@ -7,20 +8,25 @@ import re
 from pathlib import Path
 
 from captioner.files import list_files
-from captioner.photo import PHOTO_SUFFIXES
-from training.data.examples import DataError, Listing, NameLists
+from captioner.photo import PHOTO_SUFFIXES, is_photo
+from training.data.examples import DataError, Entry, Listing, NameLists
 from training.data.formats.coco import read_coco
-from training.data.formats.flickr import is_token_file, read_name_list, read_tokens
-from training.data.formats.json_lines import is_json_lines, read_json_lines
+from training.data.formats.columns import NoCaptions
+from training.data.formats.flickr import ANY_LINE, is_token_file, read_name_list, read_tokens
 from training.data.formats.karpathy import read_karpathy
+from training.data.formats.parquet import read_parquet
+from training.data.formats.records import is_json_lines, read_json_lines, read_json_value
 from training.data.formats.sidecars import find_sidecars, read_sidecars
-from training.data.formats.tables import read_table, table_delimiter
+from training.data.formats.tables import read_table, read_workbook, table_delimiter
+from training.data.photos import fold, name_path
 from training.data.splits import SPLITS, split_name, split_of_path
-from training.data.text import mentions_key, read_text
+from training.data.text import mentions_key, read_json, read_text
+from training.disk import default_cache_folder
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl", ".ndjson")
-_UNREAD_SUFFIXES = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
-CAPTION_SUFFIXES = (".json", *_TEXT_SUFFIXES, *_UNREAD_SUFFIXES)
+_UNREAD_SUFFIXES = (".xls", ".ods", ".numbers")
+CAPTION_SUFFIXES = (".json", *_TEXT_SUFFIXES, ".caption", ".xlsx", ".parquet", *_UNREAD_SUFFIXES)
+_SHARD = re.compile(r"[-_.]\d+(-of-\d+.*)?\.parquet|^\d+\.parquet")
 _COCO_NAME = re.compile(r"captions_(.+)\.json")
 # Flickr8k has its captions a second time with the words reduced to their lemmas, and a readme that quotes some.
 _IGNORED = re.compile(r".*\.lemma\..*|readme.*|licen[cs]e.*", re.IGNORECASE)
@@ -32,9 +38,11 @@ class Layout:
     listings: list[Listing] = dataclasses.field(default_factory=list)
     name_lists: NameLists = dataclasses.field(default_factory=dict)
     passed_over: list[str] = dataclasses.field(default_factory=list)  # why files that might hold captions gave none
+    # Files, with their splits, to read only if nothing else holds captions. They may as well be a model's results.
+    unsure: dict[Path, str | None] = dataclasses.field(default_factory=dict)
 
 
-def recognise(source: Path) -> Layout:
+def recognise(source: Path, cache: Path | None = None) -> Layout:
     """The layout of a folder, or of one captions file. It has no listings if nothing there holds captions."""
     if source.is_file():
         beside = re.search(r"annotations?$|captions?$|text$", source.resolve().parent.name.lower())
@@ -43,6 +51,7 @@ def recognise(source: Path) -> Layout:
         for file in sorted(source.parent.glob("*.txt")):
             if split := split_of_path(Path(file.name)):
                 _add_name_list(layout, file, split, read_text(file))
+        _add_unsure(layout, cache)
         return layout
 
     layout = Layout(source)
@@ -60,7 +69,12 @@ def recognise(source: Path) -> Layout:
         sidecars = {text: photos for text, photos in sidecars.items() if not _names_photos(read_text(text))}
     for file in files:
         readable = file.suffix.lower() in CAPTION_SUFFIXES and file.is_file()
-        if readable and file not in sidecars and not _IGNORED.fullmatch(file.name):
+        if (
+            readable
+            and file.suffix.lower() != ".caption"
+            and file not in sidecars
+            and not _IGNORED.fullmatch(file.name)
+        ):
             split = split_of_path(file.relative_to(source))
             try:
                 _add_file(layout, file, split)
@@ -75,15 +89,21 @@ def recognise(source: Path) -> Layout:
         )
     if sidecars:
         layout.listings = [Listing(source, functools.partial(read_sidecars, source, files), None, (source,))]
+    elif not layout.listings and find_sidecars(files, ".caption"):
+        layout.listings = [
+            Listing(source, functools.partial(read_sidecars, source, files, ".caption"), None, (source,))
+        ]
+    _add_unsure(layout, cache)
     layout.listings = _without_copies(layout.listings)
     return layout
 
 
 def check_no_rivals(listings: list[Listing]) -> None:
-    """Two files for one split are ambiguous, unless each describes a folder of its own, as imagefolder's do."""
+    """Two files for one split are ambiguous, unless each describes a folder of its own or they are shards."""
     for at, first in enumerate(listings):
         for second in listings[at + 1 :]:
             apart = _is_metadata(first.path) and _is_metadata(second.path) and first.path.parent != second.path.parent
+            apart |= len({(own.path.parent, _SHARD.sub("", own.path.name)) for own in (first, second)}) == 1
             if (first.split == second.split and not apart) or (first.split is None) != (second.split is None):
                 raise DataError(
                     f"Both “{first.path}” and “{second.path}” could hold the captions"
@@ -114,21 +134,23 @@ def _add_file(layout: Layout, file: Path, split: str | None) -> None:
     if file.suffix.lower() in _UNREAD_SUFFIXES:
         layout.passed_over.append(f"“{file}” cannot be read as it is. Save it as CSV.")
         return
+    layout.unsure[file] = split
+    if file.suffix.lower() in (".xlsx", ".parquet"):
+        return
     coco_name = _COCO_NAME.fullmatch(file.name)
     if file.suffix.lower() == ".json":
         if mentions_key(file, "sentences") and mentions_key(file, "filename"):
             layout.listings.append(Listing(file, functools.partial(read_karpathy, file), split))
             return
-        if coco_name or (mentions_key(file, "caption") and mentions_key(file, "annotations")):
+        if coco_name or all(mentions_key(file, key) for key in ("caption", "annotations", "images")):
             label = coco_name[1] if coco_name else file.stem
             folders = (layout.root / "images", layout.root / label, file.parent, layout.root)
-            layout.listings.append(Listing(file, functools.partial(read_coco, file), split, folders))
+            layout.listings.append(Listing(file, functools.partial(_read_coco_or_records, file), split, folders))
             return
         if not mentions_key(file, "file_name") or mentions_key(file, "annotations"):
-            layout.passed_over.append(f"“{file}” is in neither COCO's format nor Karpathy's.")
             return  # Else it may be JSON Lines under this ending.
     text = read_text(file)
-    if is_json_lines(text):
+    if is_json_lines(text) and (file.suffix.lower() != ".json" or _is_record(text)):
         read = functools.partial(read_json_lines, file, text)
     elif file.suffix.lower() == ".json" or (split and _add_name_list(layout, file, split, text)):
         return
@@ -137,15 +159,58 @@ def _add_file(layout: Layout, file: Path, split: str | None) -> None:
     elif delimiter := table_delimiter(text):
         read = functools.partial(read_table, file, text, delimiter)
     else:
-        layout.passed_over.append(f"“{file}” has no rows with a photo and a caption.")
         return
     layout.listings.append(Listing(file, read, split))
+
+
+def _read_coco_or_records(file: Path) -> list[Entry]:
+    """Other layouts borrow COCO's file names."""
+    if not all(mentions_key(file, key) for key in ("images", "annotations")):
+        with contextlib.suppress(NoCaptions):
+            if entries := read_json_value(read_json(file), f"“{file}”"):
+                return entries
+    return read_coco(file)
+
+
+def _add_unsure(layout: Layout, cache: Path | None) -> None:
+    if layout.listings or not layout.unsure:
+        return
+    stems = {fold(file.stem).lstrip("0") for file in list_files(layout.root) if is_photo(file.name)}
+    for file, split in layout.unsure.items():
+        store = (cache or default_cache_folder()) / "unpacked" / f"parquet-{split or 'all'}"
+        try:
+            entries = [] if file in layout.name_lists else _read_unsure(file, store)
+        except DataError as error:
+            if split and not isinstance(error, NoCaptions):  # A lost split would do harm.
+                raise
+            layout.passed_over.append(str(error))
+            continue
+        names = [name_path(fold(entry.name)).name for entry in entries if entry.name and any(entry.captions)]
+        if 2 * sum(is_photo(name) or name.lstrip("0") in stems for name in names) > len(names):
+            layout.listings.append(Listing(file, entries.copy, split, (file.parent, store)))
+        else:
+            layout.passed_over.append(f"“{file}” has no rows with a photo and a caption.")
+
+
+def _read_unsure(file: Path, store: Path) -> list[Entry]:
+    suffix = file.suffix.lower()
+    if suffix in (".parquet", ".xlsx"):
+        return read_parquet(file, store) if suffix == ".parquet" else read_workbook(file)
+    text = read_text(file)
+    if suffix in (".jsonl", ".ndjson") or re.match(r"\s*{.*}\s*\n\s*{", text):
+        return read_json_lines(file, text)
+    return read_json_value(read_json(file), f"“{file}”") if suffix == ".json" else read_tokens(file, text, ANY_LINE)
 
 
 def _add_name_list(layout: Layout, file: Path, split: str, text: str) -> bool:
     if names := read_name_list(text):
         layout.name_lists[file] = split, names
     return bool(names)
+
+
+def _is_record(text: str) -> bool:
+    """Whether the first line is a record of its own, and not the start of one JSON value."""
+    return is_json_lines(text.lstrip().partition("\n")[0])
 
 
 def _names_photos(text: str) -> bool:

@@ -1,10 +1,11 @@
-"""Captions in rows: CSV and TSV. This covers Kaggle's Flickr files and Hugging Face's imagefolder."""
+"""Captions in rows: CSV, TSV and Excel. This covers Kaggle's Flickr files and Hugging Face's imagefolder."""
 
+import contextlib
 import csv
 import io
 import itertools
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -20,6 +21,7 @@ from training.data.formats.columns import (
     is_prose,
     names_photo,
 )
+from training.data.splits import split_name
 
 _DELIMITERS = "\t;|,"
 _ROWS_TO_SNIFF = 50
@@ -31,10 +33,9 @@ def table_delimiter(text: str) -> str | None:
 
     def fit(delimiter: str) -> tuple[bool, int]:
         try:
-            rows = [cells for _, cells in itertools.islice(_rows(text[:100_000], delimiter), _ROWS_TO_SNIFF)]
+            return _fit([cells for _, cells in itertools.islice(_rows(text[:100_000], delimiter), _ROWS_TO_SNIFF)])
         except csv.Error:
             return False, 0
-        return any(map(is_header, rows)), sum(any(map(names_photo, row)) and any(map(is_prose, row)) for row in rows)
 
     best = max(_DELIMITERS, key=fit)
     return best if any(fit(best)) else None
@@ -44,23 +45,13 @@ def read_table(file: Path, text: str, delimiter: str) -> list[Entry]:
     try:
         rows = list(_rows(text, delimiter))
     except csv.Error as error:
-        raise DataError(f"“{file}” cannot be read as a table: {error}. A quotation mark may be left open.") from error
-    header_at = next((at for at, (_, cells) in enumerate(rows[:_ROWS_TO_SNIFF]) if is_header(cells)), None)
-    header: list[str] = []
-    if header_at is None:
-        body = list(itertools.dropwhile(lambda row: not any(map(names_photo, row[1])), rows))
-        columns = columns_by_content(body, file)
-    else:
-        (line, header), body = rows[header_at], rows[header_at + 1 :]
-        columns = columns_by_heading(header, at_line(file, line))
-        check_no_other_prose(header, body, columns, at_line(file, line))
-        if delimiter == ",":
-            _check_no_spill(file, text, line, columns)
+        raise DataError(f"“{file}”, {error}") from error
+    header_line, header, body, columns = _layout(file, rows)
+    if header and delimiter == ",":
+        _check_no_spill(file, text, header_line, columns)
     entries = []
     for line, cells in body:
         place = at_line(file, line)
-        if cells == header:  # where files were joined end to end
-            continue
         if any(_SWALLOWED_ROW.search(cell) for cell in cells):
             raise DataError(f"{place}: a quotation mark is left open, so this row runs into the next.")
         if header and len(cells) > len(header):
@@ -74,17 +65,67 @@ def read_table(file: Path, text: str, delimiter: str) -> list[Entry]:
     return entries
 
 
+def read_workbook(file: Path) -> list[Entry]:
+    """The one sheet that has captions, or one for each split."""
+    import openpyxl
+
+    try:
+        with contextlib.closing(openpyxl.load_workbook(file, read_only=True, data_only=True)) as book:
+            sheets = {}
+            for sheet in book.worksheets:
+                sheet.reset_dimensions()  # Some programs state a wrong size.
+                rows = enumerate(map(_trimmed, sheet.values), 1)
+                sheets[sheet.title] = [(line, cells) for line, cells in rows if cells]
+    except Exception as error:  # It passes on the errors of zipfile and of its XML parser.
+        raise DataError(f"“{file}” cannot be read as an Excel workbook: {error}.") from error
+    sheets = {title: rows for title, rows in sheets.items() if any(_fit([cells for _, cells in rows[:_ROWS_TO_SNIFF]]))}
+    if len(sheets) > 1 and not all(map(split_name, sheets)):
+        raise DataError(f"“{file}”: both the sheets “{'” and “'.join(list(sheets)[:2])}” could hold the captions.")
+    entries = []
+    for title, own in sheets.items():
+        _, _, body, columns = _layout(file, own)
+        entries += [columns.entry(cells, at_line(file, line)).within(split_name(title)) for line, cells in body]
+    return entries
+
+
+def _fit(rows: Sequence[Sequence[str]]) -> tuple[bool, int]:
+    """Whether there are headings, and how many rows hold a photo and words."""
+    return any(map(is_header, rows)), sum(any(map(names_photo, row)) and any(map(is_prose, row)) for row in rows)
+
+
+def _layout(file: Path, rows: Sequence[Row]) -> tuple[int, list[str], list[Row], Columns]:
+    """The headings' line and the headings, if there are any. Then the rows under them, and what each column holds."""
+    header_at = next((at for at, (_, cells) in enumerate(rows[:_ROWS_TO_SNIFF]) if is_header(cells)), None)
+    if header_at is None:
+        body = list(itertools.dropwhile(lambda row: not any(map(names_photo, row[1])), rows))
+        return 0, [], body, columns_by_content(body, file)
+    line, header = rows[header_at]
+    body = [row for row in rows[header_at + 1 :] if row[1] != header]  # Files may have been joined end to end.
+    columns = columns_by_heading(header, at_line(file, line))
+    check_no_other_prose(header, body, columns, at_line(file, line))
+    return line, header, body, columns
+
+
+def _trimmed(row: Iterable[object]) -> list[str]:
+    """Without its empty cells at the end."""
+    cells = ["" if cell is None else str(cell).strip() for cell in row]
+    while cells and not cells[-1]:
+        cells.pop()
+    return cells
+
+
 def _rows(text: str, delimiter: str) -> Iterator[Row]:
-    """The rows that hold anything, without their empty cells at the end."""
+    """The rows that hold anything."""
     quoting: Any = csv.QUOTE_NONE if delimiter == "|" else csv.QUOTE_MINIMAL  # Kaggle's Flickr30k leaves quotes open.
     reader, line = csv.reader(io.StringIO(text), delimiter=delimiter, quoting=quoting, skipinitialspace=True), 1
-    for row in reader:
-        cells = [cell.strip() for cell in row]
-        while cells and not cells[-1]:
-            cells.pop()
-        if cells:
-            yield line, cells
-        line = reader.line_num + 1
+    try:
+        for row in reader:
+            if cells := _trimmed(row):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        cause = "A quotation mark may be left open." if reader.line_num > line else "Shorten it."
+        raise csv.Error(f"line {line}: a cell has over {csv.field_size_limit():,} characters. {cause}") from error
 
 
 def _check_no_spill(file: Path, text: str, header_line: int, columns: Columns) -> None:

@@ -1,0 +1,117 @@
+"""JSON of any shape, and Parquet, become records with named fields. One rule then finds the photo and the captions."""
+
+import json
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from training.data.examples import DataError, Entry, at_line
+from training.data.formats.columns import (
+    NoCaptions,
+    columns_by_heading,
+    is_header,
+    named_like,
+    names_photo,
+    renamed_by_content,
+)
+from training.data.splits import split_name
+
+Record = tuple[str, dict[str, Any]]  # its place, and its fields
+_LINES_TO_SNIFF = 50
+_ANSWERING = ("gpt", "assistant", "model")
+
+
+def read_records(records: Iterable[Record]) -> list[Entry]:
+    records = [(place, {key: _plain(value) for key, value in fields.items()}) for place, fields in records]
+    names, entries = renamed_by_content(records), []
+    for place, fields in records:
+        fields = {names.get(key, key): value for key, value in fields.items()}
+        fields |= {role: "" for role in ("file_name", "caption") if not named_like(role, list(fields))}
+        entries.append(columns_by_heading(list(fields), place).entry(list(fields.values()), place))
+    return entries
+
+
+def read_json_value(value: Any, place: str) -> list[Entry]:
+    """A list of records, an object of columns, an object keyed by photo, or any of these under a key."""
+    if isinstance(value, dict):
+        inner = {key: own for key, own in value.items() if own and isinstance(own, list | dict)}
+        if is_header(list(inner)) and not any(isinstance(next(iter(_items(own))), dict) for own in inner.values()):
+            value = [dict(zip(inner, row, strict=False)) for row in zip(*map(_items, inner.values()), strict=False)]
+        elif any(map(names_photo, value)) or not (groups := _groups(inner, place)):
+            return read_records((f"{place}, “{key}”", _keyed(key, own)) for key, own in value.items())
+        elif len(groups) > 1 and not all(map(split_name, groups)):
+            raise DataError(f"{place}: both “{'” and “'.join(list(groups)[:2])}” could hold the captions. Keep one.")
+        else:
+            return [entry.within(split_name(key)) for key, entries in groups.items() for entry in entries]
+    rows = (dict(enumerate(row, 1)) if isinstance(row, list) else row for row in _items(value))
+    return read_records(
+        (f"{place}, entry {number}", {str(key): own for key, own in row.items()})
+        for number, row in enumerate(rows, 1)
+        if isinstance(row, dict)
+    )
+
+
+def is_json_lines(text: str) -> bool:
+    for line in text.split("\n", _LINES_TO_SNIFF)[:_LINES_TO_SNIFF]:
+        try:
+            record = json.loads(line)
+        except (ValueError, RecursionError):
+            continue
+        if isinstance(record, dict) and (is_header(list(record)) or any(map(names_photo, map(str, record.values())))):
+            return True
+    return False
+
+
+def read_json_lines(file: Path, text: str) -> list[Entry]:
+    lines = ((at_line(file, number), line) for number, line in enumerate(text.split("\n"), 1) if line.strip())
+    return read_records((place, _object(line, place)) for place, line in lines)
+
+
+def _object(line: str, place: str) -> dict[str, Any]:
+    try:
+        record = json.loads(line)
+    except (ValueError, RecursionError) as error:
+        raise DataError(f"{place}: this is not valid JSON ({getattr(error, 'msg', error)}).") from error
+    if not isinstance(record, dict):
+        raise DataError(f'{place}: expected an object such as {{"file_name": "a.jpg", "caption": "A dog."}}.')
+    return record
+
+
+def _items(value: Any) -> Sequence[Any]:
+    return list(value.values()) if isinstance(value, dict) else value if isinstance(value, list) else []
+
+
+def _groups(inner: Mapping[str, Any], place: str) -> dict[str, list[Entry]]:
+    """The keys that hold records of photos, and not just a photo's own captions or some remarks."""
+    groups = {}
+    for key, own in inner.items():
+        rows = [row for row in _items(own)[:_LINES_TO_SNIFF] if isinstance(row, dict)]
+        keyed = isinstance(own, dict) and any(map(names_photo, own))
+        if keyed or any(
+            is_header(list(row)) or any(names_photo(str(_plain(one))) for one in row.values()) for row in rows
+        ):
+            try:
+                groups[key] = read_json_value(own, f"{place}, “{key}”")
+            except NoCaptions:
+                continue
+    return groups
+
+
+def _keyed(key: str, value: Any) -> dict[str, Any]:
+    fields = value if isinstance(value, dict) else {"caption": value}
+    has_photo = any(names_photo(str(own)) for own in fields.values())
+    return fields if has_photo else fields | {"file_name": key}
+
+
+def _plain(value: Any) -> Any:
+    """A conversation gives its first answer, a nested object its caption or photo, and a list of one photo that."""
+    if isinstance(value, dict):
+        keys = named_like("caption", list(value)) or named_like("file_name", list(value))
+        return _plain(value[keys[0]]) if keys else value
+    if not isinstance(value, list):
+        return value
+    turns = (turn for turn in value if isinstance(turn, dict) and turn.get("from", turn.get("role")) in _ANSWERING)
+    if answer := next(turns, None):
+        return _plain(answer.get("value", answer.get("content")))
+    items = list(map(_plain, value))
+    return items[0] if len(items) == 1 and names_photo(str(items[0])) else items
