@@ -64,7 +64,7 @@ def test_a_picture_takes_a_font_that_has_the_letters_or_names_one(kind, monkeypa
     monkeypatch.setattr(fonts, "_files", lambda: [dejavu])
     caption = Caption(["кот"], 0, np.ones(1), None, None, photo=shape_photo("red", "ring"))
     assert caption.export(kind)
-    with pytest.raises(OptionError, match="“狗”. Install one, such as Noto Sans CJK"):
+    with pytest.raises(OptionError, match=r"“狗”\. Install one, such as Noto Sans CJK"):
         (chinese := dataclasses.replace(caption, words=["狗"])).export(kind)
     assert "Noto Sans CJK" in chinese._repr_html_()
     monkeypatch.setattr(fonts, "_files", lambda: [dejavu, dejavu.replace("DejaVuSans", "STIXGeneral")])

@@ -172,11 +172,11 @@ def test_messages_name_their_cause(address, client):
 
 
 def test_a_login_guards_the_pages_routes_too(tiny_model):
-    with serving(Studio({"enhanced": tiny_model}, judge=False), auth=("ada", "secret")) as app:
-        with httpx.Client(base_url=app.local_url) as visitor:
-            assert {visitor.post(route).status_code for route in ("page/ask", "gradio_api/upload")} == {401}
-            visitor.post("login", data={"username": "ada", "password": "secret"})
-            assert visitor.post("page/ask").status_code == 200
+    studio = Studio({"enhanced": tiny_model}, judge=False)
+    with serving(studio, auth=("ada", "secret")) as app, httpx.Client(base_url=app.local_url) as visitor:
+        assert {visitor.post(route).status_code for route in ("page/ask", "gradio_api/upload")} == {401}
+        visitor.post("login", data={"username": "ada", "password": "secret"})
+        assert visitor.post("page/ask").status_code == 200
 
 
 def test_a_full_queue_says_so_and_a_running_app_sweeps(visit, tiny_model, monkeypatch):

@@ -25,7 +25,8 @@ from training.disk import default_cache_folder
 
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl", ".ndjson")
 _UNREAD_SUFFIXES = (".xls", ".ods", ".numbers")
-CAPTION_SUFFIXES = (".json", *_TEXT_SUFFIXES, ".caption", ".xlsx", ".parquet", *_UNREAD_SUFFIXES)
+_LISTING_SUFFIXES = (".json", *_TEXT_SUFFIXES, ".xlsx", ".parquet", *_UNREAD_SUFFIXES)
+CAPTION_SUFFIXES = (*_LISTING_SUFFIXES, ".caption")
 _SHARD = re.compile(r"[-_.]\d+(-of-\d+.*)?\.parquet|^\d+\.parquet")
 _COCO_NAME = re.compile(r"captions_(.+)\.json")
 # Flickr8k has its captions a second time with the words reduced to their lemmas, and a readme that quotes some.
@@ -66,15 +67,11 @@ def recognise(source: Path, cache: Path | None = None) -> Layout:
     files = list_files(source)
     sidecars = find_sidecars(files)
     if len(sidecars) <= len(SPLITS):  # A table or a list may share its name with a photo by chance.
-        sidecars = {text: photos for text, photos in sidecars.items() if not _names_photos(read_text(text))}
+        stems = _photo_stems(files)
+        sidecars = {text: photos for text, photos in sidecars.items() if not _names_photos(read_text(text), stems)}
     for file in files:
-        readable = file.suffix.lower() in CAPTION_SUFFIXES and file.is_file()
-        if (
-            readable
-            and file.suffix.lower() != ".caption"
-            and file not in sidecars
-            and not _IGNORED.fullmatch(file.name)
-        ):
+        readable = file.suffix.lower() in _LISTING_SUFFIXES and file.is_file()
+        if readable and file not in sidecars and not _IGNORED.fullmatch(file.name):
             split = split_of_path(file.relative_to(source))
             try:
                 _add_file(layout, file, split)
@@ -175,7 +172,7 @@ def _read_coco_or_records(file: Path) -> list[Entry]:
 def _add_unsure(layout: Layout, cache: Path | None) -> None:
     if layout.listings or not layout.unsure:
         return
-    stems = {fold(file.stem).lstrip("0") for file in list_files(layout.root) if is_photo(file.name)}
+    stems = _photo_stems(list_files(layout.root))
     for file, split in layout.unsure.items():
         store = (cache or default_cache_folder()) / "unpacked" / f"parquet-{split or 'all'}"
         try:
@@ -213,8 +210,13 @@ def _is_record(text: str) -> bool:
     return is_json_lines(text.lstrip().partition("\n")[0])
 
 
-def _names_photos(text: str) -> bool:
-    return any(suffix in text.lower() for suffix in PHOTO_SUFFIXES)
+def _photo_stems(files: list[Path]) -> set[str]:
+    return {fold(file.stem).lstrip("0") for file in files if is_photo(file.name)}
+
+
+def _names_photos(text: str, stems: set[str]) -> bool:
+    firsts = {fold(word).lstrip("0") for word in re.findall(r"^[^\s#:,;]+", text, re.MULTILINE)}
+    return any(suffix in text.lower() for suffix in PHOTO_SUFFIXES) or (len(firsts) > 1 and firsts <= stems)
 
 
 def _is_metadata(file: Path) -> bool:
