@@ -154,6 +154,7 @@ WITHOUT_SPLITS = {
     "a list of records": photos() | {"c.json": json.dumps(RECORDS, indent=1), "config.json": '{"title": "My set"}'},
     "a record on each line of a list": photos()
     | {"c.json": "[\n" + ",\n".join(json.dumps({"file_name": n, "caption": text}) for n, text in ROWS) + "\n]"},
+    "a list that is called JSON Lines": photos() | {"c.jsonl": json.dumps(RECORDS)},
     "a list of pairs": photos() | {"c.json": json.dumps(ROWS)},
     "keyed by photo": photos() | {"c.json": json.dumps(TRUTH)},
     "keyed by name": photos() | {"c.json": json.dumps({name[0]: {"captions": own} for name, own in TRUTH.items()})},

@@ -146,7 +146,8 @@ def _add_file(layout: Layout, file: Path, split: str | None) -> None:
             return
         if not mentions_key(file, "file_name") or mentions_key(file, "annotations"):
             return  # Else it may be JSON Lines under this ending.
-    text = read_text(file)
+    if _is_json_list(text := read_text(file)):
+        return
     if is_json_lines(text) and (file.suffix.lower() != ".json" or _is_record(text)):
         read = functools.partial(read_json_lines, file, text)
     elif file.suffix.lower() == ".json" or (split and _add_name_list(layout, file, split, text)):
@@ -193,16 +194,22 @@ def _read_unsure(file: Path, store: Path) -> list[Entry]:
     suffix = file.suffix.lower()
     if suffix in (".parquet", ".xlsx"):
         return read_parquet(file, store) if suffix == ".parquet" else read_workbook(file)
-    text = read_text(file)
-    if suffix in (".jsonl", ".ndjson") or re.match(r"\s*{.*}\s*\n\s*{", text):
+    is_list = _is_json_list(text := read_text(file))
+    if not is_list and (suffix in (".jsonl", ".ndjson") or re.match(r"\s*{.*}\s*\n\s*{", text)):
         return read_json_lines(file, text)
-    return read_json_value(read_json(file), f"“{file}”") if suffix == ".json" else read_tokens(file, text, ANY_LINE)
+    if is_list or suffix == ".json":
+        return read_json_value(read_json(file), f"“{file}”")
+    return read_tokens(file, text, ANY_LINE)
 
 
 def _add_name_list(layout: Layout, file: Path, split: str, text: str) -> bool:
     if names := read_name_list(text):
         layout.name_lists[file] = split, names
     return bool(names)
+
+
+def _is_json_list(text: str) -> bool:
+    return bool(re.match(r"\s*\[\s*{", text))
 
 
 def _is_record(text: str) -> bool:
