@@ -13,6 +13,7 @@ from PIL import Image, ImageDraw, ImageFont
 from captioner.errors import OptionError
 from captioner.fonts import font_for, runs_leftward
 from captioner.photo import Photo, load_photo
+from captioner.text import goes_by_character
 
 _BLUR = 0.55  # the Gaussian's σ in cells, as in the app's player
 _INK, _PAPER, _MARKER = "#1c1917", "#ffffff", "#fcd34d"
@@ -46,7 +47,7 @@ def animation(caption: Drawable, photo: Photo | None = None) -> bytes:
         if left > _MARGIN and left + font.getlength(label) > width - _MARGIN:
             left, top = _MARGIN, top + 30
         places.append((width - left - font.getlength(label) if runs_leftward("".join(caption.words)) else left, top))
-        left += font.getlength(f"{label} ") + 3
+        left += font.getlength(label if goes_by_character(label) else f"{label} ") + 3
 
     def frame(view: Image.Image, marked: int) -> Image.Image:
         page = Image.new("RGB", (width, top + 24 + _MARGIN), _PAPER)

@@ -8,8 +8,8 @@ import regex
 
 # Chinese and Japanese have no spaces, so each character counts as a word.
 _UNSPACED = r"[[\p{scx=Han}\p{scx=Hiragana}\p{scx=Katakana}]&&[\p{L}\p{N}]]"
-# With its vowel signs and accents, and the joiners that Persian and Indic words hold.
-LETTER = r"(?:[\p{L}\p{N}][\p{M}\u200c\u200d]*)"
+# With its vowel signs and accents, the joiners that Persian and Indic words hold, and Hebrew's geresh.
+LETTER = r"(?:[\p{L}\p{N}][\p{M}\u200c\u200d\u05f3\u05f4]*)"
 _CHARACTER = regex.compile(rf"{_UNSPACED}\p{{M}}*", regex.V1)
 _WORD = regex.compile(rf"{LETTER}+(?:['-]{LETTER}+)*")
 _MARKS = r"(?:start|end|begin|stop)(?:[_ -]?(?:of)?[_ -]?(?:seq|sequence|text|sentence|caption))?|[bes]os|s|pad|cls|sep"

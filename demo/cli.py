@@ -2,6 +2,8 @@
 
 import argparse
 import os
+import signal
+import threading
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -32,8 +34,17 @@ def _serve(options: argparse.Namespace) -> None:
     import_spaces()
     from demo.app import build_app, launch
     from demo.examples import EXAMPLES, read_examples
+    from demo.server.lanes import closing
     from demo.studio import Studio, load_models
 
     examples = EXAMPLES if options.examples is None else read_examples(options.examples)
     studio = Studio(load_models(options.baseline, options.enhanced, options.model), judge=not options.no_judge)
+
+    def stop(*_: object) -> None:
+        closing.set()
+        raise KeyboardInterrupt
+
+    if threading.current_thread() is threading.main_thread():
+        for ending in (signal.SIGINT, signal.SIGTERM):  # `docker stop` must delete visitors' photos too.
+            signal.signal(ending, stop)
     launch(build_app(studio, examples), inbrowser=options.open)

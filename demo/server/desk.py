@@ -7,6 +7,7 @@ import secrets
 from collections.abc import AsyncIterator, Callable
 from pathlib import Path
 
+import regex
 from starlette.datastructures import UploadFile
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
@@ -45,7 +46,7 @@ class Desk:
 
     async def upload(self, request: Request) -> Response:
         """In place of Gradio's route, which keeps what was cut off and knows no owner."""
-        visitor = Visitor.of(request, secrets.token_hex(8))  # Gradio's clients name no session here.
+        visitor = Visitor.of(request)._replace(call=secrets.token_hex(8))
         try:
             async with request.form(max_files=limits.UPLOADS_KEPT) as form:
                 files = [file for file in form.getlist("files") if isinstance(file, UploadFile)]
@@ -82,7 +83,4 @@ class Desk:
 
 def _safe(file: UploadFile) -> str:
     """Its name, for messages. Gradio would refuse one that begins with a dot."""
-    return (
-        "".join(letter for letter in file.filename or "" if letter.isalnum() or letter in "._- ")[-60:].strip(". ")
-        or "photo"
-    )
+    return regex.sub(r"[^\p{L}\p{M}\p{N}._ -]", "", file.filename or "")[-60:].strip(". ") or "photo"

@@ -3,6 +3,7 @@
 import asyncio
 import dataclasses
 import itertools
+import threading
 from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
@@ -13,6 +14,7 @@ from demo.server.visitors import Visitor, first_of_greediest
 Line = dict[str, Any]
 Progress = Callable[[float], None]
 _REPORT_SECONDS = 0.3
+closing = threading.Event()  # Python waits for running work before it exits, so that work must end early.
 
 
 class Abandoned(Exception):
@@ -27,7 +29,7 @@ class _Job:
     share: float | None = None  # None until its turn
 
     def progress(self, share: float) -> None:
-        if self.result.cancelled():
+        if self.result.cancelled() or closing.is_set():
             raise Abandoned
         self.share = share
 
@@ -56,7 +58,7 @@ class Lane:
                 self._waiting.remove(job)
 
     def _go_on(self) -> None:
-        if self._is_busy or not self._waiting:
+        if self._is_busy or not self._waiting or closing.is_set():
             return
         keys = {job: (job.visitor.address, job.visitor) for job in self._waiting}
         last = self._last_turn = {key: self._last_turn.get(key, 0) for own in keys.values() for key in own}
@@ -66,7 +68,7 @@ class Lane:
 
         def finish(done: asyncio.Future[Line]) -> None:
             self._is_busy, error = False, done.exception()
-            if not job.result.done():
+            if not job.result.done() and not closing.is_set():
                 job.result.set_exception(error) if error else job.result.set_result(done.result())
             self._go_on()
 

@@ -13,6 +13,7 @@ class Visitor(NamedTuple):
 
     address: str = ""
     session: str = ""
+    call: str = ""  # tells apart the API's uploads, which name no session
 
     @classmethod
     def of(cls, request: Request | gr.Request, session: str | None = None) -> "Visitor":

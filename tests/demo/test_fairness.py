@@ -140,6 +140,14 @@ def test_who_holds_the_most_loses_files_and_old_ones_go(uploads):
     assert not kept.parent.exists() and flood[2].exists()
 
 
+def test_a_flood_of_the_apis_uploads_costs_the_page_nothing(small, monkeypatch):
+    monkeypatch.setattr(limits, "UPLOADS_KEPT", 5)
+    httpx.post(f"{small[0]}page/photo", content=CAT.read_bytes(), headers={"X-Visitor": "mine"})
+    for number in range(8):
+        upload(small[0], b"%d" % number)
+    assert list(Path(os.environ["GRADIO_TEMP_DIR"]).rglob(f"{content_hash(CAT.read_bytes())}/photo"))
+
+
 def test_files_go_when_the_server_is_interrupted_or_at_the_next_start(uploads, tmp_path):
     code = (
         "import io, os; from demo.server.uploads import *; u = Uploads(); u.open(); u.keep(Visitor(), io.BytesIO(b'x'))"

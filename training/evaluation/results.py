@@ -1,5 +1,6 @@
 """The COCO results format: a JSON list of {"image_id": …, "caption": …}, each perhaps with its "file_name"."""
 
+import logging
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
@@ -12,6 +13,7 @@ from training.data import DataError, Example
 from training.data.photos import fold, name_path
 from training.data.text import read_json
 
+log = logging.getLogger(__name__)
 Finder = Callable[[str], Path | None]
 
 
@@ -70,6 +72,15 @@ def match_results(
             f"“{ids[disputed[0]].name}”, and the name of “{names[disputed[0]].name}”. Give each entry its “file_name”."
         )
     photos |= fitting[0] if fitting else names | ids
+    first: dict[Path, str] = {}
+    for key, photo in photos.items():
+        if first.setdefault(photo, key) != key:
+            raise DataError(f"The results' “{first[photo]}” and “{key}” both mean “{photo.name}”. Keep one.")
+    if renamed := [key for key in rest if key in stated and key in photos]:
+        log.warning(
+            "%d results go by their ids, since no photo has their “file_name”: “%s” is taken for “%s”, and so on.",
+            *(len(renamed), stated[renamed[0]], photos[renamed[0]].name),
+        )
     return {photo: captions[key] for key, photo in photos.items()}, [key for key in captions if key not in photos]
 
 

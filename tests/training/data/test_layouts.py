@@ -174,6 +174,21 @@ WITHOUT_SPLITS = {
             ]
         )
     },
+    "turns by other speakers": photos()
+    | {
+        "c.jsonl": json_lines(
+            {"image": n, "chat": [{"speaker": "User", "text": "Say it."}, {"speaker": "Bot", "text": t}]}
+            for n, t in ROWS
+        )
+    },
+    "records with Karpathy's names": photos()
+    | {"c.json": json.dumps([{"filename": name, "sentences": own} for name, own in TRUTH.items()])},
+    "columns in different orders": photos()
+    | {
+        "c.json": json.dumps(
+            {"image": dict(enumerate(n for n, _ in ROWS)), "text": {at: ROWS[at][1] for at in reversed(range(6))}}
+        )
+    },
     "other field names": photos() | {"c.jsonl": json_lines({"key": "x-1", "bild": n, "satz": t} for n, t in ROWS)},
     "a name and a caption": photos() | {"c.txt": "".join(f"{name}  {text}\n" for name, text in ROWS)},
     "a name without its ending": photos() | {"c.txt": "".join(f"{name[0]} {text}\n" for name, text in ROWS)},
@@ -237,7 +252,8 @@ def test_a_layout_with_splits(tmp_path, layout):
 @pytest.mark.parametrize("layout", WITHOUT_SPLITS)
 def test_a_layout_without_splits(tmp_path, layout, caplog):
     assert read(write(tmp_path, WITHOUT_SPLITS[layout])) == TRUTH
-    assert not [record for record in caplog.records if record.levelno >= logging.WARNING]
+    warnings = [record.message for record in caplog.records if record.levelno >= logging.WARNING]
+    assert ["c.xlsx” seems to hold" in warning for warning in warnings] == [True] * (layout == "clutter")
 
 
 def test_one_file_can_be_named(tmp_path):
@@ -274,6 +290,8 @@ def test_one_file_can_be_named(tmp_path):
             "line 3: the caption seems to go on",
         ),
         ({"c.csv": "Photo,What is it,Comment\na.jpg,A big fat cat,blurry\n"}, "line 1: both “What is it” and"),
+        ({"c.csv": "image,comment,描述\na.jpg,ok,两只狗在跑\n"}, "line 1: both “描述” and"),
+        ({"c.csv": "Photo,Comment,My caption\na.jpg,Far too dark to see,A cat\n"}, "line 1: both “My caption” and"),
         ({"c.csv": "C:/mon/a.jpg,A dog\nC:/tue/a.jpg,A cat\n"}, "line 2: .* can only mean"),
         ({"c.csv": b"image,caption\na.jpg,A\0dog\n"}, "line 2: this is not plain text"),
         ({"c.csv": "image,caption\na.jpg,メモです\n".encode("shift_jis")}, "line 2: this is not plain text"),
@@ -417,3 +435,40 @@ def test_any_json_gives_captions_or_a_message(tmp_path_factory, value):
         assert all(example.captions for example in read_split(folder, "all"))
     except DataError as error:
         assert folder.name in str(error)
+
+
+@pytest.mark.parametrize("name", ["c.csv", "c.jsonl"])
+def test_ids_that_would_mean_other_rows_photos_give_way_to_names(tmp_path, name):
+    rows = [{"image_id": at, "Datei": f"{at + 1}.jpg", "caption": f"Photo {at + 1}"} for at in range(3)]
+    text = json_lines(rows) if name == "c.jsonl" else table([list(rows[0]), *(row.values() for row in rows)])
+    write(tmp_path, {f"{at}.jpg": f"{at}.jpg" for at in (1, 2, 3)} | {name: text})
+    assert read(tmp_path) == {f"{at}.jpg": (f"Photo {at}",) for at in (1, 2, 3)}
+
+
+@pytest.mark.parametrize(
+    ("files", "note"),
+    [
+        ({"c.csv": CSV, "mine.xlsx": workbook(mine=[["Photo", "Caption"], ROWS[0]])}, "mine.xlsx” seems to hold some"),
+        ({"c.csv": CSV, "a.caption": "A cat"}, "a.caption” seems to hold some"),
+        (
+            {"c.jsonl": json_lines({"image": n, "text": t, "answer": f"{t}, and a good deal more"} for n, t in ROWS)},
+            "both “answer” and “text”",
+        ),
+    ],
+)
+def test_captions_that_are_not_read_are_named(tmp_path, caplog, files, note):
+    assert read(write(tmp_path, photos() | files)) == TRUTH and note in caplog.text
+
+
+def test_each_split_may_have_a_layout_of_its_own(tmp_path):
+    write(tmp_path, photos() | {"train.json": json.dumps({"a.jpg": "A dog"}), "test.csv": "b.jpg,A cat\n"})
+    assert read(tmp_path, "all") == {"a.jpg": ("A dog",), "b.jpg": ("A cat",)}
+
+
+def test_parquet_rows_keep_their_own_splits_and_a_damaged_shard_is_refused(tmp_path):
+    rows = [{"file_name": name, "caption": TRUTH[name], "split": split} for name, split in SPLITS.items()]
+    write(tmp_path, photos() | {"test-0000.parquet": parquet(rows)})
+    for name, split in SPLITS.items():
+        assert read(tmp_path, split) == {name: TRUTH[name]}
+    with pytest.raises(DataError, match="cannot be read as Parquet"):
+        read(write(tmp_path, {"0001.parquet": b"PAR1"}))

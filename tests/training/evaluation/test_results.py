@@ -25,6 +25,17 @@ def test_two_readings_that_fit_equally_are_refused(keys):
         matched(keys)
 
 
+def test_one_photo_under_two_names_is_refused():
+    with pytest.raises(DataError, match="both mean"):
+        matched(["3.tif", "3"])
+
+
+def test_a_file_name_that_no_photo_has_is_reported(tmp_path, caplog):
+    write_results(tmp_path / "r.json", [Example(0, Path("other.jpg"), ())], "a")
+    assert match_results(read_results(tmp_path / "r.json"), NUMBERED)[0] == {NUMBERED[0].photo: "a"}
+    assert "“other.jpg” is taken for “1.tif”" in caplog.text
+
+
 def test_a_file_name_decides_even_among_namesakes(tmp_path):
     examples = [*NUMBERED[1:], Example(9, Path("other/2.tif"), ("x",))]
     write_results(tmp_path / "r.json", examples, "abc")

@@ -14,6 +14,7 @@ import regex
 from captioner.photo import is_photo
 from captioner.text import tokenize
 from training.data.examples import DataError, Entry, at_line
+from training.data.photos import name_path
 from training.data.splits import split_name, stated_split
 from training.data.text import blank_if_no_caption
 
@@ -29,7 +30,10 @@ _CAPTION_HEADINGS = (
 )
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 
+_ROWS_TO_JUDGE = 1000
+
 Row = tuple[int, list[str]]  # its first line, and its cells
+Records = Sequence[tuple[str, Mapping[str, Any]]]  # each one's place, and its fields
 
 
 class NoCaptions(DataError):
@@ -114,27 +118,46 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
     return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
 
 
-def renamed_by_content(records: Sequence[tuple[str, Mapping[str, Any]]]) -> dict[str, str]:
+def renamed_by_content(records: Records) -> dict[str, str]:
     """Where no field's name tells, the photo is the one field that names photos, and the caption that of sentences."""
-    keys, names = list(dict.fromkeys(key for _, fields in records for key in fields)), {}
+    fields, names = _by_field(records), dict[str, str]()
     for role, what, test in (("file_name", "photo", names_photo), ("caption", "caption", _is_sentence)):
-        if records and not named_like(role, keys):
-            found = [key for key in keys if _mostly(test, [fields.get(key) for _, fields in records[:1000]])]
-            if not found:
-                raise NoCaptions(
-                    f"{records[0][0]}: expected the names “file_name” and “caption”, but found {keys[:9]}."
-                )
-            if len(found) > 1:
-                raise DataError(
-                    f"{records[0][0]}: both “{found[0]}” and “{found[1]}” could hold the {what}. "
-                    f"Call the right one “{role}”."
-                )
+        found = [key for key, cells in fields.items() if _mostly(test, cells)]
+        if named := named_like(role, list(fields)):
+            is_id = role == "file_name" and not _matching(named, _PHOTO_HEADINGS[:-1])
+            names |= {key: role for key in found if is_id and _cross(fields[named[0]], fields[key])}
+        elif len(found) == 1:
             names[found[0]] = role
+        elif found:
+            raise DataError(
+                f"{records[0][0]}: both “{found[0]}” and “{found[1]}” could hold the {what}. "
+                f"Call the right one “{role}”."
+            )
+        elif records:
+            raise NoCaptions(
+                f"{records[0][0]}: expected the names “file_name” and “caption”, but found {list(fields)[:9]}."
+            )
     return names
 
 
+def _by_field(records: Records) -> dict[str, list[Any]]:
+    keys = dict.fromkeys(key for _, fields in records for key in fields)
+    return {key: [fields.get(key) for _, fields in records[:_ROWS_TO_JUDGE]] for key in keys}
+
+
+def _cross(ids: Sequence[Any], names: Sequence[Any]) -> bool:
+    """Whether an id, taken for a name, would mean the photo of another row."""
+    stems = [name_path(str(name)).stem.lstrip("0") for name in names]
+    keys, known = [str(key).lstrip("0") for key in ids], set(stems)
+    return any(key != stem and key in known for key, stem in zip(keys, stems, strict=True))
+
+
+def _values(cells: Sequence[Any]) -> list[Any]:
+    return [value for cell in cells for value in (cell if isinstance(cell, list) else [cell]) if value]
+
+
 def _mostly(test: Callable[[str], bool], cells: Sequence[Any]) -> bool:
-    values = [value for cell in cells for value in (cell if isinstance(cell, list) else [cell]) if value]
+    values = _values(cells)
     return 2 * sum(isinstance(value, str) and test(value) for value in values) > len(values)
 
 
@@ -143,17 +166,18 @@ def _is_sentence(text: str) -> bool:
     return is_prose(text) and len(tokenize(text)) > 1 and (" " in text.strip() or not text.isascii())
 
 
-def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
-    """A column called "comment" or "text" may hold mere remarks, with the captions under a heading of their own."""
-    if _matching(header, _CAPTION_HEADINGS[:1]):
-        return
-    words = [sum(len(cells[at].split()) for _, cells in body if at < len(cells)) for at in range(len(header))]
-    for at, heading in enumerate(header):
-        if at not in (columns.photo, *columns.captions) and words[at] > max(words[columns.captions[0]], 2 * len(body)):
-            raise DataError(
-                f"{place}: both “{heading}” and “{header[columns.captions[0]]}” could hold the caption. "
-                "Call the right one “caption”."
-            )
+def rival_prose(records: Records) -> str | None:
+    """A field called "comment" or "text" may hold remarks or a prompt, with the captions in another. This says so."""
+    fields = _by_field(records)
+    if _matching(list(fields), _CAPTION_HEADINGS[:1]) or not (named := named_like("caption", list(fields))):
+        return None
+    texts = {key: {own for own in _values(cells) if isinstance(own, str)} for key, cells in fields.items()}
+    words = {key: sum(len(tokenize(text)) for text in own if _is_sentence(text)) for key, own in texts.items()}
+    for key in fields:
+        least = 0 if "caption" in _plain(key) else max(words[named[0]], 2 * len(fields[key]))
+        if key not in named and words[key] > least:
+            return f"both “{key}” and “{named[0]}” could hold the caption. Call the right one “caption”."
+    return None
 
 
 def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:

@@ -4,6 +4,7 @@ import contextlib
 import dataclasses
 import filecmp
 import functools
+import logging
 import re
 from pathlib import Path
 
@@ -23,10 +24,12 @@ from training.data.splits import SPLITS, split_name, split_of_path
 from training.data.text import mentions_key, read_json, read_text
 from training.disk import default_cache_folder
 
+log = logging.getLogger(__name__)
 _TEXT_SUFFIXES = (".csv", ".tsv", ".tab", ".txt", ".token", ".jsonl", ".ndjson")
 _UNREAD_SUFFIXES = (".xls", ".ods", ".numbers")
 _LISTING_SUFFIXES = (".json", *_TEXT_SUFFIXES, ".xlsx", ".parquet", *_UNREAD_SUFFIXES)
 CAPTION_SUFFIXES = (*_LISTING_SUFFIXES, ".caption")
+_BYTES_TO_GLANCE_AT = 20_000_000
 _SHARD = re.compile(r"[-_.]\d+(-of-\d+.*)?\.parquet|^\d+\.parquet")
 _COCO_NAME = re.compile(r"captions_(.+)\.json")
 # Flickr8k has its captions a second time with the words reduced to their lemmas, and a readme that quotes some.
@@ -39,7 +42,7 @@ class Layout:
     listings: list[Listing] = dataclasses.field(default_factory=list)
     name_lists: NameLists = dataclasses.field(default_factory=dict)
     passed_over: list[str] = dataclasses.field(default_factory=list)  # why files that might hold captions gave none
-    # Files, with their splits, to read only if nothing else holds captions. They may as well be a model's results.
+    # Files, with their splits, to read only if nothing else has that split. They may as well be a model's results.
     unsure: dict[Path, str | None] = dataclasses.field(default_factory=dict)
 
 
@@ -86,10 +89,11 @@ def recognise(source: Path, cache: Path | None = None) -> Layout:
         )
     if sidecars:
         layout.listings = [Listing(source, functools.partial(read_sidecars, source, files), None, (source,))]
-    elif not layout.listings and find_sidecars(files, ".caption"):
-        layout.listings = [
-            Listing(source, functools.partial(read_sidecars, source, files, ".caption"), None, (source,))
-        ]
+    if (others := find_sidecars(files, ".caption")) and layout.listings:
+        _say_unread(next(iter(others)), layout.listings[0])
+    elif others:
+        read = functools.partial(read_sidecars, source, files, ".caption")
+        layout.listings = [Listing(source, read, None, (source,))]
     _add_unsure(layout, cache)
     layout.listings = _without_copies(layout.listings)
     return layout
@@ -136,7 +140,7 @@ def _add_file(layout: Layout, file: Path, split: str | None) -> None:
         return
     coco_name = _COCO_NAME.fullmatch(file.name)
     if file.suffix.lower() == ".json":
-        if mentions_key(file, "sentences") and mentions_key(file, "filename"):
+        if all(mentions_key(file, key) for key in ("sentences", "filename", "images")):
             layout.listings.append(Listing(file, functools.partial(read_karpathy, file), split))
             return
         if coco_name or all(mentions_key(file, key) for key in ("caption", "annotations", "images")):
@@ -171,23 +175,39 @@ def _read_coco_or_records(file: Path) -> list[Entry]:
 
 
 def _add_unsure(layout: Layout, cache: Path | None) -> None:
-    if layout.listings or not layout.unsure:
-        return
-    stems = _photo_stems(list_files(layout.root))
+    sure = list(layout.listings)
+    known = {*layout.name_lists, *(listing.path for listing in sure)}
+    stems = functools.cache(lambda: _photo_stems(list_files(layout.root)))
     for file, split in layout.unsure.items():
+        if file in known or (sure and file.suffix.lower() == ".json" and mentions_key(file, "image_id")):
+            continue  # The last is COCO's results format.
+        rival = next((listing for listing in sure if split is None or listing.split in (None, split)), None)
         store = (cache or default_cache_folder()) / "unpacked" / f"parquet-{split or 'all'}"
+        is_parquet = file.suffix.lower() == ".parquet"
+        if rival and is_parquet:  # Reading it would unpack its photos.
+            _say_unread(file, rival)
+        if rival and (is_parquet or file.stat().st_size > _BYTES_TO_GLANCE_AT):
+            continue
         try:
-            entries = [] if file in layout.name_lists else _read_unsure(file, store)
+            entries = _read_unsure(file, store)
         except DataError as error:
-            if split and not isinstance(error, NoCaptions):  # A lost split would do harm.
+            if (is_parquet or (split and not sure)) and not isinstance(error, NoCaptions):  # A part would be lost.
                 raise
             layout.passed_over.append(str(error))
             continue
         names = [name_path(fold(entry.name)).name for entry in entries if entry.name and any(entry.captions)]
-        if 2 * sum(is_photo(name) or name.lstrip("0") in stems for name in names) > len(names):
-            layout.listings.append(Listing(file, entries.copy, split, (file.parent, store)))
-        else:
+        if 2 * sum(is_photo(name) or name.lstrip("0") in stems() for name in names) <= len(names):
             layout.passed_over.append(f"“{file}” has no rows with a photo and a caption.")
+        elif rival:
+            _say_unread(file, rival)
+        else:  # The Hub calls a data set's only part "train" or "test", even if its rows have splits of their own.
+            own_splits = is_parquet and all(entry.split for entry in entries)
+            layout.listings.append(Listing(file, entries.copy, None if own_splits else split, (file.parent, store)))
+
+
+def _say_unread(file: Path, rival: Listing) -> None:
+    read = f"“{rival.path}”" if rival.path.is_file() else "the .txt beside each photo"
+    log.warning("The captions come from %s. “%s” seems to hold some too, and is not read.", read, file)
 
 
 def _read_unsure(file: Path, store: Path) -> list[Entry]:

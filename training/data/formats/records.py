@@ -1,6 +1,7 @@
 """JSON of any shape, and Parquet, become records with named fields. One rule then finds the photo and the captions."""
 
 import json
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -13,17 +14,21 @@ from training.data.formats.columns import (
     named_like,
     names_photo,
     renamed_by_content,
+    rival_prose,
 )
 from training.data.splits import split_name
 
+log = logging.getLogger(__name__)
 Record = tuple[str, dict[str, Any]]  # its place, and its fields
 _LINES_TO_SNIFF = 50
-_ANSWERING = ("gpt", "assistant", "model")
+_ASKING, _ANSWERING = {"human", "user", "system"}, {"gpt", "assistant", "model"}
 
 
 def read_records(records: Iterable[Record]) -> list[Entry]:
     records = [(place, {key: _plain(value) for key, value in fields.items()}) for place, fields in records]
     names, entries = renamed_by_content(records), []
+    if doubt := rival_prose(records):  # In an imagefolder's metadata, "text" is the caption whatever else is there.
+        log.warning("%s: %s Until then, the second is read.", records[0][0], doubt)
     for place, fields in records:
         fields = {names.get(key, key): value for key, value in fields.items()}
         fields |= {role: "" for role in ("file_name", "caption") if not named_like(role, list(fields))}
@@ -36,7 +41,9 @@ def read_json_value(value: Any, place: str) -> list[Entry]:
     if isinstance(value, dict):
         inner = {key: own for key, own in value.items() if own and isinstance(own, list | dict)}
         if is_header(list(inner)) and not any(isinstance(next(iter(_items(own))), dict) for own in inner.values()):
-            value = [dict(zip(inner, row, strict=False)) for row in zip(*map(_items, inner.values()), strict=False)]
+            columns = {key: own if isinstance(own, dict) else dict(enumerate(own)) for key, own in inner.items()}
+            indexes = dict.fromkeys(at for own in columns.values() for at in own)
+            value = [{key: own.get(at) for key, own in columns.items()} for at in indexes]
         elif any(map(names_photo, value)) or not (groups := _groups(inner, place)):
             return read_records((f"{place}, “{key}”", _keyed(key, own)) for key, own in value.items())
         elif len(groups) > 1 and not all(map(split_name, groups)):
@@ -103,6 +110,10 @@ def _keyed(key: str, value: Any) -> dict[str, Any]:
     return fields if has_photo else fields | {"file_name": key}
 
 
+def _first(fields: Mapping[str, Any], *keys: str) -> Any:
+    return next((fields[key] for key in keys if key in fields), None)
+
+
 def _plain(value: Any) -> Any:
     """A conversation gives its first answer, a nested object its caption or photo, and a list of one photo that."""
     if isinstance(value, dict):
@@ -110,8 +121,9 @@ def _plain(value: Any) -> Any:
         return _plain(value[keys[0]]) if keys else value
     if not isinstance(value, list):
         return value
-    turns = (turn for turn in value if isinstance(turn, dict) and turn.get("from", turn.get("role")) in _ANSWERING)
-    if answer := next(turns, None):
-        return _plain(answer.get("value", answer.get("content")))
+    turns = [(str(_first(one, "from", "role", "speaker")).lower(), one) for one in value if isinstance(one, dict)]
+    if any(speaker in _ASKING | _ANSWERING for speaker, _ in turns):
+        answer = next((turn for speaker, turn in turns if speaker not in _ASKING), {})
+        return _plain(_first(answer, "value", "content", "text", "parts"))
     items = list(map(_plain, value))
     return items[0] if len(items) == 1 and names_photo(str(items[0])) else items

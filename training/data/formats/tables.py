@@ -14,12 +14,13 @@ from training.data.examples import DataError, Entry, at_line
 from training.data.formats.columns import (
     Columns,
     Row,
-    check_no_other_prose,
     columns_by_content,
     columns_by_heading,
     is_header,
     is_prose,
     names_photo,
+    renamed_by_content,
+    rival_prose,
 )
 from training.data.splits import split_name
 
@@ -101,8 +102,12 @@ def _layout(file: Path, rows: Sequence[Row]) -> tuple[int, list[str], list[Row],
         return 0, [], body, columns_by_content(body, file)
     line, header = rows[header_at]
     body = [row for row in rows[header_at + 1 :] if row[1] != header]  # Files may have been joined end to end.
-    columns = columns_by_heading(header, at_line(file, line))
-    check_no_other_prose(header, body, columns, at_line(file, line))
+    place = at_line(file, line)
+    records = [(place, dict(itertools.zip_longest(header, cells[: len(header)]))) for _, cells in body]
+    names = renamed_by_content(records)
+    columns = columns_by_heading([names.get(heading, heading) for heading in header], place)
+    if doubt := rival_prose(records):
+        raise DataError(f"{place}: {doubt}")
     return line, header, body, columns
 
 
