@@ -16,15 +16,17 @@ class BatchNorm(nn.BatchNorm2d):
         pass
 
     def forward(self, grid: Tensor) -> Tensor:
-        if not (self.training and _is_shared()):
-            return super().forward(grid)
-        cells = grid.float().movedim(1, -1)
-        mean, count = _mean_and_count(cells.flatten(0, -2))
-        variance = batch_mean((cells - mean).square().flatten(0, -2))
+        cells = grid.movedim(1, -1)  # As rows, since torch's gradient is wrong for a lone grid with its channels last.
+        normalise = self._over_processes if self.training and _is_shared() else super().forward
+        return normalise(cells.flatten(0, -2)).view_as(cells).movedim(-1, 1)
+
+    def _over_processes(self, rows: Tensor) -> Tensor:
+        mean, count = _mean_and_count(rows.float())
+        variance = batch_mean((rows - mean).square())
         assert self.running_mean is not None and self.running_var is not None and self.momentum is not None
         self.running_mean.lerp_(mean.detach(), self.momentum)
         self.running_var.lerp_((variance * count / (count - 1)).detach(), self.momentum)
-        return ((cells - mean) * (variance + self.eps).rsqrt() * self.weight + self.bias).movedim(-1, 1).to(grid.dtype)
+        return ((rows - mean) * (variance + self.eps).rsqrt() * self.weight + self.bias).to(rows.dtype)
 
 
 def _is_shared() -> bool:

@@ -12,7 +12,7 @@ import captioner
 from captioner.decoders import build_decoder
 from captioner.decoders.base import CaptionBatch, Dropout
 from captioner.decoders.hard_attention import HardAttentionConfig
-from captioner.decoders.lstnet import MultiScale, shift_quarters
+from captioner.decoders.lstnet import LocalitySensitiveLayer, LstNetConfig, MultiScale, shift_quarters
 from captioner.decoders.m2 import M2Config, MemoryAugmentedAttention, MeshedDecoderLayer
 from captioner.decoders.transformer import TransformerConfig
 from captioner.encoders.regions import spread_over_grid
@@ -166,3 +166,10 @@ def test_dinov2_gives_a_pooled_grid_and_can_be_fine_tuned(shapes, tmp_path):
     model = captioner.load(tmp_path / "run")
     assert model.encoder.shape == (8, 8, 16)
     assert {name.split(".")[3] for name in model.checkpoint.tuned_encoder if ".layer." in name} == {"1"}
+
+
+def test_lstnets_gradient_is_right_for_a_batch_of_one_photo():
+    torch.manual_seed(0)
+    layer = LocalitySensitiveLayer(LstNetConfig(width=8, heads=2, dropout=0, attention_dropout=0)).double()
+    cells, geometry = torch.randn(1, 9, 8).double().requires_grad_(), torch.zeros(2, 9, 9).double()
+    assert torch.autograd.gradcheck(lambda own: layer(own, geometry), cells, fast_mode=True)
