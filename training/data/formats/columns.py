@@ -4,6 +4,7 @@ import ast
 import contextlib
 import dataclasses
 import functools
+import itertools
 import re
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
@@ -178,6 +179,15 @@ def rival_prose(records: Records) -> str | None:
         if key not in named and words[key] > least:
             return f"both “{key}” and “{named[0]}” could hold the caption. Call the right one “caption”."
     return None
+
+
+def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
+    if columns.captions and (doubt := rival_prose(as_records(header, body, place))):
+        raise DataError(f"{place}: {doubt}")
+
+
+def as_records(header: Sequence[str], body: Sequence[Row], place: str) -> Records:
+    return [(place, dict(itertools.zip_longest(header, cells[: len(header)]))) for _, cells in body[:_ROWS_TO_JUDGE]]
 
 
 def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:

@@ -14,13 +14,14 @@ from training.data.examples import DataError, Entry, at_line
 from training.data.formats.columns import (
     Columns,
     Row,
+    as_records,
+    check_no_other_prose,
     columns_by_content,
     columns_by_heading,
     is_header,
     is_prose,
     names_photo,
     renamed_by_content,
-    rival_prose,
 )
 from training.data.splits import split_name
 
@@ -103,11 +104,9 @@ def _layout(file: Path, rows: Sequence[Row]) -> tuple[int, list[str], list[Row],
     line, header = rows[header_at]
     body = [row for row in rows[header_at + 1 :] if row[1] != header]  # Files may have been joined end to end.
     place = at_line(file, line)
-    records = [(place, dict(itertools.zip_longest(header, cells[: len(header)]))) for _, cells in body]
-    names = renamed_by_content(records)
+    names = renamed_by_content(as_records(header, body, place))
     columns = columns_by_heading([names.get(heading, heading) for heading in header], place)
-    if doubt := rival_prose(records):
-        raise DataError(f"{place}: {doubt}")
+    check_no_other_prose(header, body, columns, place)
     return line, header, body, columns
 
 
