@@ -6,7 +6,7 @@ import dataclasses
 import functools
 import itertools
 import re
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -34,7 +34,7 @@ _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _ROWS_TO_JUDGE = 1000
 
 Row = tuple[int, list[str]]  # its first line, and its cells
-Records = Sequence[tuple[str, Mapping[str, Any]]]  # each one's place, and its fields
+Record = tuple[str, dict[str, Any]]  # its place, and its fields
 
 
 class NoCaptions(DataError):
@@ -119,14 +119,16 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
     return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
 
 
-def renamed_by_content(records: Records) -> dict[str, str]:
+def renamed_by_content(records: Sequence[Record]) -> dict[str, str]:
     """Where no field's name tells, the photo is the one field that names photos, and the caption that of sentences."""
     fields, names = _by_field(records), dict[str, str]()
     for role, what, test in (("file_name", "photo", names_photo), ("caption", "caption", _is_sentence)):
+        named = named_like(role, list(fields))
+        if named and (role == "caption" or _matching(named, _PHOTO_HEADINGS[:-1])):
+            continue
         found = [key for key, cells in fields.items() if _mostly(test, cells)]
-        if named := named_like(role, list(fields)):
-            is_id = role == "file_name" and not _matching(named, _PHOTO_HEADINGS[:-1])
-            names |= {key: role for key in found if is_id and _cross(fields[named[0]], fields[key])}
+        if named:  # The photo has only an id.
+            names |= {key: role for key in found if _cross(fields[named[0]], fields[key])}
         elif len(found) == 1:
             names[found[0]] = role
         elif found:
@@ -141,7 +143,7 @@ def renamed_by_content(records: Records) -> dict[str, str]:
     return names
 
 
-def _by_field(records: Records) -> dict[str, list[Any]]:
+def _by_field(records: Sequence[Record]) -> dict[str, list[Any]]:
     keys = dict.fromkeys(key for _, fields in records for key in fields)
     return {key: [fields.get(key) for _, fields in records[:_ROWS_TO_JUDGE]] for key in keys}
 
@@ -167,7 +169,7 @@ def _is_sentence(text: str) -> bool:
     return is_prose(text) and len(tokenize(text)) > 1 and (" " in text.strip() or not text.isascii())
 
 
-def rival_prose(records: Records) -> str | None:
+def rival_prose(records: Sequence[Record]) -> str | None:
     """A field called "comment" or "text" may hold remarks or a prompt, with the captions in another. This says so."""
     fields = _by_field(records)
     if _matching(list(fields), _CAPTION_HEADINGS[:1]) or not (named := named_like("caption", list(fields))):
@@ -182,11 +184,11 @@ def rival_prose(records: Records) -> str | None:
 
 
 def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
-    if columns.captions and (doubt := rival_prose(as_records(header, body, place))):
+    if doubt := rival_prose(as_records(header, body, place)):
         raise DataError(f"{place}: {doubt}")
 
 
-def as_records(header: Sequence[str], body: Sequence[Row], place: str) -> Records:
+def as_records(header: Sequence[str], body: Sequence[Row], place: str) -> list[Record]:
     return [(place, dict(itertools.zip_longest(header, cells[: len(header)]))) for _, cells in body[:_ROWS_TO_JUDGE]]
 
 

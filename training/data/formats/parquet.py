@@ -8,8 +8,8 @@ from typing import Any
 
 from captioner.photo import is_photo
 from training.data.examples import DataError, Entry
-from training.data.formats.columns import named_like
-from training.data.formats.records import Record, read_records
+from training.data.formats.columns import Record, named_like
+from training.data.formats.records import read_records
 from training.data.photos import name_path
 from training.disk import check_room
 

@@ -9,6 +9,7 @@ from typing import Any
 from training.data.examples import DataError, Entry, at_line
 from training.data.formats.columns import (
     NoCaptions,
+    Record,
     columns_by_heading,
     is_header,
     named_like,
@@ -19,7 +20,6 @@ from training.data.formats.columns import (
 from training.data.splits import split_name
 
 log = logging.getLogger(__name__)
-Record = tuple[str, dict[str, Any]]  # its place, and its fields
 _LINES_TO_SNIFF = 50
 _ASKING, _ANSWERING = {"human", "user", "system"}, {"gpt", "assistant", "model"}
 

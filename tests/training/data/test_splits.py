@@ -1,0 +1,61 @@
+"""Which photos are held out, mixed, or taken for adapting."""
+
+import itertools
+
+import pytest
+
+from tests.made_up import read_split
+from tests.training.data.caption_files import TRUTH, coco, photos, read, table, write
+from tests.training.data.test_layouts import WITH_SPLITS
+from training.data import DataError, mix, open_data, read_photos
+
+
+def numbered(folder, numbers, file="c.csv"):
+    return write(folder, {file: table((f"{number}.jpg", text) for number in numbers for text in ("A dog", "A cat"))})
+
+
+def names(folder, split):
+    return {example.photo.name for example in read_split(folder, split)}
+
+
+def test_the_seeded_split_goes_by_photo_and_not_by_row_or_place(tmp_path):
+    one, other = numbered(tmp_path / "one", range(100)), numbered(tmp_path / "other", range(99, -1, -1))
+    train, val, test = (names(one, split) for split in ("train", "val", "test"))
+    assert len(train) + len(val) + len(test) == len(train | val | test) == 100
+    assert 4 <= len(val) <= 16 and 4 <= len(test) <= 16
+    assert (names(other, "val"), names(other, "test")) == (val, test)
+
+
+def test_adding_photos_never_holds_out_one_that_was_trained_on(tmp_path):
+    trained = [names(numbered(tmp_path, range(count)), "train") for count in range(3, 60, 4)]
+    assert all(fewer and fewer <= more for fewer, more in itertools.pairwise(trained))
+
+
+def test_val_is_taken_from_train_and_no_test_split_is_invented(tmp_path):
+    numbered(tmp_path, range(20), "train.csv")
+    assert len(names(tmp_path, "train") ^ names(tmp_path, "val")) == 20
+    with pytest.raises(DataError, match=r"no test split\. It has train, val.* from the name “train.csv”"):
+        read_split(tmp_path, "test")
+
+
+def test_mixed_data_sets_share_the_limit(tmp_path):
+    data = [open_data(numbered(tmp_path / name, range(50))) for name in "pq"]
+    assert len(mix(data, "train", None, boxes=False)) == 2 * len(data[0].split("train"))
+    assert [example.photo.parent.name for example in mix(data, "train", 5, boxes=False)] == list("ppqqq")
+
+
+def test_photos_for_adapting_need_no_captions_and_spare_the_test_split(tmp_path):
+    assert len(read_photos(write(tmp_path / "bare", photos("deep/down") | {"notes.txt": b"\x81\x8d\x90"}), None)) == 3
+    assert [photo.name for photo in read_photos(write(tmp_path / "set", WITH_SPLITS["coco"]), None)] == ["a.jpg"]
+
+
+def test_a_stray_note_does_not_shrink_the_photos_for_adapting(tmp_path):
+    assert (
+        len(read_photos(write(tmp_path, photos("", [f"{n}.jpg" for n in range(9)]) | {"3.txt": "Blurred"}), None)) == 9
+    )
+
+
+def test_a_lone_coco_training_file_is_read_whole_and_split_for_training(tmp_path):
+    write(tmp_path, photos() | {"captions_train.json": coco(TRUTH)})
+    assert read(tmp_path, "train") == TRUTH
+    assert [len(mix([open_data(tmp_path)], split, None, boxes=False)) for split in ("train", "val")] == [2, 1]
