@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -30,9 +31,9 @@ def blank_if_no_caption(text: str) -> str:
     return "" if _NO_CAPTION.fullmatch(text.strip()) else text
 
 
-def read_json(file: Path) -> Any:
+def read_json(file: Path, make_object: Callable[[list[tuple[str, Any]]], Any] | None = None) -> Any:
     try:
-        return json.loads(file.read_bytes())
+        return json.loads(file.read_bytes(), object_pairs_hook=make_object)
     except json.JSONDecodeError as error:
         raise DataError(f"“{file}” is not valid JSON at line {error.lineno}: {error.msg}.") from error
     except UnicodeDecodeError as error:

@@ -144,8 +144,8 @@ def test_ids_that_would_mean_other_rows_photos_give_way_to_names(tmp_path, name)
 @pytest.mark.parametrize(
     ("files", "note"),
     [
-        ({"c.csv": CSV, "mine.xlsx": workbook(mine=[["Photo", "Caption"], ROWS[0]])}, "mine.xlsx” seems to hold some"),
-        ({"c.csv": CSV, "a.caption": "A cat"}, "a.caption” seems to hold some"),
+        ({"c.csv": CSV, "mine.xlsx": workbook(mine=[["Photo", "Caption"], ROWS[0]])}, "mine.xlsx” may hold some"),
+        ({"c.csv": CSV, "a.caption": "A cat"}, "a.caption” may hold some"),
         (
             {"c.jsonl": json_lines({"image": n, "text": t, "answer": f"{t}, and a good deal more"} for n, t in ROWS)},
             "both “answer” and “text”",
@@ -154,3 +154,26 @@ def test_ids_that_would_mean_other_rows_photos_give_way_to_names(tmp_path, name)
 )
 def test_captions_that_are_not_read_are_named(tmp_path, caplog, files, note):
     assert read(write(tmp_path, photos() | files)) == TRUTH and note in caplog.text
+
+
+def test_a_large_file_that_is_not_read_is_named(tmp_path, caplog):
+    files = {"c.csv": CSV, "mine.json": json.dumps(TRUTH) + " " * 20_000_000}
+    assert read(write(tmp_path, photos() | files)) == TRUTH and "mine.json” may hold some" in caplog.text
+
+
+def test_a_damaged_split_is_named_beside_a_sound_one(tmp_path, caplog):
+    files = {"test.csv": CSV, "train.json": json.dumps(TRUTH)[:-9], "notes.json": "{"}
+    assert read(write(tmp_path, photos() | files), "test") == TRUTH
+    assert "train.json” is not valid JSON at line 1" in caplog.text and "notes.json" not in caplog.text
+
+
+@pytest.mark.parametrize("form", ["{}", "[{}]", '{{"caption": {}}}'])
+def test_a_photo_that_is_a_key_several_times_keeps_every_caption(tmp_path, form):
+    pairs = ", ".join(f'"{name}": {form.format(json.dumps(caption))}' for name, caption in ROWS)
+    assert read(write(tmp_path, photos() | {"c.json": f"{{{pairs}}}"})) == TRUTH
+
+
+def test_a_record_that_repeats_its_keys_keeps_every_caption(tmp_path):
+    fields = ([f'"image": "{name}", "caption": {json.dumps(one)}' for one in own] for name, own in TRUTH.items())
+    lines = "".join(f"{{{', '.join(own)}}}\n" for own in fields)
+    assert read(write(tmp_path, photos() | {"c.jsonl": lines})) == TRUTH

@@ -194,7 +194,7 @@ def test_a_layout_with_splits(tmp_path, layout):
 def test_a_layout_without_splits(tmp_path, layout, caplog):
     assert read(write(tmp_path, WITHOUT_SPLITS[layout])) == TRUTH
     warnings = [record.message for record in caplog.records if record.levelno >= logging.WARNING]
-    assert ["c.xlsx” seems to hold" in warning for warning in warnings] == [True] * (layout == "clutter")
+    assert ["c.xlsx” may hold" in warning for warning in warnings] == [True] * (layout == "clutter")
 
 
 def test_one_file_can_be_named(tmp_path):

@@ -18,6 +18,7 @@ from training.data.formats.columns import (
     rival_prose,
 )
 from training.data.splits import split_name
+from training.data.text import read_json
 
 log = logging.getLogger(__name__)
 _LINES_TO_SNIFF = 50
@@ -34,6 +35,10 @@ def read_records(records: Iterable[Record]) -> list[Entry]:
         fields |= {role: "" for role in ("file_name", "caption") if not named_like(role, list(fields))}
         entries.append(columns_by_heading(list(fields), place).entry(list(fields.values()), place))
     return entries
+
+
+def read_json_file(file: Path) -> list[Entry]:
+    return read_json_value(read_json(file, _gathered), f"“{file}”")
 
 
 def read_json_value(value: Any, place: str) -> list[Entry]:
@@ -76,12 +81,21 @@ def read_json_lines(file: Path, text: str) -> list[Entry]:
 
 def _object(line: str, place: str) -> dict[str, Any]:
     try:
-        record = json.loads(line)
+        record = json.loads(line, object_pairs_hook=_gathered)
     except (ValueError, RecursionError) as error:
         raise DataError(f"{place}: this is not valid JSON ({getattr(error, 'msg', error)}).") from error
     if not isinstance(record, dict):
         raise DataError(f'{place}: expected an object such as {{"file_name": "a.jpg", "caption": "A dog."}}.')
     return record
+
+
+def _gathered(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    """A repeated key keeps all its values, as a photo with several rows in a table does."""
+    fields: dict[str, Any] = {}
+    for key, value in pairs:
+        if (earlier := fields.setdefault(key, value)) is not value and earlier != value:
+            fields[key] = [one for own in (earlier, value) for one in (own if isinstance(own, list) else [own])]
+    return fields
 
 
 def _items(value: Any) -> Sequence[Any]:
