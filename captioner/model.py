@@ -18,7 +18,7 @@ from captioner.encoders.regions import spread_over_grid
 from captioner.errors import ModelError, OptionError
 from captioner.photo import Photo, load_photo
 from captioner.search.beam import MAX_LENGTH, Hypothesis, SearchOptions, beam_search, follow_tokens
-from captioner.search.constraints import Constraints, Phrases, as_texts
+from captioner.search.constraints import Constraints, Phrases, UnknownWordError, as_texts
 from captioner.search.naming import Namer, Offer, OpenVocabulary
 from captioner.search.painting import Mask, MaskedDecoder, visible_cells
 from captioner.search.sampling import SamplingOptions, sample_paths
@@ -292,7 +292,12 @@ class Model:
     ) -> tuple[list[Offer], Constraints]:
         if naming and self.namer is not None:
             return self.namer.plan(whole, prefix, require, ban)
-        return [], Constraints.of(self.vocabulary, prefix, require, ban)
+        try:
+            return [], Constraints.of(self.vocabulary, prefix, require, ban)
+        except UnknownWordError as error:
+            if self.namer is None:
+                raise
+            raise UnknownWordError(f"{error} With naming off, it has only its training captions' words.") from error
 
     @torch.no_grad()
     def _setup(self, features: Features, offers: Sequence[Offer], focus: Mask | None, hide: Mask | None) -> Setup:

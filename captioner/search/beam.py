@@ -257,15 +257,15 @@ def allowed_scores(
         last = history[..., -1:]
         followed_last = history[..., 1:].masked_fill(history[..., :-1] != last, PAD)
         scores.scatter_(-1, torch.cat([history[..., -2:], followed_last], -1), -math.inf)
-        if needed is not None:
-            scores.scatter_(-1, needed, log_probs.gather(-1, needed))
+    for group in map(list, filter(None, (constraints.one_of, *constraints.once))):
+        done = torch.isin(history, history.new_tensor(group)).any(-1, keepdim=True)
+        scores[..., group] = scores[..., group].masked_fill(done, -math.inf)
+    if needed is not None:
+        scores.scatter_(-1, needed, log_probs.gather(-1, needed))
     for beginnings, marks in constraints.ban_tables:
         if (length := beginnings.shape[1]) <= said:
             begun = (history[..., None, said + 1 - length :] == beginnings.to(history.device)).all(-1)
             scores[..., : marks.shape[1]].masked_fill_(begun.float() @ marks.to(history.device) > 0, -math.inf)
-    if once := list(constraints.one_of):
-        done = torch.isin(history, history.new_tensor(once)).any(-1, keepdim=True)
-        scores[..., once] = scores[..., once].masked_fill(done, -math.inf)
     for token in (PAD, START, UNKNOWN):  # A list as an index would be copied to the device at every step.
         scores[..., token] = -math.inf
     return scores

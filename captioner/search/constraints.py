@@ -16,12 +16,17 @@ Phrase = tuple[int, ...]
 Phrases = str | Iterable[str] | None
 
 
+class UnknownWordError(OptionError):
+    """A word is outside the vocabulary."""
+
+
 @dataclasses.dataclass(frozen=True)
 class Constraints:
     prefix: Phrase = ()
     required: tuple[Phrase, ...] = ()
     banned: tuple[Phrase, ...] = ()
     one_of: Phrase = ()  # If there are any, the caption has one of these tokens, once.
+    once: tuple[Phrase, ...] = ()  # After one token of such a group, none of them comes unless `required` needs it.
 
     @classmethod
     def of(cls, vocabulary: Vocabulary, prefix: str | None, require: Phrases, ban: Phrases) -> "Constraints":
@@ -106,5 +111,5 @@ def known_tokens(vocabulary: Vocabulary, text: str, role: str) -> Phrase:
             word = word if len(word) <= 40 else f"{word[:40]}…"
             near = difflib.get_close_matches(word, vocabulary.words, 3, 0.5)
             hint = f" The nearest that it knows: {', '.join(near)}." if near else ""
-            raise OptionError(f"The model does not know the word “{word}”.{hint}")
+            raise UnknownWordError(f"The model does not know the word “{word}”.{hint}")
     return tuple(vocabulary.encode(words))

@@ -108,8 +108,11 @@ class Namer:
         banned = [text for text in banned if self._can_say(vocabulary, text) or not self._has_words(tokenize(text))]
         rules = Constraints.of(vocabulary, prefix, required, banned)
         rules = dataclasses.replace(rules, banned=rules.banned + vocabulary.misuses())
-        if not unasked or whole is None:
-            return offers, rules
+        if not unasked or whole is None:  # Each name comes as often as it was asked for, and in that form.
+            once = tuple(vocabulary.tokens_of(offer.name) for offer in offers)
+            given = {*rules.prefix}.union(*rules.required)
+            others = tuple((token,) for forms in once for token in forms if token not in given)
+            return offers, dataclasses.replace(rules, banned=rules.banned + others, once=once)
         wanted = set(vocabulary.encode(word for words in asked for word in words))
         guesses = tuple(phrase for phrase in self._guesses(whole) if phrase[-1] not in wanted)
         one_of = vocabulary.tokens_of(unasked[0].name)

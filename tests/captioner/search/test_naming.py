@@ -14,6 +14,7 @@ from captioner.checkpoint.format import save_checkpoint
 from captioner.cli import command as cli
 from captioner.decoders.base import Hints
 from captioner.encoders import load_encoder, siglip
+from captioner.search import beam
 from captioner.search.beam import follow_tokens
 from captioner.search.naming import Namer
 from tests import made_up
@@ -56,7 +57,7 @@ def test_nothing_is_named_where_a_learned_name_fits_as_well_or_naming_is_off(mod
     assert model.caption(photo_of(model, "otter", "ring")).named == ()
     plain = model.caption(photo_of(model, "otter"), naming=False)
     assert plain.named == () and all(word in model.vocabulary for word in plain.words)
-    with pytest.raises(OptionError, match="does not know the word “otter”"):
+    with pytest.raises(OptionError, match=r"does not know the word “otter”.* With naming off"):
         model.caption(RING, require="otter", naming=False)
 
 
@@ -88,6 +89,24 @@ def test_the_text_tower_runs_only_for_a_noun_that_the_lexicon_lacks(model, monke
     caption = model.caption(photo_of(model, "sheep"), require=["quokka", "grey fox", "red"])
     assert {"quokka", "grey fox", "red"} <= set(caption.words) and "sheep" not in caption.words
     assert {one.word for one in caption.named} == {"quokka", "grey fox"} and asked == ["a photo of a quokka"]
+
+
+@pytest.mark.parametrize(
+    ("steering", "said"),
+    [
+        ({"require": "otter"}, ["otter"]),
+        ({"require": "otters"}, ["otters"]),
+        ({"prefix": "otter"}, ["otter"]),
+        ({"require": ["otter", "otters"]}, ["otter", "otters"]),
+        ({"prefix": "otter", "require": "red otter"}, ["otter", "otter"]),
+    ],
+)
+def test_a_name_comes_as_often_as_it_is_asked_for_and_in_that_form(model, monkeypatch, steering, said):
+    def eager_for_names(log_probs, *more, original=beam.allowed_scores):
+        return original(log_probs.index_fill(-1, torch.tensor([-2, -1]), 0), *more)
+
+    monkeypatch.setattr(beam, "allowed_scores", eager_for_names)
+    assert sorted(one.word for one in model.caption(photo_of(model, "ring"), **steering).named) == said
 
 
 def test_a_ban_gives_way_to_the_next_name_and_a_typo_is_still_refused(model):
