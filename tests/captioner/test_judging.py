@@ -80,6 +80,28 @@ def test_the_command_judges_photos_without_captions_and_says_whom_it_favours(tin
     assert report["judge_note"] == "The judge has the same encoder as m2-open, and so favours it."
 
 
+def test_the_command_judges_one_photo(capsys):
+    assert eval_cli.main(["m2-open", "--data", str(CAT), "--judge", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["photos"] == 1
+
+
+@pytest.mark.parametrize(
+    ("data", "flags", "cause"),
+    [
+        ("photos", [], "--judge needs only photos"),
+        ("photos/cat.jpg", [], "is a photo. Give a folder"),
+        ("photos", ["--judge", "--retrieval"], "--retrieval needs captions"),
+        ("empty", ["--judge"], "No photos or captions were found"),
+    ],
+)
+def test_the_command_says_what_the_data_lacks(tmp_path, capsys, data, flags, cause):
+    for folder in ("photos", "empty"):
+        (tmp_path / folder).mkdir()
+    shutil.copy(CAT, tmp_path / "photos" / "cat.jpg")
+    assert eval_cli.main(["m2-open", "--data", str(tmp_path / data), *flags]) == 1
+    assert cause in capsys.readouterr().err
+
+
 def test_without_siglip_each_command_says_so_once_and_does_the_rest(no_siglip, tiny_run, shapes, capsys):
     assert eval_cli.main([str(tiny_run), "--data", str(shapes), "--judge"]) == 0
     printed = capsys.readouterr().out

@@ -21,10 +21,14 @@ from training.disk import check_room, default_cache_folder
 Source = str | os.PathLike[str]
 
 
+class NoCaptionsError(DataError):
+    """Nothing in the data holds captions."""
+
+
 def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = False) -> DataSet:
     """A folder, a zip of one, a captions file, or the name of a data set that downloads into `cache`.
 
-    A folder of that name wins. With `bare_photos`, a folder needs no captions.
+    A folder of that name wins. With `bare_photos`, it may be one photo, or photos without captions.
     """
     path = Path(source).expanduser()
     if not path.exists():
@@ -33,14 +37,19 @@ def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = 
         raise DataError(f"The data “{source}” does not exist. Give a folder, a captions file, {' or '.join(REMOTE)}.")
     if path.suffix.lower() == ".zip" and path.is_file():
         path = _unpacked(path, cache or default_cache_folder())
+    if path.is_file() and is_photo(path.name):
+        if bare_photos:
+            return BarePhotos(path.parent, [path])
+        raise NoCaptionsError(f"“{source}” is a photo. Give a folder of captioned photos, or their captions file.")
     layout = recognise(path, cache)
     if not layout.listings:
         if bare_photos and (photos := [file for file in list_files(path) if is_photo(file.name)]):
             return BarePhotos(path, photos)
         seen = "".join(f" {reason}" for reason in layout.passed_over[:3])
-        raise DataError(
-            f"No captions were found in “{source}”.{seen} They can be in JSON, CSV, Excel or Parquet, with "
-            "“file_name” and “caption”, in lines of a name and a caption, or in a .txt beside each photo."
+        raise NoCaptionsError(
+            f"No {'photos or ' if bare_photos else ''}captions were found in “{source}”.{seen} Captions can be in "
+            "JSON, CSV, Excel or Parquet, with “file_name” and “caption”, in lines of a name and a caption, or in a "
+            ".txt beside each photo."
         )
     return DataSet(layout, (path if path.is_dir() else layout.root).resolve().name)
 

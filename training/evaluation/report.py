@@ -149,7 +149,7 @@ def build_report(
 def report_text(report: Mapping[str, Any]) -> str:
     other, differences = report.get("against"), report.get("differences", {})
     split = "" if report["split"] == "all" else f"{report['split']} "
-    lines = [f"{_name(report)} on {report['photos']:,} {split}photos, {_search(report)}, all ×100"]
+    lines = [f"{_name(report)} on {report['photos']:,} {split}photos, {_search(report)}, ×100 unless said"]
     heading = f"{'':44}{'score':>6}  {'95% interval':<16}"
     if other:
         lines.append(f"against {_name(other)}, {_search(other)}")
