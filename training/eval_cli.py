@@ -52,7 +52,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     from captioner.judging import load_judge
     from captioner.loading import load
     from training.data import open_data
-    from training.data.sources import NoCaptionsError
+    from training.data.formats.columns import NoCaptions
     from training.disk import check_replaceable
     from training.evaluation import gallery, per_photo
     from training.evaluation.judging import doubted_words, judge_counts
@@ -86,9 +86,9 @@ def _evaluate(options: argparse.Namespace) -> None:
     speaks = start_accelerator().is_main_process
     try:
         data = open_data(options.data, options.cache, bare_photos=options.judge and not options.retrieval)
-    except NoCaptionsError as error:
+    except NoCaptions as error:
         hint = "--retrieval needs captions to search by." if options.retrieval else "--judge needs only photos."
-        raise NoCaptionsError(f"{error} {hint}") from error
+        raise NoCaptions(f"{error} {hint}") from error
     split = options.split or (split_of_results(options.results, data) if options.results else data.usual_split)
     other = Path(options.against) if options.against and options.against.lower().endswith(".json") else options.against
     sources = [source for source in (options.results, options.model, other) if source is not None]

@@ -12,6 +12,7 @@ from pathlib import Path
 from captioner.files import list_files
 from captioner.photo import is_photo
 from training.data.examples import DataError, Example
+from training.data.formats.columns import NoCaptions
 from training.data.formats.recognise import recognise
 from training.data.remote import REMOTE
 from training.data.sets import BarePhotos, DataSet
@@ -19,10 +20,6 @@ from training.data.splits import sample
 from training.disk import check_room, default_cache_folder
 
 Source = str | os.PathLike[str]
-
-
-class NoCaptionsError(DataError):
-    """Nothing in the data holds captions."""
 
 
 def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = False) -> DataSet:
@@ -40,13 +37,13 @@ def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = 
     if path.is_file() and is_photo(path.name):
         if bare_photos:
             return BarePhotos(path.parent, [path])
-        raise NoCaptionsError(f"“{source}” is a photo. Give a folder of captioned photos, or their captions file.")
+        raise NoCaptions(f"“{source}” is a photo. Give a folder of captioned photos, or their captions file.")
     layout = recognise(path, cache)
     if not layout.listings:
         if bare_photos and (photos := [file for file in list_files(path) if is_photo(file.name)]):
             return BarePhotos(path, photos)
         seen = "".join(f" {reason}" for reason in layout.passed_over[:3])
-        raise NoCaptionsError(
+        raise NoCaptions(
             f"No {'photos or ' if bare_photos else ''}captions were found in “{source}”.{seen} Captions can be in "
             "JSON, CSV, Excel or Parquet, with “file_name” and “caption”, in lines of a name and a caption, or in a "
             ".txt beside each photo."

@@ -38,7 +38,7 @@ Record = tuple[str, dict[str, Any]]  # its place, and its fields
 
 
 class NoCaptions(DataError):
-    """The file is about something else."""
+    """The file or folder is about something else."""
 
 
 @dataclasses.dataclass(frozen=True)
