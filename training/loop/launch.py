@@ -21,6 +21,7 @@ from captioner.models.loading import load_checkpoint_of
 from captioner.models.model import Model
 from captioner.options import MAX_LENGTH
 from training.data import Example, Source, mix, open_data
+from training.data.cleaning import in_sentence_case, typical_captions
 from training.data.splits import sample
 from training.features.cache import FeatureCache
 from training.features.photos import PhotoFeatures, cached_splits
@@ -78,6 +79,10 @@ def train(
     splits = mix(sets, "train", limit, boxes=False), mix(val_sets, "val", limit, boxes=True)
     training, validation = cached_splits(splits, features)
     _warn_of_overlap(training, validation, features)
+    if recipe.typical_captions:
+        training = typical_captions(training, recipe.typical_captions)
+    if recipe.sentence_case:
+        training = in_sentence_case(training)
     captions = [caption for example in training for caption in example.captions]
     about = TrainingData(
         name=data_name or " and ".join(dict.fromkeys(one.name for one in sets)),

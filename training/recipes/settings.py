@@ -71,6 +71,8 @@ class Recipe:
 
     map_learning_rate: NonNegativeFloat = 0.0  # for an adapted model's linear map; 0 keeps it fixed
     anneal: bool = False  # the rate also falls in a straight line, to 0 at the run's end
+    typical_captions: NonNegativeInt = 0  # of a photo's, learn only so many that agree most with the others; 0 is all
+    sentence_case: bool = False  # learn each caption with a capital and a full stop
 
     def rate(self, epoch: int, step: int, steps: int | None = None) -> float:
         """The learning rate, with epoch and step counted from 0 at the start of a run of so many `steps`."""
