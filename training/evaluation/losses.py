@@ -13,15 +13,16 @@ from training.features.photos import PhotoFeatures
 from training.losses.batches import caption_batch, in_parts
 from training.losses.cross_entropy import doubly_stochastic_loss, word_loss
 
-_LOSS_PHOTOS, _AT_ONCE = 256, 16
+_LOSS_PHOTOS = 256
 
 
 def read_references(
     model: Model, examples: Sequence[Example], features: PhotoFeatures, max_length: int
 ) -> Iterator[tuple[Sequence[Example], list[Features], Predictions]]:
     """A few photos at a time, with the prediction of each word of their captions from the true words before it."""
-    for first in range(0, len(examples), _AT_ONCE):
-        for chosen in in_parts(examples[first : first + _AT_ONCE], model.vocabulary, max_length):
+    size = max(model.decoder.photos_at_once // 2, 1)  # Each brings several captions.
+    for first in range(0, len(examples), size):
+        for chosen in in_parts(examples[first : first + size], model.vocabulary, max_length):
             found = features.features([example.photo for example in chosen])
             batch = caption_batch(chosen, model.vocabulary, max_length).to(model.encoder.device)
             yield chosen, found, model.decoder_for(found)(model.cells(found), batch)

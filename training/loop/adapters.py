@@ -36,6 +36,8 @@ from training.losses.objective import Share
 from training.losses.told_names import told_batch
 from training.recipes.settings import LoraSettings, Recipe
 
+_PHOTOS_ON_A_CPU = 2
+
 
 class AdapterPupil:
     def __init__(self, recipe: Recipe, init: Source, device: torch.device) -> None:
@@ -70,7 +72,9 @@ class AdapterPupil:
                     self.model.vocabulary.targets(caption, recipe.search.max_length)
             except OptionError as error:
                 raise DataError(f"A caption of “{example.photo.name}” cannot be learned. {error}") from error
-        record, names = dataclasses.asdict(recipe), recipe.name_share > 0
+        own = self.wrapped.active_peft_config  # Earlier adapters keep their size.
+        record = dataclasses.asdict(dataclasses.replace(recipe, decoder=LoraSettings(own.r, own.lora_alpha)))
+        names = recipe.name_share > 0
         self.tuning = adapters.Tuning(recipe.name, recipe.description, recipe.search, data, record, names)
         return f"{sum(weight.numel() for weight in self._weights().values()):,} weights of adapters"
 
@@ -107,6 +111,14 @@ class _AdapterTrainer(Trainer):
         self.modules["trained"] = nn.ParameterList(trained)
         self._weights += trained
         return nn.Identity(), parameter_groups(trained, self.recipe.weight_decay, 1.0)
+
+    def _parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
+        """A CPU is as fast on a few photos at a time, and each takes some 0.7 GB on SmolVLM."""
+        size = (
+            _PHOTOS_ON_A_CPU * self.accelerator.num_processes if self.accelerator.device.type == "cpu" else len(batch)
+        )
+        groups = (batch[first : first + size] for first in range(0, len(batch), size))
+        return [part for group in groups for part in Trainer._parts(self, group)]
 
     def _with_names(self, share: Share, whole: torch.Tensor | None) -> tuple[CaptionBatch, Hints]:
         if not self.recipe.name_share:
