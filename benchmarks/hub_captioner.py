@@ -1,5 +1,6 @@
 """SmolVLM through our search, with its maps, beside transformers' `generate` on the same weights. Then in the app."""
 
+import functools
 import hashlib
 import json
 from concurrent.futures import ThreadPoolExecutor
@@ -11,7 +12,7 @@ import captioner
 from benchmarks.server import Server, serving
 from benchmarks.timing import jpegs, report, side_by_side
 from captioner.encoders.siglip import working_dtype
-from captioner.starters import SMOLVLM, SMOLVLM_REPO
+from captioner.starters import OPEN, SMOLVLM, SMOLVLM_REPO, TUNED
 
 _ROUNDS = 8
 
@@ -40,6 +41,12 @@ def against_generate() -> None:
         "A banned word": lambda at: model.caption(features[at], ban="image"),
         "A required word": lambda at: model.caption(features[at], require="small"),
     }
+    report(side_by_side(works, _ROUNDS))
+
+
+def tuned() -> None:
+    models, photos = {name: captioner.load(name) for name in (OPEN, TUNED)}, list(jpegs(_ROUNDS + 1))
+    works = {name: functools.partial(lambda model, at: model.caption(photos[at]), own) for name, own in models.items()}
     report(side_by_side(works, _ROUNDS))
 
 
@@ -72,4 +79,5 @@ def in_the_app() -> None:
 
 if __name__ == "__main__":
     against_generate()
+    tuned()
     in_the_app()

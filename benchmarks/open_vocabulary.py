@@ -22,7 +22,8 @@ def subjects(model: str, folder: Path) -> None:
     hits = 0
     for example, caption in zip(*caption_usable(loaded, examples, loaded.search_options()), strict=True):
         names = [" ".join(tokenize(name)) for name in right[example.photo.name]]
-        said = " ".join(f" {text} " for text in (caption.text, *(caption.offered if caption.named else ())))
+        texts = " ".join(tokenize(caption.text)), *(caption.offered if caption.named else ())
+        said = " ".join(f" {text} " for text in texts)
         hits += (hit := any(f" {name}{ending} " in said for name in names for ending in ("", "s", "es")))
         print(example.id, "right" if hit else "wrong", "named" if caption.named else "plain", caption, sep="\t")
     print(f"{model} names the subject of {hits} of {len(examples)} photos, {hits / len(examples):.1%}.")

@@ -29,7 +29,7 @@ _MOST_BOXES = 3
 class Named:
     """A word that came from the lexicon or from the user, and not from the training captions."""
 
-    position: int  # in `Caption.words`
+    position: int  # in `Caption.words`, where it begins
     word: str
     kind: str
     fit: float | None  # SigLIP's log-odds that it describes the photo

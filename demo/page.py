@@ -13,14 +13,17 @@ from captioner.checkpoint.labels import (
     score_label,
 )
 from captioner.models.about import PAPERS, About
+from captioner.models.loading import describe
 from captioner.options import MAX_BEAM_WIDTH
 from captioner.photo import MAX_BYTES
-from captioner.starters import OPEN, PAIR, STARTERS, starter_names
+from captioner.starters import LARGE, OPEN, PAIR, STARTERS, TUNED, starter_names
 from demo import limits
 from demo.examples import ExamplePhoto
 from demo.pair.job import NAMES as REAL_PAIR
 from demo.studio import Studio
 from demo.tabs import album_captions
+
+_BEST_COST = "downloads 513 MB beside the judge, and takes about 3 seconds a photo on two cores"  # from docs/speed.md
 
 
 def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str, Any]:
@@ -42,6 +45,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
         "models": [_about(name, abouts[name], studio) for name in sorted(ranks, key=ranks.__getitem__)],
         "examples": [_example(name, example) for name, example in examples.items()],
         "beam": abouts["enhanced"].search.beam_width,
+        "best": {"name": TUNED, "cost": _BEST_COST} if TUNED in abouts else None,
         "judge": OPEN if studio.has_judge else None,
         "captionFiles": album_captions.SUFFIXES,
         "limits": {
@@ -64,6 +68,8 @@ def _shipped(name: str) -> Checkpoint:
 
 
 def _is_shipped(name: str, about: About) -> bool:
+    if name in LARGE:
+        return about == describe(name)
     return name in starter_names() and (about.encoder, about.scores) == (
         encoder_label(own := _shipped(name)),
         own.scores,

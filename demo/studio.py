@@ -19,7 +19,7 @@ from captioner.judging import load_judge
 from captioner.models.about import About
 from captioner.models.loading import describe, load_checkpoint_of
 from captioner.photo import small_jpeg
-from captioner.starters import OPEN, SMOLVLM, starter_names
+from captioner.starters import LARGE, OPEN, TUNED, starter_names
 from demo.server.loader import Loader, Loading
 from demo.server.memory import release_now_and_then
 from demo.server.uploads import GONE, mark_used, small_copy
@@ -68,7 +68,7 @@ class Studio:
         Without `judge`, nothing that needs SigLIP is.
         """
         self.models, self.has_judge = models, judge
-        self._sources: dict[str, str] = {name: name for name in (*starter_names(), SMOLVLM) if judge or name != OPEN}
+        self._sources = {name: name for name in (*starter_names(), *LARGE) if judge or name not in (OPEN, TUNED)}
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
         self._loader, self._described = Loader(), functools.cache(describe)
@@ -91,7 +91,7 @@ class Studio:
             return None
         return self._loader.start(
             name,
-            lambda: name if name == SMOLVLM else self.checkpoint(name).config.encoder,
+            lambda: name if name in LARGE else self.checkpoint(name).config.encoder,
             lambda: self.models.update({name: captioner.load(self._sources[name])}),
         )
 

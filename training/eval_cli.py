@@ -38,7 +38,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
         "--allow-repeats", action="store_true", help="let captions repeat a phrase, to compare with papers"
     )
     parser.add_argument("--prompt", metavar="TEXT", help="for a model that takes one (default: its own)")
-    parser.add_argument("--no-naming", action="store_true", help="keep m2-open to the words of its training captions")
+    parser.add_argument(
+        "--no-naming", action="store_true", help="give m2-open or smolvlm-tuned no name from the lexicon"
+    )
     parser.add_argument(
         "--judge", action="store_true", help="add SigLIP's score, which needs no captions: DATA may be any photos"
     )

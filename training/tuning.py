@@ -1,6 +1,7 @@
 """`captioner-train tune`: fit a trained model to a small set of one's own, with settings that follow from its size."""
 
 import dataclasses
+import gc
 import itertools
 import math
 from collections import Counter
@@ -17,7 +18,7 @@ from captioner.language.vocabulary import Vocabulary
 from captioner.models.loading import find_foreign, load_checkpoint_of
 from captioner.models.model import Model
 from captioner.options import MAX_LENGTH
-from captioner.starters import BEST
+from captioner.starters import BEST, SMOLVLM, TUNED
 from training.commands import command_line
 from training.data import DataError, Example, Source, open_data
 from training.data.splits import sample
@@ -29,8 +30,9 @@ from training.recipes.settings import Recipe
 
 LEAST_PHOTOS = 20
 _STEPS, _LEAST_EPOCHS, _MOST_EPOCHS = 90, 3, 15
-_ADAPTER_STEPS, _ADAPTER_BATCH = 120, 4
+_ADAPTER_STEPS, _ADAPTER_BATCH, _MOST_ADAPTER_EPOCHS = 60, 4, 6  # More only learn the captions by heart.
 _PHOTOS_SHOWN, _WORDS_SHOWN = 8, 30
+_UNNAMED = "SigLIP gives the new model no names, so that yours win. To keep them, tune with --set name_share=0.3."
 
 
 def tune(
@@ -49,29 +51,33 @@ def tune(
     parent = None if find_foreign(init) else load_checkpoint_of(init)
     if parent is not None and not parent.config.recipe.get("teacher_forcing", True):
         raise OptionError(f"“{init}” was trained to be weak, and tuning would undo that. Start from another model.")
-    old = captioner.load(init, device=device)
-    name = old.about.name
-    given = {"name": f"{name.removesuffix('-tuned')}-tuned", "description": f"{name}, tuned on other captions"}
-    given |= {"select": "last"} | dict(changes or {})
-    if parent is None:
-        recipe = adapter_recipe(old, _adapter_settings(training) | given)
-    else:
-        recipe = make_recipe("m2-starter", _settings(training, parent) | given, parent)
-    if "warmup_steps" not in (changes or {}):
-        steps = recipe.epochs * math.ceil(len(training) / recipe.batch_photos)
-        recipe = dataclasses.replace(recipe, warmup_steps=steps // 10)
+    # It is loaded again below, since a large one must not lie in memory beside the one that learns.
+    recipe = _recipe(captioner.load(init, device=device), parent, training, changes or {})
     train(recipe, data, out, cache=cache, init=init)
 
     held_out = source.split("test" if source.has("test") else "val", boxes=False)
-    new = captioner.load(out, device=device)
+    gc.collect()
+    old, new = (captioner.load(model, device=device) for model in (init, out))
     command = command_line("captioner-demo", "--baseline", init, "--enhanced", out, "--open")
     return "\n\n".join(
         [
             _before_and_after(old, new, sample(held_out, _PHOTOS_SHOWN), cache),
             *([] if parent is None else [_words(old, new, training, recipe)]),
+            *([_UNNAMED] if old.about.names_things and not new.about.names_things else []),
             f"To see the old and the new side by side:\n  {command}",
         ]
     )
+
+
+def _recipe(old: Model, parent: Checkpoint | None, training: Sequence[Example], changes: Mapping[str, Any]) -> Recipe:
+    name = f"{old.about.name.removesuffix('-tuned')}-tuned".replace(TUNED, f"{SMOLVLM}-custom")  # not the shipped one's
+    given = {"name": name, "description": f"{old.about.name}, tuned on other captions", "select": "last", **changes}
+    if parent is None:
+        recipe = adapter_recipe(old, _adapter_settings(training) | given)
+    else:
+        recipe = make_recipe("m2-starter", _settings(training, parent) | given, parent)
+    steps = recipe.epochs * math.ceil(len(training) / recipe.batch_photos)
+    return recipe if "warmup_steps" in changes else dataclasses.replace(recipe, warmup_steps=steps // 10)
 
 
 def _settings(training: Sequence[Example], parent: Checkpoint) -> dict[str, Any]:
@@ -97,7 +103,7 @@ def _settings(training: Sequence[Example], parent: Checkpoint) -> dict[str, Any]
 def _adapter_settings(training: Sequence[Example]) -> dict[str, Any]:
     """Its captions may be as long as nearly all of these."""
     lengths = sorted(len(written_words(caption)) for example in training for caption in example.captions)
-    epochs = min(max(round(_ADAPTER_STEPS * _ADAPTER_BATCH / len(training)), 1), _MOST_EPOCHS)
+    epochs = min(max(round(_ADAPTER_STEPS * _ADAPTER_BATCH / len(training)), 1), _MOST_ADAPTER_EPOCHS)
     return {
         "search.max_length": min(lengths[len(lengths) * 19 // 20] * 5 // 4 + 5, MAX_LENGTH),
         "batch_photos": _ADAPTER_BATCH,

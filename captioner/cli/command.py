@@ -9,7 +9,7 @@ import captioner
 from captioner.cli.formats import FORMATS
 from captioner.cli.running import run_command, write_unicode
 from captioner.errors import ModelError, OptionError
-from captioner.starters import BEST, OPEN, SMALL, SMOLVLM, describe_starters
+from captioner.starters import BEST, OPEN, SMALL, SMOLVLM, TUNED, describe_starters
 
 _MODEL_HELP = "a name from `captioner models`, a folder or owner/repo[@revision]"
 
@@ -44,7 +44,7 @@ def _add_caption(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--prefix", metavar="WORDS", help="begin each caption so")
     parser.add_argument("--require", action="append", metavar="WORDS", help="say this; may be given three times")
     parser.add_argument("--ban", action="append", metavar="WORDS", help="never say this; may be repeated")
-    parser.add_argument("--no-naming", action="store_true", help=f"keep {OPEN} to the words of its training captions")
+    parser.add_argument("--no-naming", action="store_true", help=f"give {OPEN} or {TUNED} no name from the lexicon")
     parser.add_argument(
         "--export",
         action="append",

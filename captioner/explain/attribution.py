@@ -200,20 +200,21 @@ def word_log_probs(
         decoder = decoder.smooth() if smooth else decoder
         decoder = decoder if kept_heads is None else decoder.with_heads(kept_heads)
         parts.append(token_log_probs(decoder, decoder.start(model.cells(batch)), [tokens], setup.vocabulary.start))
-    found = torch.cat(parts)[:, 0]
-    found = found + _choice_of_names(model, setup, photos, tokens).to(found.device)
-    return found @ setup.vocabulary.spell(tokens).sums().T.to(found.device)
+    found, spelling = torch.cat(parts)[:, 0], setup.vocabulary.spell(tokens)
+    choices = _choice_of_names(model, setup, photos, spelling.words)
+    return found @ spelling.sums().T.to(found.device) + choices.to(found.device)
 
 
-def _choice_of_names(model: Model, setup: Setup, photos: Sequence[Features], tokens: Sequence[int]) -> Tensor:
-    """[photos, tokens]: for a name, log P(that name among the lexicon's | photo), and 0 for any other word.
+def _choice_of_names(model: Model, setup: Setup, photos: Sequence[Features], words: Sequence[str]) -> Tensor:
+    """[photos, words]: for a name, log P(that name among the lexicon's | photo), and 0 for any other word.
 
-    The decoder only places a name. Without this, a name's map would not show why it was that name.
+    The decoder only places a name. Without this, a name's map would not show why it was that name. Where
+    SigLIP is not the model's encoder, no gradient leads from here to the cells.
     """
-    found, wholes = torch.zeros(len(photos), len(tokens)), [one.whole for one in photos if one.whole is not None]
-    if model.namer is not None and wholes:
-        lexicon, whole = model.namer.lexicon, torch.stack(wholes)
-        for at, offer in setup.names_in(tokens).items():
+    found, said, lexicon = torch.zeros(len(photos), len(words)), setup.names_in(words), model.lexicon
+    if said and lexicon and (wholes := [own for own in map(model.vector_to_name, photos) if own is not None]):
+        whole = torch.stack(wholes)
+        for at, _, offer in said:
             found[:, at] = lexicon.fits(whole, offer.vector[None])[:, 0] - lexicon.fits(whole).logsumexp(1)
     return found
 

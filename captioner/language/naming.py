@@ -104,6 +104,11 @@ class Chooser:
             return None
         return self._offer(self.lexicon.names[int(chosen)], self.lexicon.vectors[chosen], whole)
 
+    def listed(self, text: str, whole: Tensor | None) -> Offer | None:
+        """For a name in the singular or the plural, if the lexicon has it."""
+        index = self.lexicon.find(text)
+        return None if index is None else self._offer(self.lexicon.names[index], self.lexicon.vectors[index], whole)
+
     def _offer(self, name: Name, vector: Tensor, whole: Tensor | None) -> Offer:
         if whole is None:
             return Offer(name, vector, self.lexicon.hint(name, vector, 0.0))
@@ -176,8 +181,8 @@ class Namer(Chooser):
 
     def offer(self, text: str, whole: Tensor | None) -> Offer:
         """For a name in the singular or the plural, whether the lexicon has it or not."""
-        if (index := self.lexicon.find(text)) is not None:
-            return self._offer(self.lexicon.names[index], self.lexicon.vectors[index], whole)
+        if listed := self.listed(text, whole):
+            return listed
         name = Name(None, text, "thing") if _PLURAL.search(text) else Name(text, f"{text}s", "thing")
         vector = self._text_tower().vector(name.prompt)
         nearest = (self.lexicon.vectors @ vector).topk(min(_NEIGHBOURS, len(self.lexicon))).indices.tolist()

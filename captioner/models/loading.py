@@ -1,6 +1,7 @@
 """From a model's name, folder or Hub repo id to a `Model`."""
 
 import contextlib
+import functools
 import os
 from collections.abc import Callable, Iterator, Sequence
 from pathlib import Path
@@ -10,11 +11,11 @@ from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
 from captioner import hub
 from captioner.checkpoint.format import FILES, Checkpoint, check_format, load_checkpoint
-from captioner.encoders import load_encoder
+from captioner.encoders import fetch_encoder, load_encoder, siglip
 from captioner.errors import ModelError, OptionError
 from captioner.models.about import About
 from captioner.models.ensemble import Ensemble
-from captioner.models.hub.adapters import has_adapters
+from captioner.models.hub.adapters import about_tuned, has_adapters
 from captioner.models.hub.opening import (
     ELSEWHERE,
     Foreign,
@@ -25,7 +26,7 @@ from captioner.models.hub.opening import (
     open_captioner,
 )
 from captioner.models.model import Model
-from captioner.starters import SMOLVLM, SMOLVLM_REPO, STARTERS, VARIABLES, starter_names
+from captioner.starters import LARGE, SMOLVLM, SMOLVLM_REPO, STARTERS, TUNED, VARIABLES, starter_names
 
 Source = str | os.PathLike[str]
 
@@ -49,7 +50,8 @@ def load(model: Source | Sequence[Source] = "enhanced", *, device: str | torch.d
         try:
             checkpoint = _find(source)
         except Foreign as found:
-            return _open_foreign(found, check_device(device))
+            base = _base_of(found)
+            return open_captioner(base.source, base.folder, check_device(device), None if base is found else found)
         except ModelError as error:
             if isinstance(error.__cause__, GatedRepoError):
                 raise ModelError(f"{error} {ELSEWHERE}") from error
@@ -66,13 +68,18 @@ def check_device(device: str | torch.device) -> torch.device:
 
 def describe(model: Source) -> About:
     """What `load` would find, without building it."""
+    if model == TUNED:
+        return about_tuned(about_smolvlm(), TUNED, STARTERS / TUNED)
     return about_smolvlm() if model == SMOLVLM else About.of(load_checkpoint_of(model))
 
 
-def fetch_captioner(model: Source, progress: Callable[[float], object]) -> None:
-    """If it is a Hub captioner, download what `load` will need. `progress` is told the share done."""
-    if found := find_foreign(model):
-        fetch(found.source, found.folder, torch.device("cpu"), progress)
+def fetch_captioner(name: str, progress: Callable[[str, float], object]) -> None:
+    """Download all that one of the `LARGE` models needs. `progress` is told of what, and the share done."""
+    if found := find_foreign(name):
+        base = _base_of(found)
+        fetch(base.source, base.folder, torch.device("cpu"), functools.partial(progress, name))
+    if describe(name).names_things:
+        fetch_encoder(siglip.BASE, functools.partial(progress, f"SigLIP for {name}"))
 
 
 def find_foreign(model: Source) -> Foreign | None:
@@ -85,9 +92,10 @@ def find_foreign(model: Source) -> Foreign | None:
     return None
 
 
-def _open_foreign(found: Foreign, device: torch.device) -> Model:
+def _base_of(found: Foreign) -> Foreign:
+    """The model that adapters belong to. A whole model is its own."""
     if not has_adapters(found.folder):
-        return open_captioner(found.source, found.folder, device)
+        return found
     name = fetch_adapters(found.source, found.folder)
     try:
         base = find_foreign(name)
@@ -95,7 +103,7 @@ def _open_foreign(found: Foreign, device: torch.device) -> Model:
         raise ModelError(f"“{found.source}” holds adapters, whose base model cannot be had. {error}") from error
     if base is None or has_adapters(base.folder):
         raise ModelError(f"“{found.source}” holds adapters for “{name}”, which is no whole model for transformers.")
-    return open_captioner(base.source, base.folder, device, found)
+    return base
 
 
 def load_checkpoint_of(model: str | os.PathLike[str]) -> Checkpoint:
@@ -137,6 +145,8 @@ def checkpoint_folder(model: str | os.PathLike[str]) -> Path:
         raise ModelError(f"A model is a name, a folder or a Hub repo id, not {model!r}.")
     if model in starter_names():
         return STARTERS / model
+    if model == TUNED:
+        raise Foreign(TUNED, STARTERS / TUNED)
     model = SMOLVLM_REPO if model == SMOLVLM else model
     path = os.path.expanduser(model)
     if os.path.isdir(path):
@@ -161,5 +171,5 @@ def checkpoint_folder(model: str | os.PathLike[str]) -> Path:
             if os.path.isdir(os.path.dirname(path)) or isinstance(error.__cause__, RepositoryNotFoundError):
                 raise ModelError(f"There is no folder “{model}”. {error}") from error
             raise
-    names = ", ".join([*starter_names(), SMOLVLM])
+    names = ", ".join([*starter_names(), *LARGE])
     raise ModelError(f"“{model}” is no folder, no Hub repo id (owner/repo) and none of the models {names}.")

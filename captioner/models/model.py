@@ -16,6 +16,7 @@ from captioner.decoders.base import Hints, InferenceDecoder
 from captioner.encoders import Features, ImageEncoder, load_text_tower, single_tensor
 from captioner.encoders.detector import detect_objects
 from captioner.errors import ModelError, OptionError
+from captioner.language.lexicon import Lexicon
 from captioner.language.naming import Namer, Offer
 from captioner.language.text import tokenize
 from captioner.language.vocabulary import BaseVocabulary, Spelling, Vocabulary
@@ -42,6 +43,7 @@ class Model:
     decoder: InferenceDecoder
     vocabulary: BaseVocabulary
     namer: Namer | None = None
+    lexicon: Lexicon | None = None  # from which it is given names
     adapter: nn.Module = nn.Identity()  # from the encoder's cells to the decoder's
     _grid: tuple[int, int] | None = None  # the decoder's, if it is not the encoder's
 
@@ -61,7 +63,7 @@ class Model:
             if encoder.blank.whole is None or checkpoint.adapter is not None:
                 raise ModelError(f"A lexicon needs SigLIP's vector of the photo, and “{encoder.config.name}” has none.")
             text_tower = functools.partial(load_text_tower, encoder.config, str(encoder.device))
-            self.namer = Namer(checkpoint.lexicon, checkpoint.vocabulary, text_tower)
+            self.lexicon, self.namer = checkpoint.lexicon, Namer(checkpoint.lexicon, checkpoint.vocabulary, text_tower)
 
     @property
     def about(self) -> About:
@@ -154,7 +156,7 @@ class Model:
         captions: list[Caption] = []
         while batch := list(itertools.islice(encoded, self.decoder.photos_at_once)):
             # Required words and names multiply the beams, so those photos have a search of their own.
-            wholes = {one: self._to_name(one, None, None, prompt) if naming else None for one in batch}
+            wholes = {one: self.vector_to_name(one, prompt=prompt) if naming else None for one in batch}
             plain = [one for one in batch if not require and not self._plan(wholes[one], **steering)[0]]
             found = {}
             if plain:
@@ -244,7 +246,7 @@ class Model:
     ) -> Setup:
         """For writing a caption."""
         features = self.encode(photo)
-        whole = self._to_name(features, focus, hide, prompt) if naming else None
+        whole = self.vector_to_name(features, focus, hide, prompt) if naming else None
         offers, rules = self._plan(whole, prefix, require, ban, naming)
         return dataclasses.replace(self._setup(features, offers, focus, hide, prompt, without_heads), constraints=rules)
 
@@ -269,7 +271,7 @@ class Model:
 
     def finish(self, setup: Setup, found: Hypothesis, words: Sequence[str] | None = None) -> Caption:
         """A path through the setup's decoder as a `Caption`."""
-        return setup.with_names(self.caption_of(found, setup.features, words or setup.spell(found).words), found.tokens)
+        return setup.with_names(self.caption_of(found, setup.features, words or setup.spell(found).words))
 
     def decoder_for(
         self,
@@ -328,8 +330,10 @@ class Model:
             raise OptionError(limits, option="prefix")
         return options
 
-    def _to_name(self, features: Features, focus: Mask | None, hide: Mask | None, prompt: str | None) -> Tensor | None:
-        """The vector by which a name is chosen."""
+    def vector_to_name(
+        self, features: Features, focus: Mask | None = None, hide: Mask | None = None, prompt: str | None = None
+    ) -> Tensor | None:
+        """The photo's, by which a name is chosen."""
         return self._seen(features, focus, hide).whole
 
     def _plan(

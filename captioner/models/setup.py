@@ -12,6 +12,7 @@ from captioner.decoders.base import InferenceDecoder
 from captioner.encoders import Features
 from captioner.errors import OptionError
 from captioner.language.naming import Offer
+from captioner.language.text import plain_word
 from captioner.language.vocabulary import BaseVocabulary, Spelling
 from captioner.search.beam import Hypothesis, follow_tokens
 from captioner.search.constraints import Constraints
@@ -38,16 +39,20 @@ class Setup:
     def spell(self, found: Hypothesis) -> Spelling:
         return self.vocabulary.spell(found.tokens[: len(found.tokens) - found.finished])
 
-    def names_in(self, tokens: Sequence[int]) -> dict[int, Offer]:
-        """By position."""
-        first = len(self.vocabulary) - 2 * len(self.offers)
-        return {
-            at: self.offers[(token - first) // 2] for at, token in enumerate(tokens) if self.offers and token >= first
-        }
+    def names_in(self, words: Sequence[str]) -> list[tuple[int, str, Offer]]:
+        """Where each name begins, and in which form. One of several words may be one of `words`, or span several."""
+        plain = list(map(plain_word, words))
+        return [
+            (at, form, offer)
+            for at in range(len(words))
+            for offer in self.offers
+            for form in dict.fromkeys(offer.name.forms)
+            if form in (words[at], " ".join(plain[at : at + len(form.split())]))
+        ]
 
-    def with_names(self, caption: Caption, tokens: Sequence[int]) -> Caption:
-        said = self.names_in(tokens).items()
-        named = tuple(Named(at, caption.words[at], own.name.kind, own.fit, own.runners_up) for at, own in said)
+    def with_names(self, caption: Caption) -> Caption:
+        said = self.names_in(caption.words)
+        named = tuple(Named(at, form, own.name.kind, own.fit, own.runners_up) for at, form, own in said)
         return dataclasses.replace(caption, named=named, offered=tuple(offer.name.text for offer in self.offers))
 
 

@@ -39,7 +39,7 @@ class Loader:
         def run() -> None:
             try:
                 if isinstance(what := needed(), str):
-                    fetch_captioner(what, functools.partial(report, title))
+                    fetch_captioner(what, report)
                 else:
                     fetch_encoder(what, functools.partial(report, f"{encoder_title(what.name)} for {title}"))
                 loading.note = plain

@@ -22,7 +22,8 @@ def verdict(scene: Scene, texts: tuple[References, References], models: tuple[st
     whole = judge.whole(scene.studio.features(scene.path, OPEN))
     verdicts = {side: judge.verdict(whole, text) for side, text in zip(("left", "right"), texts, strict=True)}
     gap = verdicts["left"].score - verdicts["right"].score
-    favoured = [name for name in models if scene.studio.model(name).encoder is judge.encoder]
+    found = {name: scene.studio.model(name) for name in models}
+    favoured = [name for name, model in found.items() if model.encoder is judge.encoder or model.about.names_things]
     return {
         **verdicts,
         "better": None if abs(gap) < _TOO_CLOSE else "left" if gap > 0 else "right",

@@ -20,7 +20,7 @@ def near(scene: Scene, lookup: Text, word: int | None) -> Answer:
         words = scene.caption.words
         lookup = plain_word(words[first_noun(scene.caption) if word is None else word % len(words)])
         if lookup not in scene.model.vocabulary.whole_words:
-            why = "It came from the model's list of things" if scene.caption.named else "The model writes it in parts"
+            why = "It came from the model's list of things" if scene.model.namer else "The model writes it in parts"
             return {"word": lookup, "neighbours": [], "why": f"{why}, so it has none here."}
     try:
         return {"word": " ".join(tokenize(lookup)), "neighbours": neighbours(scene.model, lookup, 12)}

@@ -46,5 +46,5 @@ def test_free_running_shows_its_fault_and_says_so():
 
 
 def test_the_starters_stay_small():
-    sizes = [sum(file.stat().st_size for file in (STARTERS / name).iterdir()) for name in starter_names()]
+    sizes = [sum(file.stat().st_size for file in folder.iterdir()) for folder in STARTERS.glob("*/")]
     assert max(sizes) <= 20e6 and sum(sizes) <= 80e6

@@ -163,8 +163,9 @@ def test_each_panel_has_a_picker_and_a_true_label(visit, studio):
 def test_pickers_go_by_history_and_only_the_shipped_pair_is_called_stand_ins(studio, tiny_model):
     own = page_setup(Studio({"enhanced": tiny_model}), EXAMPLES)
     names = [model["name"] for model in own["models"]]
-    assert names == ["nic", "baseline", "hard", "m2", "lstnet", "free-running", "enhanced", "smolvlm", "m2-open"]
-    assert "m2-open" not in studio.names
+    assert names[:7] == ["nic", "baseline", "hard", "m2", "lstnet", "free-running", "enhanced"]
+    assert names[7:] == ["smolvlm", "smolvlm-tuned", "m2-open"]
+    assert not {"m2-open", "smolvlm-tuned"} & {*studio.names} and page_setup(studio, EXAMPLES)["best"] is None
     assert page_setup(studio, EXAMPLES)["standIns"]["names"] == ["baseline", "enhanced"]
     assert own["standIns"]["names"] == []
 
@@ -295,7 +296,9 @@ def test_the_judge_comes_after_the_panels_with_its_downloads_progress(visit, stu
         doubted = " ".join(noun for one in verdicts for noun in one.doubted).split()
         assert doubted and part(page, "verdict").locator("mark").all_inner_texts() == doubted
         pick(page, "m2-open", "Right model")
-        expect(part(page, "verdict")).to_contain_text(re.compile("m2-open's caption fits better.*favours that model"))
+        expect(part(page, "verdict")).to_contain_text(
+            re.compile("m2-open's caption fits better.*so the judge favours it")
+        )
         open_tab(page, "Why")
         expect(part(page, "runners-up").locator(".bar")).to_have_count(6)
         page.get_by_role("button", name="What else might it have said?").click()

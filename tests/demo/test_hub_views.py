@@ -48,6 +48,18 @@ def test_a_prompt_is_offered_where_it_applies_and_goes_into_links(visit, model):
     expect(words(page, "left")).to_be_visible()
 
 
+def test_compare_offers_the_best_model_with_its_cost(visit, studio, model):
+    with serving(Studio(studio.models | {"smolvlm-tuned": model}, judge=False)) as app:
+        page = visit(at=app.local_url)
+        expect(part(page, "best")).to_contain_text("smolvlm-tuned writes the best captions. It downloads 513 MB")
+        page.get_by_role("button", name="Show the best").click()
+        expect(words(page, "right").locator(".word")).to_have_text(model.caption(CAT).words)
+        expect(part(page, "best")).to_have_count(0)
+        page.go_back()
+        expect(part(page, "best")).to_be_visible()
+        page.close()
+
+
 def test_many_heads_are_a_table_and_slow_views_wait_to_be_started(visit, model, monkeypatch):
     monkeypatch.setattr(why, "_MOST_PICTURES", 4)
     page = visit("photo=cat&tab=why&model=smolvlm")

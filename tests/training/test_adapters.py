@@ -1,6 +1,8 @@
 """`captioner-train tune` on the Hub's captioners."""
 
+import dataclasses
 import json
+import re
 import shutil
 
 import pytest
@@ -9,7 +11,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import captioner
 from captioner.cli import command
-from captioner.models.hub import naming
+from captioner.language.lexicon import RARE
+from captioner.models.hub import adapters, naming
 from captioner.models.hub.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, FILES
 from demo.examples import EXAMPLES
 from tests import made_up, tiny_captioners
@@ -93,6 +96,19 @@ def test_adapters_are_pushed_and_open_from_the_hub(hub, tiny_captioner, own, tmp
             captioner.load("ada/mine")
 
 
+def test_a_users_smolvlm_does_not_take_the_shipped_ones_name(tiny_captioner, own, tmp_path):
+    base = shutil.copytree(tiny_captioner("idefics3")[0], tmp_path / "smolvlm")
+    assert tune(own, tmp_path / "out", base, "--epochs", 1) == 0
+    assert captioner.load(tmp_path / "out").about.name == "smolvlm-custom"
+
+
+def test_a_name_of_two_words_is_marked_where_it_begins(tiny_captioner):
+    model = tiny_captioner("idefics3")[1]
+    setup = dataclasses.replace(model.prepare(PHOTO), offers=[naming.chooser().listed("sea lion", None)])
+    said = model.finish(setup, setup.follow(model.read_sentence("A lion and two Sea Lions.")[1]))
+    assert [(name.position, name.word) for name in said.named] == [(4, "sea lions")]
+
+
 def test_a_caption_with_one_of_the_models_marks_is_named(tiny_captioner, own, tmp_path, capsys):
     for text in shutil.copytree(own, tmp_path / "own").glob("*.txt"):
         text.write_text("An <image> of a cat")
@@ -102,7 +118,7 @@ def test_a_caption_with_one_of_the_models_marks_is_named(tiny_captioner, own, tm
 
 def test_a_told_name_is_read_and_only_the_caption_is_predicted(tiny_captioner):
     model, texts = tiny_captioner("idefics3")[1], ("A banjo.", "It is red.")
-    recipe, photos = adapter_recipe(model, {"name_share": 0.99}), [model.encode(PHOTO)]
+    recipe, photos = adapter_recipe(model, {"name_share": 0.99, "name_swaps": 0}), [model.encode(PHOTO)]
     batch, hints = told_batch(model, [Example(0, None, texts)], recipe)
     found = model.decoder.given(hints)(model.cells(photos), batch)
     chosen = found.logits.log_softmax(-1).gather(1, found.targets[:, None])[:, 0]
@@ -111,8 +127,29 @@ def test_a_told_name_is_read_and_only_the_caption_is_predicted(tiny_captioner):
     assert torch.zeros(2).index_add(0, found.captions, chosen).tolist() == pytest.approx(expected, abs=1e-2)
 
 
+@pytest.mark.parametrize(
+    ("caption", "swapped"),
+    [("A dog sleeps.", "{Article} {one} sleeps."), ("Two big dogs.", "Two big {many}."), ("Dogs!", "{Many}!")],
+)
+def test_a_swapped_name_takes_the_subjects_place_with_its_number_and_article(tiny_captioner, caption, swapped):
+    model = tiny_captioner("idefics3")[1]
+    recipe = adapter_recipe(model, {"name_share": 0.999, "name_swaps": 0.999, "swaps_after": 5})
+    torch.manual_seed(0)
+
+    def told(step):
+        batch, hints = told_batch(model, [Example(0, None, (caption,))], recipe, step)
+        prompt, text = map(model.vocabulary.text, (hints.prompt, batch.tokens[0].tolist()))
+        return naming.chooser().listed(re.search(r"\[(.*)\]", prompt)[1].strip(), None).name, text.strip()
+
+    assert (told(4)[0].text, told(4)[1]) == ("dog", caption)
+    for name, text in map(told, range(5, 15)):
+        forms = {"Article": name.article.title(), "one": name.singular, "many": name.plural}
+        assert text == swapped.format(**forms, Many=name.plural.capitalize())
+        assert name.kind == "animal" and name.mentions < RARE
+
+
 def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_off(
-    tiny_captioner, own, tmp_path, monkeypatch
+    tiny_captioner, own, tmp_path, monkeypatch, capsys
 ):
     places = (
         "--data",
@@ -131,7 +168,13 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     said = model.caption(features := model.encode(photo))
     assert said.prompt == f"{model.about.prompt} [astronaut]" == model.caption_many([photo])[0].prompt
     assert model.score(features, said).surprise == pytest.approx(said.surprise, abs=1e-2)
+    assert model.score(features, said, prompt=model.about.prompt).prompt == said.prompt
+    assert model.score(features, said.text).prompt == model.about.prompt
     assert "astronaut" not in model.caption(features, ban="astronaut").prompt
     monkeypatch.setattr(naming, "load_encoder", lambda *_: pytest.fail("SigLIP was loaded."))
     assert model.caption(photo, naming=False).prompt == model.about.prompt
     assert model.caption(photo, prompt="Who?").prompt == "Who?"
+    monkeypatch.undo()
+    assert tune(own, tmp_path / "further", tmp_path / "out", "--epochs", 1) == 0
+    assert "gives the new model no names" in capsys.readouterr().out
+    assert adapters.tuning_of(tmp_path / "further").recipe["decoder"]["rank"] == 16

@@ -58,7 +58,8 @@ class Entrant:
         usable, captions = caption_usable(model, examples, search, cache, naming, prompt)
         by_photo = {example.photo: caption for example, caption in zip(usable, captions, strict=True)}
         on_siglip = any(own.encoder.config.name == siglip.BASE.name for own in getattr(model, "members", [model]))
-        named = naming if model.about.names_things else None
+        named = naming and prompt == model.about.prompt if model.about.names_things else None
+        on_siglip = on_siglip or bool(named)
         erased = erase_report(model, usable, erase, **vars(search), naming=naming, prompt=prompt) if erase else None
         return cls(name, by_photo, search, model.about.seen, named, on_siglip, prompt, erased)
 

@@ -64,7 +64,7 @@ class HubModel(Model):
         assert steps is not None
         sums = spelling.sums()
         shown, raw = self.looks(spelling) @ steps[:, 0], (sums / sums.sum(1, True)) @ steps[:count, 1]
-        return Caption(
+        caption = Caption(
             words=spelling.words,
             log_prob=float(found.log_probs.sum()),
             probabilities=(sums @ found.log_probs[:count]).exp().numpy(),
@@ -77,6 +77,7 @@ class HubModel(Model):
             prompt=self._prompt_text(setup.prompt),
             raw_attention=self.maps(raw, setup.features).numpy(),
         )
+        return setup.with_names(caption)
 
     def caption_of(self, found: Hypothesis, features: Features, words: Sequence[str] | None = None) -> Caption:
         return self.finish(self._setup(features), found)

@@ -1,23 +1,24 @@
 """A tuned Hub captioner that is told a rare name in its prompt, and is left to fit it into a sentence or to drop it."""
 
-import dataclasses
 import functools
 import weakref
 from collections.abc import Sequence
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from captioner.caption import Caption, Named
+from captioner.caption import Caption
 from captioner.checkpoint.format import load_lexicon
 from captioner.encoders import Features, ImageEncoder, load_encoder, siglip
 from captioner.errors import ModelError, OptionError
 from captioner.language.naming import Chooser, Offer
-from captioner.language.text import plain_word, tokenize
+from captioner.language.text import tokenize
+from captioner.models.about import About
+from captioner.models.hub.families import Family
 from captioner.models.hub.model import HubModel
 from captioner.models.setup import Heads, Setup
-from captioner.photo import load_photo, thumbnail
-from captioner.search.beam import Hypothesis
+from captioner.photo import Photo, load_photo, thumbnail
 from captioner.search.constraints import Phrases, as_texts
 from captioner.search.painting import Mask, visible_cells
 from captioner.search.rules import Rules
@@ -39,21 +40,28 @@ def chooser() -> Chooser:
 class NamingModel(HubModel):
     """The name goes only with its own prompt. `Caption.prompt` has both, so a caption is read as it was written."""
 
-    def finish(self, setup: Setup, found: Hypothesis, words: Sequence[str] | None = None) -> Caption:
-        caption = super().finish(setup, found, words)
-        if not setup.offers:
-            return caption
-        [own], plain = setup.offers, list(map(plain_word, caption.words))
-        ends = (at for at in range(len(plain)) if own.is_in(" ".join(plain[: at + 1])))
-        named = [Named(at, caption.words[at], own.name.kind, own.fit, own.runners_up) for at in ends][:1]
-        return dataclasses.replace(caption, named=tuple(named), offered=(own.name.text,))
+    def __init__(self, family: Family, about: About, source: str, revision: str) -> None:
+        super().__init__(family, about, source, revision)
+        self.lexicon = chooser().lexicon
 
-    def _to_name(self, features: Features, focus: Mask | None, hide: Mask | None, prompt: str | None) -> Tensor | None:
+    def prepare_for(self, photo: Photo | Features, sentence: Caption | str, **seeing: Any) -> Setup:
+        """Its own caption is read with its name. Any other sentence is read with none, and so needs no SigLIP."""
+        features, plain = self.encode(photo), self.about.prompt or ""
+        given = sentence.offered if isinstance(sentence, Caption) and sentence.prompt else ()
+        if given and self._prompt_text(seeing.get("prompt")) in (plain, with_name(plain, given[0])):
+            whole = self.vector_to_name(features, seeing.get("focus"), seeing.get("hide"))
+            if own := chooser().listed(given[0], whole):
+                return self._setup(features, [own], **seeing)
+        return super().prepare_for(features, sentence, **seeing)
+
+    def vector_to_name(
+        self, features: Features, focus: Mask | None = None, hide: Mask | None = None, prompt: str | None = None
+    ) -> Tensor | None:
         if self._prompt_text(prompt) != self.about.prompt:
             return None
         if features not in _seen:
             if features.source is None:
-                raise OptionError("These features keep no photo to find a name for. Use `encode`, or naming=False.")
+                raise OptionError("These features keep no photo to find a name for. Make them with `encode`.")
             [_seen[features]] = self._siglip().encode([thumbnail(load_photo(features.source))])
         cells = _seen[features].cells
         if focus is None and hide is None:

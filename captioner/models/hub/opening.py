@@ -56,7 +56,7 @@ def about_smolvlm() -> About:
         description="SmolVLM-256M: a language model that reads a photo as 64 tokens, and answers a prompt",
         design="SmolVLM",
         year=2025,
-        notes=("Its own training held COCO photos, which may flatter its score.",),
+        notes=("SmolVLM's own training held COCO photos, which may flatter its score.",),
         scores=pydantic.TypeAdapter(dict[str, Scores]).validate_json(file.read_bytes()),
     )
 
@@ -65,10 +65,10 @@ def fetch(source: str, folder: Path, device: torch.device, progress: Callable[[f
     """Refuse what cannot be opened, from the config.json in `folder`. Then download the rest, if `source` is a repo."""
     with _unusable(source):
         _check_room(*_configure(folder), device)
-    if _is_folder(source) or not (found := hub.parse_repo_id(source)):
+    if not (repo := _repo(source)):
         return folder
     for weights in _WEIGHTS:
-        if any(hub.download(found[0], folder.name, (*_SETTINGS, *_WORDS, weights), progress=progress).glob(weights)):
+        if any(hub.download(repo, folder.name, (*_SETTINGS, *_WORDS, weights), progress=progress).glob(weights)):
             break
     return folder
 
@@ -77,10 +77,10 @@ def fetch_adapters(source: str, folder: Path) -> str:
     """Download them, if `source` is a repo. Return the model that they belong to."""
     with _unusable(source):
         base = adapters.base_of(folder)
-        if not _is_folder(source) and (_is_folder(base) or not hub.parse_repo_id(base)):
+        if _repo(source) and not _repo(base):
             raise ModelError("it names a folder of this computer as its base model, which a Hub repo may not.")
-    if not _is_folder(source):
-        hub.download(source.partition("@")[0], folder.name, adapters.FILES)
+    if repo := _repo(source):
+        hub.download(repo, folder.name, adapters.FILES)
     return base
 
 
@@ -105,12 +105,11 @@ def open_captioner(source: str, folder: Path, device: torch.device, tuned: Forei
         if len(tokenizer) <= len(tokenizer.all_special_ids):
             raise ModelError("it lacks its tokenizer's files.")
         family = kind(network.to(device), processor, tokenizer)
-        is_folder = _is_folder(source)
-        name = str(folder.resolve()) if is_folder else source.partition("@")[0]
+        name = _repo(source) or str(folder.resolve())
         tower = (getattr(config, "vision_config", None) or config.encoder).model_type
         about = _about(kind, Path(name).name, _TOWERS.get(tower.split("_")[0], tower), "what its own model card says")
         about = about_smolvlm() if f"{name}@{folder.name}" == SMOLVLM_REPO else about
-        revision = _fingerprint(folder) if is_folder else folder.name
+        revision = folder.name if _repo(source) else _fingerprint(folder)
     with _unusable(source if tuned is None else tuned.source), quietly():
         if tuned is not None:
             adapters.attach(network, tuned.folder).merge_and_unload()
@@ -120,8 +119,10 @@ def open_captioner(source: str, folder: Path, device: torch.device, tuned: Forei
         return (NamingModel if about.names_things else HubModel)(family, about, name, revision)
 
 
-def _is_folder(source: str) -> bool:
-    return os.path.isdir(os.path.expanduser(source))
+def _repo(source: str) -> str | None:
+    """Without its revision. None for a folder, and for a name whose files are in the package."""
+    found = None if os.path.isdir(os.path.expanduser(source)) else hub.parse_repo_id(source)
+    return found[0] if found else None
 
 
 def _about(kind: type[Family], name: str, tower: str, data: str) -> About:

@@ -60,6 +60,8 @@ declare global {
     models: Model[];
     examples: { name: string; hash: string; title: string; notice: string; lesson: boolean; credit: string }[];
     beam: number;
+    /** The model with the best captions, if it is offered. */
+    best: { name: string; cost: string } | null;
     judge: string | null;
     captionFiles: string[];
     limits: Record<

@@ -2,6 +2,13 @@
 
 import { bar, button, fill, h, has, percent, spaced } from "../core/dom.js";
 
+/** The name from the lexicon that a word is, or is part of. @param {Caption} caption @param {number} at */
+export const nameAt = ({ words, named }, at) =>
+  named.find(({ position, word }) => {
+    const soFar = words.slice(position, at + 1).join(" ");
+    return at === position || (at > position && soFar.split(" ").length <= word.split(" ").length);
+  });
+
 export class Strip {
   root = h("p", { className: "strip", role: "toolbar" });
   /** @type {HTMLButtonElement[]} */
@@ -28,10 +35,7 @@ export class Strip {
     this.buttons = caption.words.map((word, at) => {
       const node = button(word, () => this.onPick(at), "word"); // Safari does not focus a tapped button.
       node.style.setProperty("--probability", String(caption.probabilities[at]));
-      node.classList.toggle(
-        "named",
-        caption.named.some(({ position }) => position === at),
-      );
+      node.classList.toggle("named", Boolean(nameAt(caption, at)));
       node.onfocus = () => this.onPick(at);
       node.onpointermove = ({ pointerType }) => pointerType === "mouse" && this.onHover?.(at);
       return node;

@@ -19,7 +19,7 @@ export function verdictView(name, options, authors) {
     const [{ better, left, right, favoured }, names] = [answer, authors(asked)];
     const doubted = [...new Set([...left.doubted, ...right.doubted])];
     const gap = left.text === right.text ? "Both say the same." : "A gap of under 2 in fit says little.";
-    const favours = favoured.length > 0 && ` It shares its encoder with ${favoured[0]}, and so favours that model.`;
+    const favours = favoured.length > 0 && ` ${favoured[0]} uses SigLIP too, so the judge favours it.`;
     fill(
       lines,
       h(

@@ -1,6 +1,6 @@
 // Compare: one photo, two models, and what the judge makes of them.
 
-import { card, fill, h, note, part, spaced } from "../core/dom.js";
+import { button, card, fill, h, note, part, spaced } from "../core/dom.js";
 import { modelOf, setup } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
@@ -10,6 +10,7 @@ import { gradient } from "../parts/overlay.js";
 import { pairLine } from "../parts/pair.js";
 import { Player } from "../parts/player.js";
 import { pictures, saveViews, titleOf } from "../parts/save.js";
+import { nameAt } from "../parts/strip.js";
 import { verdictView } from "../parts/verdict.js";
 
 /** @typedef {View<{caption: Caption, time: string}>} CaptionView */
@@ -70,9 +71,8 @@ function captionLine(name, question, model, after, wanted) {
       regardless: question === "another caption",
       pause: AFTER_THE_PANELS_MS,
       ask: () => (wanted() ? captionBy(question, model) : null),
-      draw({ caption: { words, named } }) {
-        const isNamed = (/** @type {number} */ at) => named.some(({ position }) => position === at);
-        fill(text, ...spaced(words.map((word, at) => h("span", isNamed(at) ? "named" : "", word))));
+      draw({ caption }) {
+        fill(text, ...spaced(caption.words.map((word, at) => h("span", nameAt(caption, at) ? "named" : "", word))));
       },
     },
     text,
@@ -94,6 +94,19 @@ function judge(panels) {
   view.follow(() => fill(lacking, view.phase === "empty" && "It needs the captions of both panels."));
   view.root.append(lacking);
   return view;
+}
+
+/** It is too slow to open on, and so is a click away. */
+function bestLine() {
+  const { best } = setup;
+  if (!best) return null;
+  const show = button("Show the best", () => set({ right: best.name, model: best.name, followed: "right" }));
+  const text = h("span", "", h("b", "", best.name), ` writes the best captions. It ${best.cost}.`);
+  const root = part("best", "pair", text, show);
+  watch((now) => {
+    root.hidden = [now.left, now.right].includes(best.name);
+  });
+  return root;
 }
 
 export function compareTab() {
@@ -126,7 +139,7 @@ export function compareTab() {
   whenModelsChange(() => {
     for (const { name } of setup.models)
       listed[name] ??= captionLine(`line ${name}`, "another caption", name, views, () => state.everyone);
-    const cost = note("A model that has not been used before downloads first. For smolvlm that is 513 MB.");
+    const cost = note("A model that has not been used before downloads first. For SmolVLM that is 513 MB.");
     fill(everyone, ...setup.models.map(({ name }) => listed[name]), cost);
   });
   watch((now) => {
@@ -151,6 +164,7 @@ export function compareTab() {
     pairLine(),
     h("div", "panels", ...panels.map(({ root }) => root)),
     h("div", "controls", key, styleSwitch(), saveViews("", views, pictures(onScreen))),
+    bestLine(),
     third && h("div", "row", ...third),
     flow.root,
     h("div", "row", ...panels.map(({ details }, at) => card(`About the ${SIDES[at]} model`, details))),

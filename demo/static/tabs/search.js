@@ -1,6 +1,7 @@
 // The beam search: its tree, its finalists, other widths and penalties, and sampling.
 
 import { button, card, fill, h, note, part, quoted, row, scroller, sectionHead, signed, table } from "../core/dom.js";
+import { modelOf } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { slider } from "../parts/controls.js";
@@ -73,13 +74,15 @@ export function searchSection() {
       tab: "why else",
       pause: SLIDING_MS,
       ask: (now) => ({ ...about("tree", now), penalty: now.penalty }),
-      draw(found) {
+      draw(found, { model }) {
         tree.style.minWidth = `${found.figure.layout.meta}px`;
         plot(tree, found.figure);
         fill(
           secondBeam,
           found.names.length > 0 &&
-            `For this photo the model must use the name ${quoted(found.names)}. So it keeps two beams of that width: one of the beginnings that have the name, and one of those that are yet to say it.`,
+            (modelOf(String(model))?.prompt
+              ? `For this photo the model's prompt ends with the name ${quoted(found.names)}, which it may use or drop.`
+              : `For this photo the model must use the name ${quoted(found.names)}. So it keeps two beams of that width: one of the beginnings that have the name, and one of those that are yet to say it.`),
         );
         const rows = found.finalists.map(({ caption, novel, log_prob, score }) => [
           h("span", "", caption, novel && " ", novel && h("span", "badge", "new")),

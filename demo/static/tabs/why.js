@@ -8,7 +8,7 @@ import { modelMenu, styleSwitch, whenChanged } from "../parts/controls.js";
 import { mapsOf, Picture } from "../parts/overlay.js";
 import { plot } from "../parts/plot.js";
 import { pictures, saveViews, titleOf } from "../parts/save.js";
-import { rivalBars, Strip } from "../parts/strip.js";
+import { nameAt, rivalBars, Strip } from "../parts/strip.js";
 import { photoOrHabit, thisWordOrThat } from "./causes.js";
 import { isOff, manyHeads, nameOf, rankedHeads, toggle, withoutHeads } from "./heads.js";
 import { honestSection } from "./honest.js";
@@ -228,7 +228,7 @@ export function whyTab() {
   function showWord() {
     for (const panel of onScreen()) {
       const { caption, word, photo, style } = panel;
-      const named = caption.named.find(({ position }) => position === word);
+      const named = nameAt(caption, word);
       picture.showWord(panel);
       strip.root.classList.remove("pointed");
       strip.mark(word);
