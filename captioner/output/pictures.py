@@ -93,7 +93,7 @@ def word_figure(caption: Drawable, kind: str, photo: Photo | None = None) -> byt
 
 def captioned(photo: Photo, text: str) -> Image.Image:
     """A small copy with the text under it."""
-    view, lines = _fitted(load_photo(photo), _TILE_SIDE), textwrap.wrap(text, 30, max_lines=4)
+    view, lines = _fitted(load_photo(photo), _TILE_SIDE), textwrap.wrap(_one_line(text), 30, max_lines=4)
     page = Image.new("RGB", (_TILE_SIDE, view.height + 76), _PAPER)
     page.paste(view, ((_TILE_SIDE - view.width) // 2, 0))
     ImageDraw.Draw(page).text((4, view.height + 4), "\n".join(lines), _INK, font_for(text, 13))
@@ -145,8 +145,14 @@ def _boxed(image: Image.Image, boxes: list[list[float]]) -> Image.Image:
     return view
 
 
+def _one_line(text: str) -> str:
+    """Pillow cannot lay out a paragraph separator, and a Hub captioner may write one."""
+    return " ".join(text.split())
+
+
 def _shortened(word: str, font: ImageFont.FreeTypeFont, width: int) -> str:
     word = " ".join(word.split())[:60]
+    word = _one_line(word)
     while len(word) > 2 and font.getlength(word) > width:
         word = f"{word[:-2]}…"
     return word

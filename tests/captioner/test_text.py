@@ -11,6 +11,7 @@ from captioner.language.text import join_words, tokenize
 from captioner.language.vocabulary import Vocabulary
 from captioner.metrics import benchmark_tokens
 from captioner.output import fonts
+from captioner.output.pictures import captioned
 from tests.made_up import shape_photo
 
 BOTH = pytest.mark.parametrize("split", [tokenize, benchmark_tokens])
@@ -70,3 +71,11 @@ def test_a_picture_takes_a_font_that_has_the_letters_or_names_one(kind, monkeypa
     assert "Noto Sans CJK" in chinese._repr_html_()
     monkeypatch.setattr(fonts, "_files", lambda: [dejavu, dejavu.replace("DejaVuSans", "STIXGeneral")])
     assert "STIX" in fonts.font_for("の", 12).path
+
+
+@pytest.mark.parametrize("separator", "\x1c\x85\u2029")
+def test_a_paragraph_separator_is_drawn_as_a_space(separator):
+    photo = shape_photo("red", "ring")
+    odd, plain = (Caption([f"a{gap}b"], 0, np.ones(1), None, None, photo=photo) for gap in (separator, " "))
+    assert [odd.export(kind) for kind in ("gif", "png")] == [plain.export(kind) for kind in ("gif", "png")]
+    assert captioned(photo, odd.text) == captioned(photo, plain.text)
