@@ -110,6 +110,10 @@ class Lexicon:
     def find(self, form: str) -> int | None:
         return self._by_form.get(form)
 
+    def nearest(self, index: int) -> list[int]:
+        """All names, from this one itself to the least like it."""
+        return (self.vectors @ self.vectors[index]).argsort(descending=True, stable=True).tolist()
+
     def hint(self, name: Name, vector: Tensor, behind: float) -> Tensor:
         """[D + TRAITS]: all that a decoder is told of a name. Its fit is `behind` that of the photo's best name.
 

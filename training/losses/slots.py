@@ -62,6 +62,5 @@ class Slots:
 
     def _nearest(self, index: int) -> list[int]:
         """Of the same kind. The name itself is among them."""
-        names, vectors = self._lexicon.names, self._lexicon.vectors
-        ranked = (vectors @ vectors[index]).argsort(descending=True, stable=True).tolist()
+        names, ranked = self._lexicon.names, self._lexicon.nearest(index)
         return [other for other in ranked[: 5 * _NEIGHBOURS] if names[other].kind == names[index].kind][:_NEIGHBOURS]
