@@ -84,8 +84,8 @@ class OpenVocabulary(Vocabulary):
 
 
 class Chooser:
-    def __init__(self, lexicon: Lexicon) -> None:
-        self.lexicon = lexicon
+    def __init__(self, lexicon: Lexicon, least_fit: float = _LEAST_FIT) -> None:
+        self.lexicon, self._least_fit = lexicon, least_fit
         self._rare = torch.tensor([name.mentions < RARE for name in lexicon.names])
         self._places = torch.tensor([name.kind == "place" for name in lexicon.names])
         self._priors = torch.tensor([name.prior for name in lexicon.names])
@@ -98,7 +98,7 @@ class Chooser:
         learned, subject = fits.masked_fill(self._rare | ~allowed, -torch.inf).max(0)
         if self.lexicon.names[int(subject)].kind in ("person", "animal"):  # The place is then only their setting.
             allowed = allowed & ~self._places
-        worthy = self._rare & allowed & (fits > learned.clamp_min(_LEAST_FIT))
+        worthy = self._rare & allowed & (fits > learned.clamp_min(self._least_fit))
         score, chosen = (fits + self._priors).masked_fill(~worthy, -torch.inf).max(0)
         if not score > learned + _MARGIN:
             return None

@@ -20,7 +20,7 @@ from tests.training.test_tuning import tune
 from training import train_cli
 from training.data import Example
 from training.losses.batches import caption_batch
-from training.losses.told_names import told_batch
+from training.losses.told_names import _swapped, agreed_part, told_batch
 from training.recipes.named import adapter_recipe
 
 PHOTO = made_up.shape_photo("red", "ring")
@@ -133,19 +133,46 @@ def test_a_told_name_is_read_and_only_the_caption_is_predicted(tiny_captioner):
 )
 def test_a_swapped_name_takes_the_subjects_place_with_its_number_and_article(tiny_captioner, caption, swapped):
     model = tiny_captioner("idefics3")[1]
-    recipe = adapter_recipe(model, {"name_share": 0.999, "name_swaps": 0.999, "swaps_after": 5})
+    recipe = adapter_recipe(model, {"name_share": 0.999, "name_swaps": 0.999})
     torch.manual_seed(0)
 
-    def told(step):
-        batch, hints = told_batch(model, [Example(0, None, (caption,))], recipe, step)
+    def told():
+        batch, hints = told_batch(model, [Example(0, None, (caption,))], recipe)
         prompt, text = map(model.vocabulary.text, (hints.prompt, batch.tokens[0].tolist()))
         return naming.chooser().listed(re.search(r"\[(.*)\]", prompt)[1].strip(), None).name, text.strip()
 
-    assert (told(4)[0].text, told(4)[1]) == ("dog", caption)
-    for name, text in map(told, range(5, 15)):
+    for name, text in (told() for _ in range(10)):
         forms = {"Article": name.article.title(), "one": name.singular, "many": name.plural}
         assert text == swapped.format(**forms, Many=name.plural.capitalize())
         assert name.kind == "animal" and name.mentions < RARE
+
+
+def test_a_swap_leaves_the_names_alone_that_only_contain_its_word():
+    lexicon = naming.chooser().lexicon
+    dog, other = lexicon.find("dog"), lexicon.names[lexicon.find("otter")]
+    assert _swapped("A hot dog, a dog and two dogs.", dog, other) == "A hot dog, an otter and two otters."
+
+
+@pytest.mark.parametrize(
+    ("written", "others", "learned"),
+    [
+        ("A turtle is sitting on top of a desk.", ["A turtle on a table."], "A turtle."),
+        ("A turtle on a desk.", ["Desks, and a turtle."], "A turtle on a desk."),
+        ("a turtle on a desk near a lamp", ["a turtle"], "a turtle on a desk"),
+        ("A turtle crawling on a desk.", ["A turtle."], "A turtle crawling on a desk."),
+        ("A turtle on a desk.", [], "A turtle on a desk."),
+    ],
+)
+def test_a_setting_that_no_other_caption_has_is_cut(written, others, learned):
+    assert agreed_part(written, others) == learned
+
+
+@pytest.mark.parametrize(("share", "learned"), [(0.999, "A banjo."), (0.001, "A banjo on a desk.")])
+def test_only_a_caption_that_is_told_a_name_is_cut(tiny_captioner, share, learned):
+    model, example = tiny_captioner("idefics3")[1], Example(0, None, ("A banjo on a desk.", "A banjo."))
+    torch.manual_seed(0)
+    batch, _ = told_batch(model, [example], adapter_recipe(model, {"name_share": share, "name_swaps": 0}))
+    assert model.vocabulary.text(batch.tokens[0].tolist()).strip() == learned
 
 
 def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_off(
@@ -172,6 +199,7 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     assert model.score(features, said.text).prompt == model.about.prompt
     assert "astronaut" not in model.caption(features, ban="astronaut").prompt
     monkeypatch.setattr(naming, "load_encoder", lambda *_: pytest.fail("SigLIP was loaded."))
+    assert model.caption(dataclasses.replace(features)).prompt == said.prompt  # as each step of an attribution makes
     assert model.caption(photo, naming=False).prompt == model.about.prompt
     assert model.caption(photo, prompt="Who?").prompt == "Who?"
     monkeypatch.undo()

@@ -123,7 +123,7 @@ class _AdapterTrainer(Trainer):
     def _with_names(self, share: Share, whole: torch.Tensor | None) -> tuple[CaptionBatch, Hints]:
         if not self.recipe.name_share:
             return share.captions, Hints(whole)
-        captions, hints = told_batch(self._pupil.model, share.examples, self.recipe, self._step)
+        captions, hints = told_batch(self._pupil.model, share.examples, self.recipe)
         return captions, dataclasses.replace(hints, whole=whole)
 
     def _store(self, model: Model, val_name: str | None, photos: int, metrics: dict[str, float]) -> None:

@@ -62,7 +62,6 @@ class Trainer:
         self._tuned: TunedEncoder | None = None
         self._slots: Slots | None = None
         self._steps: int | None = None  # of the whole run
-        self._step = 0
         to_cells, groups = self._assemble(start)
         self._objective = Objective(recipe, to_cells, self.decoder).to(accelerator.device)
         if self._objective.reinforce is not None:
@@ -190,7 +189,7 @@ class Trainer:
 
     def backward(self, examples: Sequence[Example], step: int) -> tuple[float, float]:
         """Leave the whole batch's gradient in every process. Return its loss, and the word part of that."""
-        recipe, accelerator, self._step = self.recipe, self.accelerator, step
+        recipe, accelerator = self.recipe, self.accelerator
         index, count = accelerator.process_index, accelerator.num_processes
         # Dropout depends on the step and the process alone, so a resumed run draws what an unbroken one would.
         torch.manual_seed(int(np.random.SeedSequence([recipe.seed, step]).generate_state(count)[index]))

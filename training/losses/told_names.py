@@ -21,55 +21,82 @@ from training.recipes.settings import Recipe
 
 _RARE_MENTIONS = 200  # A caption with a name that is rarer than this is told one twice as often.
 _NEIGHBOURS = 20
+# What leads from a thing to its setting, as in "is sitting on top of".
+_TO_A_SETTING = re.compile(
+    r",?( that| which)?( is| are)?( (sitting|standing|laying|lying|parked|placed|seen|shown|sits?|stands?|lays?))?"
+    r" (on|in|inside|at|near|next to|beside|by|under|behind|against|with|and) ",
+    re.IGNORECASE,
+)
 T = TypeVar("T")
 
 
-def told_batch(
-    model: HubModel, examples: Sequence[Example], recipe: Recipe, step: int = 0
-) -> tuple[CaptionBatch, Hints]:
+def told_batch(model: HubModel, examples: Sequence[Example], recipe: Recipe) -> tuple[CaptionBatch, Hints]:
     """The prompts' common beginning is read once for each photo, and the rest of each goes before its caption.
 
     It draws from torch's generator, which the trainer seeds at each step.
     """
-    plain, swaps = model.about.prompt or "", recipe.name_swaps * (step >= recipe.swaps_after)
-    told = [_told(text, recipe.name_share, swaps) for example in examples for text in example.captions]
-    captions = [text for text, _ in told]
+    plain, photos = model.about.prompt or "", [example.captions for example in examples]
+    told = [_told(text, [*own[:at], *own[at + 1 :]], recipe) for own in photos for at, text in enumerate(own)]
     prompts = [model.prompt_tokens(with_name(plain, name.text) if name else plain) or () for _, name in told]
     common = sum(1 for _ in itertools.takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False)))
     rows = (
         [*prompt[common:], *model.vocabulary.targets(text, recipe.search.max_length)]
-        for prompt, text in zip(prompts, captions, strict=True)
+        for prompt, (text, _) in zip(prompts, told, strict=True)
     )
-    batch = token_batch([[next(rows) for _ in example.captions] for example in examples], model.vocabulary.start)
+    batch = token_batch([[next(rows) for _ in own] for own in photos], model.vocabulary.start)
     given = torch.tensor([len(prompt) - common for prompt in prompts])
     return dataclasses.replace(batch, given=given), Hints(prompt=prompts[0][:common])
 
 
-def _told(caption: str, share: float, swaps: float) -> tuple[str, Name | None]:
+def _told(caption: str, others: Sequence[str], recipe: Recipe) -> tuple[str, Name | None]:
     """The caption to learn, and its name. The rarer a name, the likelier it is, as captioning tells only rare ones."""
-    lexicon, words = chooser().lexicon, tokenize(caption)
-    things = lexicon.things(words)
-    names = [lexicon.names[thing.index] for thing in things]
-    if not names or torch.rand(()) >= share * (2 if min(name.mentions for name in names) < _RARE_MENTIONS else 1):
+    lexicon, agreed = chooser().lexicon, agreed_part(caption, others)
+    things = [thing.index for thing in lexicon.things(tokenize(agreed))]
+    mentions = [lexicon.names[index].mentions for index in things]
+    if not things or torch.rand(()) >= recipe.name_share * (2 if min(mentions) < _RARE_MENTIONS else 1):
         return caption, None
-    if swaps and torch.rand(()) < swaps:
-        subject = _any(things[:2])
-        if swapped := _swapped(caption, " ".join(words[subject.start : subject.stop]), subject.index):
-            return swapped
-    chances = torch.tensor([1 / math.sqrt(name.mentions + 1) for name in names])
-    return caption, names[int(chances.multinomial(1))]
+    if torch.rand(()) < recipe.name_swaps and (neighbours := _rare_neighbours(subject := _any(things[:2]))):
+        other = _any(neighbours)
+        if (swapped := _swapped(agreed, subject, other)) != agreed:
+            return swapped, other
+    chances = torch.tensor([1 / math.sqrt(count + 1) for count in mentions])
+    return agreed, lexicon.names[things[int(chances.multinomial(1))]]
 
 
-def _swapped(caption: str, form: str, index: int) -> tuple[str, Name] | None:
+def agreed_part(caption: str, others: Sequence[str]) -> str:
+    """Without its last phrase, if none of the photo's other captions has a thing from that.
+
+    COCO's captions had to have eight words, so a model that learns them whole makes up a setting to end on. It does so
+    most on a photo that is strange enough to need a name.
+    """
+    lexicon = chooser().lexicon
+
+    def things(text: str) -> set[int]:
+        return {found.index for found in lexicon.mentions(tokenize(text))}
+
+    def ends_in_a_thing(words: Sequence[str]) -> bool:
+        return any(found.stop == len(words) for found in lexicon.mentions(words))
+
+    cuts = [found.start() for found in _TO_A_SETTING.finditer(caption)]
+    cut = max((at for at in cuts if ends_in_a_thing(tokenize(caption[:at]))), default=len(caption))
+    rest = things(caption[cut:])
+    is_doubtful = others and rest and not any(rest & things(text) for text in others)
+    return caption[:cut] + "." * caption.endswith(".") if is_doubtful else caption
+
+
+def _swapped(caption: str, index: int, other: Name) -> str:
     """With "a whippet" for "a dog". A model that never sees this takes a rare name for one more thing in the photo."""
-    found = re.search(rf"\b(an? )?{re.escape(form)}\b", caption, re.IGNORECASE)
-    if found is None or not (others := _rare_neighbours(index)):
-        return None
-    other = _any(others)
-    word = other.text if form == chooser().lexicon.names[index].text else other.forms[-1]
-    new = f"{article_for(word)} {word}" if found[1] else word
-    new = new[0].upper() + new[1:] if found.start() == 0 and caption[0].isupper() else new
-    return caption[: found.start()] + new + caption[found.end() :], other
+    lexicon = chooser().lexicon
+    name, starts = lexicon.names[index], {one.start for one in lexicon.things(tokenize(caption)) if one.index == index}
+
+    def swap(found: re.Match[str]) -> str:
+        if len(tokenize(caption[: found.start(2)])) not in starts:  # It is part of another name, as in "hot dog".
+            return found[0]
+        word = other.text if found[2].lower() == name.text else other.forms[-1]
+        new = f"{article_for(word)} {word}" if found[1] else word
+        return new[0].upper() + new[1:] if found.start() == 0 and caption[0].isupper() else new
+
+    return re.sub(rf"\b(an? )?({'|'.join(map(re.escape, name.forms))})\b", swap, caption, flags=re.IGNORECASE)
 
 
 @functools.cache
@@ -80,8 +107,7 @@ def _rare_neighbours(index: int) -> list[Name]:
     def sort_of(name: Name) -> tuple[str, bool, bool]:
         return name.kind, name.singular is None, name.plural is None
 
-    nearest = (lexicon.vectors @ lexicon.vectors[index]).argsort(descending=True, stable=True)[1 : _NEIGHBOURS + 1]
-    names = (lexicon.names[at] for at in nearest.tolist())
+    names = (lexicon.names[at] for at in lexicon.nearest(index)[1 : _NEIGHBOURS + 1])
     return [name for name in names if name.mentions < RARE and sort_of(name) == sort_of(lexicon.names[index])]
 
 

@@ -67,7 +67,6 @@ class Recipe:
     lexicon: str = "m2-open"  # a model that has one, or a folder from `captioner-train lexicon`
     name_share: Fraction = 0.25  # of the captions, in which names become slots. Twice that where a name is rare.
     name_swaps: Fraction = 0.5  # the share of those names that are swapped for a neighbour in the lexicon
-    swaps_after: NonNegativeInt = 0  # steps, for adapters: so many come before the first swap
     name_reward: NonNegativeFloat = 0.1  # the advantage that self-critical training gives a reference with a slot
 
     map_learning_rate: NonNegativeFloat = 0.0  # for an adapted model's linear map; 0 keeps it fixed

@@ -109,7 +109,9 @@ These are LoRA adapters. `captioner.load` opens this folder or repo, and so does
 from peft import PeftModel
 from transformers import AutoModelForImageTextToText
 
-base = AutoModelForImageTextToText.from_pretrained({json.dumps(repo)}{pinned})
+base = AutoModelForImageTextToText.from_pretrained(
+    {json.dumps(repo)}{pinned}
+)
 model = PeftModel.from_pretrained(base, "this folder or repo")
 ```
 

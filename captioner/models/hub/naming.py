@@ -24,7 +24,8 @@ from captioner.search.painting import Mask, visible_cells
 from captioner.search.rules import Rules
 from captioner.starters import OPEN, STARTERS
 
-_seen = weakref.WeakKeyDictionary[Features, Features]()  # SigLIP's features, while the captioner's own are kept
+_LEAST_FIT = -5.0  # Lower than m2-open's, which must say the name that it is given.
+_seen: dict[int, Features] = {}  # SigLIP's features, by the id of their source, while the captioner's own are kept
 
 
 def with_name(prompt: str, name: str) -> str:
@@ -34,7 +35,7 @@ def with_name(prompt: str, name: str) -> str:
 
 @functools.cache
 def chooser() -> Chooser:
-    return Chooser(load_lexicon(STARTERS / OPEN))
+    return Chooser(load_lexicon(STARTERS / OPEN), _LEAST_FIT)
 
 
 class NamingModel(HubModel):
@@ -59,13 +60,14 @@ class NamingModel(HubModel):
     ) -> Tensor | None:
         if self._prompt_text(prompt) != self.about.prompt:
             return None
-        if features not in _seen:
+        if (seen := _seen.get(key := id(features.source))) is None:
             if features.source is None:
                 raise OptionError("These features keep no photo to find a name for. Make them with `encode`.")
-            [_seen[features]] = self._siglip().encode([thumbnail(load_photo(features.source))])
-        cells = _seen[features].cells
+            seen = _seen[key] = self._siglip().encode([thumbnail(load_photo(features.source))])[0]
+            weakref.finalize(features, _seen.pop, key, None)
+        cells = seen.cells
         if focus is None and hide is None:
-            return _seen[features].whole
+            return seen.whole
         visible = visible_cells(focus, hide, (cells.shape[0], cells.shape[1]), None)
         with torch.no_grad():
             whole = self._siglip().pool(cells.flatten(0, 1)[None, visible])
