@@ -49,7 +49,7 @@ def test_its_recipe_is_the_one_that_the_package_offers(model):
 
 
 def test_it_writes_a_sentence_around_the_name_and_reads_it_back_with_that_name(model, astronaut):
-    said = model.caption(astronaut, 1)  # A wider beam finds a sentence without the name.
+    said = model.caption(astronaut, 1)
     assert [name.word for name in said.named] == ["astronaut"] and said.text[0].isupper() and said.text.endswith(".")
     again = model.score(astronaut, said)
     assert again.named == said.named and np.allclose(again.surprise, said.surprise, atol=1e-2)
