@@ -151,8 +151,7 @@ def _one_line(text: str) -> str:
 
 
 def _shortened(word: str, font: ImageFont.FreeTypeFont, width: int) -> str:
-    word = " ".join(word.split())[:60]
-    word = _one_line(word)
+    word = _one_line(word)[:60]
     while len(word) > 2 and font.getlength(word) > width:
         word = f"{word[:-2]}…"
     return word
