@@ -1,6 +1,7 @@
 """What the readers find in a file, and what training and scoring get from them."""
 
 import dataclasses
+import zlib
 from collections.abc import Callable
 from pathlib import Path
 
@@ -46,6 +47,8 @@ class Entry:
     id: int | str | None = None
     status: str = ""  # from the app's Album: a model's "draft", one that a person has "accepted", or "edited"
     model: str | None = None  # In a file that captioner wrote: who drafted it, if anyone.
+    photo_hash: str = ""  # from the Album: the SHA-256 of the photo's file
+    is_checked: bool = False  # A checksum has shown whether somebody changed the caption after the Album saved it.
 
     def within(self, split: str | None) -> "Entry":
         return dataclasses.replace(self, split=self.split or split)
@@ -60,6 +63,11 @@ class Listing:
     split: str | None = None  # where its name or folder gives all its entries one
     photo_folders: tuple[Path, ...] = ()  # where to look for its photos first
     extra: bool = False  # It is read only when asked for by name, as captions_night.json beside captions_train.json.
+
+
+def checksum(caption: str) -> str:
+    """The Album saves it beside a caption, so that an edit in a spreadsheet shows. A letter first keeps it text."""
+    return f"x{zlib.crc32(' '.join(caption.split()).encode(errors='replace')):08x}"
 
 
 def at_line(file: Path, line: int) -> str:

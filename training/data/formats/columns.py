@@ -15,7 +15,7 @@ import regex
 
 from captioner.language.text import tokenize
 from captioner.photo import is_photo
-from training.data.examples import DataError, Entry, at_line
+from training.data.examples import DataError, Entry, at_line, checksum
 from training.data.photos import fold, name_path
 from training.data.splits import split_name, stated_split
 from training.data.text import blank_if_no_caption
@@ -52,7 +52,10 @@ class Columns:
     split: int | None = None
     id: int | None = None
     status: int | None = None
-    model: int | None = None  # only in captioner's own files
+    # Only in captioner's own files:
+    model: int | None = None
+    photo_hash: int | None = None
+    checksum: int | None = None
 
     def entry(self, cells: Sequence[Any], place: str) -> Entry:
         def cell(column: int | None) -> Any:
@@ -65,14 +68,18 @@ class Columns:
         key, name, text = str(cell(self.id)).strip(), str(cell(self.photo)).strip(), cell(self.captions[0])
         if self.model is not None and isinstance(text, str) and len(self.captions) == 1:
             name, captions = _FORMULA_MARK.sub("", name), [_FORMULA_MARK.sub("", text)]
+        stated = str(cell(self.checksum)).strip()
+        is_edited = bool(stated) and stated != checksum(" ".join(captions))
         return Entry(
             name=_photo_name(name),
             captions=tuple(captions),
             place=place,
             split=stated_split(str(cell(self.split)), place),
             id=int(key) if re.fullmatch(r"[0-9]{1,18}", key) else key or None,
-            status=str(cell(self.status)),
-            model=None if self.model is None else str(cell(self.model)),
+            status="edited" if is_edited else str(cell(self.status)),
+            model=None if self.model is None else "" if is_edited else str(cell(self.model)),
+            photo_hash=str(cell(self.photo_hash)).strip().lower(),
+            is_checked=bool(stated),
         )
 
 
@@ -167,7 +174,8 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
             )
     split, ids = _matching(headings, ["split|set|subset|partition"]), _matching(headings, _PHOTO_HEADINGS[-1:])
     model = _matching(headings, ["model"]) if _matching(headings, ["status", "logprob"]) else []
-    others = split, [] if ids == photos else ids, _matching(headings, ["status"]), model
+    own = (_matching(headings, [name]) if model else [] for name in ("sha256", "checksum"))
+    others = split, [] if ids == photos else ids, _matching(headings, ["status"]), model, *own
     return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
 
 
