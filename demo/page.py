@@ -12,6 +12,7 @@ from captioner.checkpoint.labels import (
     reported_scores,
     score_label,
 )
+from captioner.explain.references import MAX_REFERENCES
 from captioner.models.about import PAPERS, About
 from captioner.models.loading import describe
 from captioner.options import MAX_BEAM_WIDTH
@@ -23,6 +24,10 @@ from demo.pair.job import NAMES as REAL_PAIR
 from demo.studio import Studio
 from demo.tabs import album_captions
 
+_BEST_MEASURE = (  # from docs/hub-captioners.md
+    "how often a caption is good English with nothing false: for 80 of 100 photos of unusual things, against 43 for "
+    "m2-open (model-labelled)"
+)
 _BEST_COST = "downloads 513 MB beside the judge, and takes about 3 seconds a photo on two cores"  # from docs/speed.md
 
 
@@ -45,7 +50,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
         "models": [_about(name, abouts[name], studio) for name in sorted(ranks, key=ranks.__getitem__)],
         "examples": [_example(name, example) for name, example in examples.items()],
         "beam": abouts["enhanced"].search.beam_width,
-        "best": {"name": TUNED, "cost": _BEST_COST} if TUNED in abouts else None,
+        "best": {"name": TUNED, "measure": _BEST_MEASURE, "cost": _BEST_COST} if TUNED in abouts else None,
         "judge": OPEN if studio.has_judge else None,
         "captionFiles": album_captions.SUFFIXES,
         "limits": {
@@ -53,6 +58,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
             "beam": MAX_BEAM_WIDTH,
             "text": limits.TEXT_LENGTH,
             "references": limits.REFERENCES_LENGTH,
+            "referenceCount": MAX_REFERENCES,
             "maskSide": limits.MASK_SIDE,
             "album": limits.ALBUM_PHOTOS,
             "sheetBytes": limits.SHEET_BYTES,

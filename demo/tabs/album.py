@@ -27,12 +27,11 @@ class _Cached:
     visitor: Visitor
     album: Album  # Its rows are named by their photos' hashes.
     used: float = 0
-    lock: threading.Lock = dataclasses.field(default_factory=threading.Lock)
 
     def add(self, scene: Scene, digest: str, path: Path) -> None:
-        with self.lock:  # A search and a new photo come through different queues.
-            if self.lacks(digest):
-                self.album.add(scene.studio.features(path, scene.asked.model), digest, 1)
+        """Two requests may add a photo at once, to no harm. A lock could be held by one that waits for its turn."""
+        if self.lacks(digest):
+            self.album.add(scene.studio.features(path, scene.asked.model), digest, 1)
 
     def lacks(self, digest: str) -> bool:
         return all(row.image != digest for row in self.album.rows)
@@ -46,7 +45,7 @@ def draft(scene: Scene, album: Text | None = None) -> Answer:
     """With `album`, the photo is kept for a search by this model."""
     if album is not None:
         _cached(scene, album).add(scene, str(scene.asked.photo), scene.path)
-    return {"caption": scene.caption.text, "log_prob": scene.caption.log_prob}
+    return {"caption": scene.caption.text, "log_prob": scene.caption.log_prob, "cut_off": scene.caption.cut_off}
 
 
 def verdicts(scene: Scene, album: Text, texts: Texts) -> Answer:

@@ -6,7 +6,7 @@ import dataclasses
 import re
 import tempfile
 import zipfile
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Annotated, Any
 from xml.etree.ElementTree import ParseError
@@ -14,83 +14,108 @@ from xml.etree.ElementTree import ParseError
 from pydantic import Field
 
 from captioner import CaptionerError, OptionError
-from captioner.explain.references import MAX_REFERENCES
 from captioner.output.sidecars import description_in
 from demo import limits
 from demo.limits import ALBUM_PHOTOS, FileName
 from demo.questions import Answer, Question, Scene
-from demo.tabs.album_files import README, SOURCES
+from demo.tabs import album_readme
 from training.data.examples import Entry
 from training.data.formats.recognise import CAPTION_SUFFIXES, recognise
-from training.data.photos import PhotoFinder
+from training.data.photos import fold
 from training.data.text import read_text
 
 SUFFIXES = (*CAPTION_SUFFIXES, ".xmp")
 _HINT = "The album takes a table with the columns “file_name” and “caption”, or an a.txt for its photo a.jpg."
 _FLAG = re.compile(r", or name it with --[\w-]+")
-_SOURCE = re.compile(rf"^(.+): ({'|'.join(SOURCES.values())})(.*)$", re.MULTILINE)
+_Name = Annotated[str, Field(max_length=1000)]
+
+
+@dataclasses.dataclass
+class Row:
+    """The `Row` of static/core/types.d.ts. The page finds its photo."""
+
+    file: str
+    name: str
+    hash: str = ""
+    references: list[str] = dataclasses.field(default_factory=list)
+    saved: dict[str, Any] | None = None
 
 
 def captions(
     scene: Scene,
-    photos: Annotated[list[FileName], Field(max_length=ALBUM_PHOTOS)],
-    files: Annotated[dict[FileName, str], Field(min_length=1, max_length=ALBUM_PHOTOS + 1)],
+    photos: Annotated[list[_Name], Field(max_length=2 * ALBUM_PHOTOS)],
+    files: Annotated[list[tuple[FileName, str]], Field(min_length=1, max_length=ALBUM_PHOTOS + 1)],
 ) -> Answer:
-    """What `files`, given in Base64, say of each photo. One that cannot be read gives a fault, and the rest go on."""
-    found: dict[str, dict[str, Any]] = {name: {"references": []} for name in photos}
+    """The rows of `files`, each a name and Base64. One that cannot be read gives a fault, and the rest go on."""
+    rows, faults, notes = list[Row](), list[str](), list[album_readme.Note]()
+    plain_names = list({fold(name): name for name in photos if name == Path(name).name}.values())
     with tempfile.TemporaryDirectory(dir=scene.uploads.folder) as scratch:
-        entries, faults = _read_all(Path(scratch).resolve(), files, photos)
-    for name, entry in entries:
-        texts = [_whole(text).strip()[: limits.TEXT_LENGTH] for text in entry.captions if text.strip()]
-        if name not in found or not texts:
-            continue
-        if entry.model is None:
-            found[name]["references"] = [*found[name]["references"], *texts][:MAX_REFERENCES]
-        else:
-            model = "" if entry.status == "edited" else _whole(entry.model)[: limits.TEXT_LENGTH]
-            found[name]["saved"] = {"caption": texts[0], "model": model, "accepted": entry.status == "accepted"}
-    return {"all": [found[name] for name in photos], "faults": faults, "readable": bool(entries)}
+        for at, (name, content) in enumerate(sorted(files, key=lambda file: file[0] != album_readme.NAME)):
+            scene.progress(at / len(files))
+            # Each lies in a folder of its own, so that none is another's rival.
+            (file := Path(scratch, str(at), name).resolve()).parent.mkdir()
+            try:
+                file.write_bytes(base64.b64decode(content))
+                if name == album_readme.NAME:
+                    notes += album_readme.read(read_text(file))
+                else:
+                    rows += _rows(name, _noted(file, notes) or _entries(file, plain_names), faults)
+            except CaptionerError as error:  # A visitor knows a file by its name alone.
+                faults.append(_FLAG.sub("", str(error)).replace(str(file.parent / "_")[:-1], ""))
+            except ParseError:
+                faults.append(f"“{name}” is damaged, or is no XMP file.")
+            except (OSError, ValueError):
+                faults.append(f"The server cannot store “{name}”. Give it a shorter, plainer name.")
+    return {"rows": rows, "faults": list(map(_whole, faults))}
 
 
-def _read_all(root: Path, files: Mapping[str, str], photos: Sequence[str]) -> tuple[list[tuple[str, Entry]], list[str]]:
-    """Each file lies in a folder of its own, so that none is another's rival."""
-    entries, faults, sources = [], [], dict[str, tuple[str, str]]()
-    statuses = {words: status for status, words in SOURCES.items()}
-    for at, name in enumerate(sorted(files, key=lambda name: name != README)):
-        (file := root / str(at) / name).parent.mkdir()
-        try:
-            file.write_bytes(base64.b64decode(files[name]))
-            if name == README:
-                sources = {photo: (statuses[words], by) for photo, words, by in _SOURCE.findall(read_text(file))}
-            else:
-                entries += _read(file, [*dict.fromkeys([*photos, *sources])])
-        except CaptionerError as error:  # A visitor knows a file by its name alone.
-            faults.append(_whole(_FLAG.sub("", str(error)).replace(str(file.parent / "_")[:-1], "")))
-        except ParseError:
-            faults.append(f"“{name}” is damaged, or is no XMP file.")
-        except (OSError, ValueError):
-            faults.append(f"The server cannot store “{name}”. Give it a shorter, plainer name.")
-    for at, (name, entry) in enumerate(entries):
-        if name in sources and entry.model is None:
-            entries[at] = name, dataclasses.replace(entry, status=sources[name][0], model=sources[name][1])
-    return entries, faults
+def _noted(file: Path, notes: Sequence[album_readme.Note]) -> list[Entry]:
+    """If it is a sidecar that the album saved."""
+    kind = file.suffix.lower()
+    named = [note for note in notes if note.photo == file.stem] or [
+        note for note in notes if Path(note.photo).stem == file.stem
+    ]
+    if len(named) != 1 or kind not in (".txt", ".xmp"):
+        return []
+    return [named[0].entry(description_in(file.read_bytes()) if kind == ".xmp" else read_text(file))]
 
 
-def _read(file: Path, photos: Sequence[str]) -> list[tuple[str, Entry]]:
-    """As the trainer would, were the photos beside it. Each entry comes with its photo's name."""
+def _entries(file: Path, photos: Sequence[str]) -> list[Entry]:
+    """As the trainer would read them, were the photos beside it."""
     _check_size(file)
     if file.suffix.lower() == ".xmp":
         file.with_suffix(".txt").write_text(" ".join(description_in(file.read_bytes()).split()), "utf-8")
-    layout = recognise(file.parent, file.parent, photos)
-    finder, found = PhotoFinder(layout.root, layout.named), list[tuple[str, Entry]]()
+    layout, found = recognise(file.parent, file.parent, photos), list[Entry]()
     for listing in layout.listings:
         entries = [entry for entry in listing.read() if entry.name and any(entry.captions)]
-        paths = finder.find_all(listing, entries)
-        found += [(paths[one.name].name if paths[one.name] in layout.named else "", one) for one in entries]
+        is_sidecar = listing.path.is_dir()  # Its own name may fit more photos than the one that it was read for.
+        found += [dataclasses.replace(entry, name=file.stem) if is_sidecar else entry for entry in entries]
     if not found:
         cause = next(iter(layout.passed_over), f"“{file}” holds no caption.")
         raise OptionError(f"{cause} {_HINT}")
     return found
+
+
+def _rows(file: str, entries: Sequence[Entry], faults: list[str]) -> list[Row]:
+    """One for each saved caption, and one with all references of a photo. No text is cut short."""
+    saved, referenced, too_long = list[Row](), dict[str, Row](), list[str]()
+    for entry in entries:
+        name, texts = _whole(entry.name), [_whole(text).strip() for text in entry.captions if text.strip()]
+        most = limits.TEXT_LENGTH if entry.model is None else limits.REFERENCES_LENGTH
+        if any(len(text) > most for text in texts):
+            too_long.append(f"“{file}” has a caption of over {most:,} characters for “{name}”, which was left out.")
+        texts = [text for text in texts if len(text) <= most]
+        if entry.model is not None:
+            saved += [Row(file, name, _whole(entry.photo_hash), saved=_saved(entry, text)) for text in texts]
+        elif texts:
+            referenced.setdefault(name, Row(file, name)).references.extend(texts)
+    faults += too_long[:1] + [f"So were those for {len(too_long) - 1:,} more photos."] * (len(too_long) > 1)
+    return [*saved, *referenced.values()]
+
+
+def _saved(entry: Entry, text: str) -> dict[str, Any]:
+    model = "" if entry.status == "edited" else _whole(entry.model or "")[: limits.TEXT_LENGTH]
+    return {"caption": text, "model": model, "accepted": entry.status == "accepted", "unsure": not entry.is_checked}
 
 
 def _whole(text: str) -> str:

@@ -1,4 +1,4 @@
-"""The album's downloads. Each says which captions are a model's draft, and which were accepted or edited."""
+"""The album's downloads. Each has every photo's hash, and says if its caption is a draft, accepted or edited."""
 
 import json
 import zipfile
@@ -11,18 +11,13 @@ import pydantic
 from captioner import OptionError
 from captioner.caption import Row
 from captioner.cli.formats import as_coco, csv_line
-from captioner.output.sidecars import sidecar, sidecar_stem
+from captioner.output.sidecars import description_in, sidecar, sidecar_stem
 from demo.limits import ALBUM_PHOTOS, DOWNLOAD_BYTES, FileName, References, Text
 from demo.questions import Answer, Digest, Question, Scene
 from demo.server.errors import MissingPhotos
+from demo.tabs import album_readme
+from training.data.examples import checksum
 from training.data.formats.recognise import ALBUM_LISTING
-
-README = "README-captions.txt"  # beside sidecars, which cannot hold a status
-SOURCES = {"draft": "a draft by ", "accepted": "an accepted draft by ", "edited": "edited"}  # in its words
-_ADVICE = (
-    "Put each file beside its photo, but only if that has none of this kind yet, under any name. "
-    "An a.xmp beside a RAW photo holds its ratings and edits, so never replace one."
-)
 
 
 class Kept(pydantic.BaseModel):
@@ -34,6 +29,7 @@ class Kept(pydantic.BaseModel):
     model: Text = ""
     log_prob: float | None = None
     accepted: bool = False
+    unsure: bool = False  # It came as a draft from a file without checksums, where it may have been edited.
 
     @property
     def status(self) -> str:
@@ -41,7 +37,11 @@ class Kept(pydantic.BaseModel):
 
     @property
     def record(self) -> dict[str, str]:
-        return {"file_name": self.image, "caption": self.caption, "status": self.status, "model": self.model}
+        said = {"file_name": self.image, "caption": self.caption, "status": self.status, "model": self.model}
+        return said | {"sha256": self.hash, "checksum": self.checksum(self.caption)}
+
+    def checksum(self, written: str) -> str:
+        return "" if self.unsure else checksum(written)
 
 
 def download(
@@ -52,9 +52,11 @@ def download(
     """The name under which /page/file gives it out."""
     file = scene.new_download()
     if kind == "csv":
-        lines = [csv_line([row.image, row.model, row.caption, row.log_prob, row.status]) for row in rows]
-        heading = csv_line(["image", "model", "caption", "log_prob", "status"])
-        file.write_bytes("".join([heading, *lines]).encode("utf-8-sig"))  # Excel needs the mark.
+        lines = [csv_line(["image", "model", "caption", "log_prob", "status", "sha256", "checksum"])]
+        for row in rows:
+            said = row.image, row.model, row.caption, row.log_prob, row.status
+            lines.append(csv_line([*said, row.hash, row.checksum(row.caption)]))
+        file.write_bytes("".join(lines).encode("utf-8-sig"))  # Excel needs the mark.
     elif kind == "coco":
         entries = json.loads("".join(as_coco(Row(row.image, row.model, row.caption, 0) for row in rows)))
         file.write_text(json.dumps([entry | row.record for entry, row in zip(entries, rows, strict=True)], indent=1))
@@ -84,11 +86,14 @@ def _add_data_set(archive: zipfile.ZipFile, scene: Scene, rows: Sequence[Kept]) 
 
 
 def _add_sidecars(archive: zipfile.ZipFile, rows: Sequence[Kept], kind: str) -> None:
-    names = [row.image for row in rows]
+    """An a.xmp would replace that of a RAW photo a.dng, with its ratings. The album cannot tell if there is one."""
+    names, notes = [row.image for row in rows], []
     for row in rows:
-        archive.writestr(f"{sidecar_stem(row.image, names)}.{kind}", sidecar(row.caption, kind))
-    sources = (f"{row.image}: {SOURCES[row.status]}{row.model}\n" for row in rows)
-    archive.writestr(README, f"{_ADVICE}\n\n{''.join(sources)}")
+        content = sidecar(row.caption, kind)
+        archive.writestr(f"{row.image if kind == 'xmp' else sidecar_stem(row.image, names)}.{kind}", content)
+        written = description_in(content) if kind == "xmp" else content.decode()
+        notes.append(album_readme.Note(row.image, row.status, row.model, row.hash, row.checksum(written)))
+    archive.writestr(album_readme.NAME, album_readme.write(notes))
 
 
 QUESTIONS = {"album download": Question(download, "slow")}

@@ -121,7 +121,8 @@ def test_edits_by_keyboard_outlast_a_reload_and_another_model_and_reach_every_do
     assert [entry["status"] for entry in json.loads(save(page, "COCO").path().read_text())] == ["edited", "draft"]
     texts, xmps = (zipfile.ZipFile(save(page, kind).path()) for kind in ("text file", "XMP"))
     assert (
-        texts.read("red.txt").decode() == "=a hoop, <b> & é\n" and "&lt;b&gt; &amp; é." in xmps.read("red.xmp").decode()
+        texts.read("red.txt").decode() == "=a hoop, <b> & é\n"
+        and "&lt;b&gt; &amp; é." in xmps.read("red.png.xmp").decode()
     )
     assert "red.png: edited\ngreen.png: a draft by tiny-nic" in texts.read("README-captions.txt").decode()
     save(page, "to train on").save_as(tmp_path / "album.zip")
@@ -150,6 +151,8 @@ def test_a_captions_file_gives_references_and_orders_by_cider(page):
     expect(part(page, "gallery").locator(".badge").nth(1)).to_have_text(f"CIDEr {cider:.0f}")
     page.reload()
     drop(page, as_file("late.png", encoded(shape_photo("green", "square"), "PNG")))
+    expect(part(page, "waiting")).to_contain_text("For late.png, from “list.csv”. Which photo is it?")
+    page.get_by_role("button", name="Give 1 to the photo of its name").click()
     expect(part(page, "sheets")).to_contain_text("References for 3 photos, from “list.csv”.")
     drop(page, as_file("notes.json", b"{}"))
     expect(part(page, "faults")).to_contain_text("notes.json")
@@ -172,7 +175,7 @@ def test_two_photos_of_one_name_stay_apart_and_disagreement_comes_first(visit, s
     badges = [f"{share:.0%} differ" if share else "the same" for share in sorted(shares, reverse=True)]
     expect(part(page, "gallery").locator(".badge")).to_have_text(badges)
     drop(page, as_file("a.txt", b"but which one"))
-    expect(part(page, "faults")).to_contain_text("Several photos came as “a.png”")
+    expect(part(page, "waiting").get_by_role("button", name="Give “but which one” to")).to_have_count(3)
     expect(part(page, "gallery").locator("li")).to_have_count(0)
 
 

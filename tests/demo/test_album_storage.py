@@ -16,6 +16,7 @@ from tests.demo.test_album import NAMES, RINGS, drop, field, listed, table
 from tests.made_up import shape_photo
 from tests.running_app import as_file, part, save, view
 from training import open_data
+from training.data.examples import checksum
 
 LINK, RELEASED = "tab=album&left=tiny-nic&right=shapes-model", Path(__file__).parents[1] / "released"
 MANY = [as_file(f"{at}.png", shape_photo("red", "ring", at)) for at in range(24)]
@@ -45,6 +46,7 @@ def test_it_goes_on_in_another_browser_from_whatever_was_saved(visit, kind, name
     for old, new in zip(before, table(other), strict=True):
         if kind == "XMP" and old["model"]:  # It holds sentences.
             old["caption"] = f"{old['caption'].capitalize()}."
+            old["checksum"] = checksum(old["caption"])
         assert new | {"log_prob": ""} == old | {"log_prob": ""}
 
 
@@ -67,7 +69,7 @@ def test_a_zip_that_was_packed_again_opens_and_takes_the_place_of_no_edit(visit)
                 again.writestr(f"__MACOSX/album/._{name}", b"0")
         field(page, "red.png").fill("newer")
         drop(page, as_file("again.zip", content.getvalue()))
-    expect(part(page, "gallery").locator("li")).to_have_text(["older"])
+    expect(part(page, "gallery").get_by_role("button", name="Adopt")).to_have_text(["older"])
     expect(listed(page)).to_have_text(NAMES)
     expect(field(page, "red.png")).to_have_value("newer")
 

@@ -18,7 +18,7 @@ export let isRefused = false;
 
 /** @returns {Album} */
 export function emptyAlbum() {
-  return { id: newId(), models: null, beam: null, photos: [], sheets: [], faults: [] };
+  return { id: newId(), models: null, beam: null, photos: [], sheets: [], waiting: [], sources: [], faults: [] };
 }
 
 /** @param {Album} album @param {Change[]} changes */
@@ -73,7 +73,7 @@ async function moveAlbum1() {
     const [first, edits] = [nextPlace(album), new Map(old.photos.map(({ id, edit }) => [id, edit]))];
     const moved = old.photos.filter(({ id }) => !album.photos.some((own) => own.id === id));
     return {
-      ...(album.photos.length ? album : { ...old, beam }),
+      ...(album.photos.length ? album : { ...album, ...old, beam }),
       photos: [
         ...album.photos.map((own) => ({ ...own, edit: own.edit ?? edits.get(own.id) })),
         ...moved.map((own, at) => ({ ...own, place: first + at })),
@@ -88,9 +88,9 @@ export const nextPlace = ({ photos }) => (photos.at(-1)?.place ?? 0) + 1;
 
 /** A closing page can finish no transaction, so it leaves its last edits for another tab, or for the next load. */
 function leaveEdits() {
-  const edits = applied(stored, pending).photos.flatMap(({ id, edit, undone, replaced, held }) => {
+  const edits = applied(stored, pending).photos.flatMap(({ id, edit, undone, replaced, aside, held }) => {
     const old = stored.photos.find((own) => own.id === id);
-    return old && (old.edit !== edit || old.held !== held) ? [{ id, edit, undone, replaced, held }] : [];
+    return old && (old.edit !== edit || old.held !== held) ? [{ id, edit, undone, replaced, aside, held }] : [];
   });
   if (edits.length) attempt(() => localStorage.setItem(PARTING, JSON.stringify(edits)));
 }
@@ -104,7 +104,9 @@ function takeEdits() {
     ...album,
     photos: album.photos.map((own) => {
       const last = edits.find(({ id }) => id === own.id);
-      return last ? { ...own, edit: last.edit, undone: last.undone, replaced: last.replaced, held: last.held } : own;
+      if (!last) return own;
+      const { edit, undone, replaced, aside = own.aside, held } = last;
+      return { ...own, edit, undone, replaced, aside, held };
     }),
   }));
 }

@@ -1,8 +1,9 @@
 // The album's work: one request at a time, for the first thing that it lacks. Two tabs may do a job twice, to no harm.
 
 import * as album from "./album.js";
-import { takeCaptions } from "./album-files.js";
-import { setup } from "./setup.js";
+import { giveByHash, takeRows, unnumbered } from "./album-matching.js";
+import { discard } from "./album-words.js";
+import { limits, modelOf, setup } from "./setup.js";
 import * as shelf from "./shelf.js";
 import { set, state, watch } from "./store.js";
 import { ask, sendPhoto } from "./transport.js";
@@ -34,8 +35,25 @@ const asking = (kind, asked, take) => ({
   },
 });
 
+/** A copy under another name stays, since it may want a sidecar of its own. A zip may have renamed it, though. @param {AlbumPhoto} added @param {AlbumPhoto} other of the same content */
+const isRepeat = (added, other) =>
+  added.zip
+    ? added.zip !== other.zip
+    : [other.name, other.dropped].some((name) => unnumbered(name) === unnumbered(added.dropped));
+
+/** @param {Album} before @param {AlbumPhoto} added @param {string} hash @returns {Album} */
+function withHash(before, added, hash) {
+  const isThere = before.photos.some((other) => other.hash === hash && isRepeat(added, other));
+  const photos = before.photos.flatMap((photo) => (photo !== added ? photo : isThere ? [] : { ...photo, hash }));
+  const sheets = before.sheets.map((own) => ({
+    ...own,
+    zipped: own.zipped?.map((photo) => (photo.id === added.id ? { ...photo, hash } : photo)),
+  }));
+  return giveByHash({ ...before, photos, sheets });
+}
+
 /** @param {AlbumPhoto} entry @returns {Job} */
-const sending = ({ id, name, dropped }) => ({
+const sending = ({ id, name }) => ({
   kind: "photos",
   key: [id],
   async run(options) {
@@ -43,12 +61,14 @@ const sending = ({ id, name, dropped }) => ({
     options.signal.throwIfAborted();
     if (!own) return void album.update(id, ({ hash }) => ({ absent: !hash })); // Another tab may just have sent it.
     const { answer: hash, error = "" } = await sendPhoto(own.file, name, options);
-    await album.revise(({ photos, faults }) => {
-      const waiting = photos.find((one) => one.id === id && !one.hash);
-      if (!waiting) return {};
-      if (!hash) return { photos: photos.filter((one) => one !== waiting), faults: [...new Set([...faults, error])] };
-      const isTwin = photos.some((other) => other.hash === hash && other.dropped === dropped);
-      return { photos: photos.flatMap((one) => (one !== waiting ? one : isTwin ? [] : { ...one, hash })) };
+    await album.revise((before) => {
+      const added = before.photos.find((photo) => photo.id === id && !photo.hash);
+      if (!added) return {};
+      if (hash) return withHash(before, added, hash);
+      return {
+        photos: before.photos.filter((photo) => photo !== added),
+        faults: [...new Set([...before.faults, error])],
+      };
     });
     await shelf.remove(id);
   },
@@ -62,6 +82,13 @@ const base64 = (file) =>
     reader.readAsDataURL(file);
   });
 
+/** An album that is all from one save goes on with the model that drafted it. @param {Album} after @param {Omit<Row, "id">[]} rows @param {string[]} models */
+function withItsDrafter(after, rows, [drafting, other]) {
+  const drafter = modelOf(rows.find(({ saved }) => saved?.model)?.saved?.model ?? "")?.name;
+  const goesOn = drafter && drafter !== drafting && after.photos.every(album.isSettled);
+  return goesOn ? { ...after, models: [drafter, other === drafter ? drafting : other] } : after;
+}
+
 /** @param {AlbumPhoto[]} photos @param {Sheets} sheets @returns {Job} */
 const reading = (photos, sheets) => ({
   kind: "references",
@@ -71,15 +98,19 @@ const reading = (photos, sheets) => ({
       name,
       await base64((await shelf.get(id))?.file ?? new Blob()),
     ]);
-    const attached = { photos: photos.map(({ name }) => name), files: Object.fromEntries(await Promise.all(contents)) };
-    /** @type {Reply<{all: import("./album-files.js").Found[], faults: string[], readable: boolean}>} */
+    const names = (sheets.zipped?.length ? sheets.zipped : photos).flatMap(({ name, dropped }) => [name, dropped]);
+    const attached = { photos: [...new Set(names)].slice(0, 2 * limits.album), files: await Promise.all(contents) };
+    /** @type {Reply<{rows: Omit<Row, "id">[], faults: string[]}>} */
     const { answer, error = "" } = await ask({ question: "album captions" }, { ...options, attached });
     options.signal.throwIfAborted();
-    const isNew = !photos.some(({ sought }) => sought?.includes(sheets.id));
-    const faults = answer?.faults ?? [`“${sheets.files[0].name}” could not be read. ${error}`];
-    if (answer?.readable) takeCaptions(sheets.id, new Map(photos.map(({ id }, at) => [id, answer.all[at]])));
-    else album.removeSheets(sheets.id);
-    if (isNew && faults.length) album.complain(...faults);
+    const { rows = [], faults = [`“${sheets.files[0].name}” could not be read. ${error}`] } = answer ?? {};
+    const models = album.models();
+    await album.prune((before) => {
+      const left = before.sheets.filter(({ id }) => id !== sheets.id);
+      if (left.length === before.sheets.length) return {}; // Another tab has read them.
+      const after = { ...before, sheets: left, faults: [...new Set([...before.faults, ...faults])] };
+      return withItsDrafter(takeRows(after, sheets, rows), rows, models);
+    });
   },
 });
 
@@ -90,10 +121,11 @@ const byText = (all) => Object.fromEntries(all.map((one) => [one.text, one]));
 function* jobs() {
   const [{ tab, album: own }, beam] = [state, album.beam()];
   const present = own.photos.filter(({ absent }) => !absent);
-  const unread = own.sheets.filter(({ id }) => present.some(({ sought }) => !sought?.includes(id)));
-  // A photo that is there twice is found by its hash, and only then is it clear which one a name means.
-  if (unread.length) yield* present.filter(({ hash }) => !hash).map(sending);
-  for (const sheets of unread) yield reading(present, sheets);
+  // Captions go by their photo's hash, so they wait until every photo has one.
+  if (own.sheets.length) yield* present.filter(({ hash }) => !hash).map(sending);
+  const absent = own.photos.flatMap(({ id, absent }) => (absent ? id : []));
+  for (const sheets of own.sheets)
+    if (!sheets.zipped?.some(({ id }) => absent.includes(id))) yield reading(present, sheets);
   for (const entry of present) {
     const { id, hash: photo } = entry;
     if (!photo) yield sending(entry);
@@ -102,7 +134,10 @@ function* jobs() {
       if (!photo || album.drafts(entry)[at] || (entry.drafts[model] && tab !== "album")) continue;
       const asked = { question: "album draft", photo, model, beam, album: at ? undefined : own.id };
       yield asking(model, asked, (/** @type {Draft} */ draft, by) =>
-        album.update(id, ({ drafts }) => ({ drafts: { ...drafts, [model]: { ...draft, beam, by } } })),
+        album.update(id, (before) => ({
+          ...(before.held?.caption === draft.caption && discard(before, draft.caption)), // Nobody typed it, then.
+          drafts: { ...before.drafts, [model]: { ...draft, beam, by } },
+        })),
       );
     }
   }

@@ -1,6 +1,7 @@
 // What a visitor can do to the album. album-files.js adds to it, and album-work.js fills in what it lacks.
 
 import { agree, change, emptyAlbum } from "./album-records.js";
+import { hasWords } from "./album-words.js";
 import { modelOf } from "./setup.js";
 import * as shelf from "./shelf.js";
 import { set, state } from "./store.js";
@@ -33,7 +34,8 @@ export const drafts = (entry) =>
 /** @param {AlbumPhoto} entry */
 export const isFresh = (entry) => drafts(entry).every(Boolean);
 /** @param {AlbumPhoto} entry */
-export const isListed = (entry) => Boolean(Object.keys(entry.drafts).length || (entry.hash && isSettled(entry)));
+export const isListed = (entry) =>
+  Boolean(Object.keys(entry.drafts).length || (entry.hash && (isSettled(entry) || hasWords(entry))));
 /** Whether its caption needs no model. @param {AlbumPhoto} entry */
 export const isSettled = ({ edit, held }) => Boolean(edit?.trim() || held);
 
@@ -41,12 +43,13 @@ export const isSettled = ({ edit, held }) => Boolean(edit?.trim() || held);
 export const authorOf = (model, draft) =>
   draft?.by && draft.by !== modelOf(model)?.id ? `an earlier “${model}”` : model;
 
-/** @param {AlbumPhoto} entry @returns {{image: string, hash?: string, log_prob?: number} & Held} */
-export function kept({ name: image, hash, edit, held, drafts: own }) {
+/** @param {AlbumPhoto} entry @returns {{image: string, hash?: string, log_prob?: number} & Saved} */
+export function kept({ name: image, hash, edit, held, aside, drafts: own }) {
   if (edit?.trim()) return { image, hash, caption: edit.trim(), model: "", accepted: false };
+  if (held) return { image, hash, ...held, unsure: !held.accepted && aside?.includes(held.caption) };
   const [model] = models();
   const { caption = "", log_prob } = own[model] ?? {};
-  return { image, hash, ...(held ?? { caption, log_prob, model: authorOf(model, own[model]), accepted: false }) };
+  return { image, hash, caption, log_prob, model: authorOf(model, own[model]), accepted: false };
 }
 
 /** The shelf's keys that the album needs. */
@@ -57,7 +60,7 @@ export async function keys() {
 }
 
 /** Change the album, and then clear the shelf of what it no longer needs. @param {(album: Album) => Partial<Album>} changes */
-async function prune(changes) {
+export async function prune(changes) {
   const { photos, sheets } = state.album;
   const before = [
     ...photos.map(({ id, hash }) => hash ?? id),
@@ -68,10 +71,8 @@ async function prune(changes) {
   await Promise.all(before.filter((key) => !needed.includes(key)).map(shelf.remove));
 }
 
-/** @param {string} id */
-export const removeSheets = (id) => prune(({ sheets }) => ({ sheets: sheets.filter((own) => own.id !== id) }));
 export const removeReferences = () =>
-  prune(({ photos }) => ({ sheets: [], photos: photos.map(({ references, ciders, sought, ...rest }) => rest) }));
+  revise(({ photos }) => ({ sources: [], photos: photos.map(({ references, ciders, ...rest }) => rest) }));
 /** @param {(entry: AlbumPhoto) => boolean} goes a pure function */
 export const remove = (goes) => prune(({ photos }) => ({ photos: photos.filter((own) => !goes(own)) }));
 /** Only the photos that never had a caption go. */

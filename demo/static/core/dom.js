@@ -51,6 +51,8 @@ export const row = (...children) => h("div", "row", ...children);
 /** @param {Child} label @param {() => unknown} onclick */
 export const button = (label, onclick, className = "action") =>
   h("button", { type: "button", className, onclick }, label);
+/** The mark behind a caption that did not end by itself. @param {boolean | undefined} isCut */
+export const cutOff = (isCut) => isCut && h("span", "note cut", " … cut off at the length limit");
 /** @param {Node[]} nodes */
 export const spaced = (nodes) => nodes.flatMap((node) => [node, " "]);
 /** @param {string} label @param {Child[]} children */

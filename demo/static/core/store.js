@@ -22,7 +22,16 @@ function restored(album) {
   return { ...view, ...offered(view), complaint: complaints.join(" "), album };
 }
 
-export let state = restored({ id: "", models: null, beam: null, photos: [], sheets: [], faults: [] });
+export let state = restored({
+  id: "",
+  models: null,
+  beam: null,
+  photos: [],
+  sheets: [],
+  waiting: [],
+  sources: [],
+  faults: [],
+});
 
 /** It is called now, and after every change. @param {Listener} listener */
 export function watch(listener) {

@@ -61,7 +61,7 @@ declare global {
     examples: { name: string; hash: string; title: string; notice: string; lesson: boolean; credit: string }[];
     beam: number;
     /** The model with the best captions, if it is offered. */
-    best: { name: string; cost: string } | null;
+    best: { name: string; measure: string; cost: string } | null;
     judge: string | null;
     captionFiles: string[];
     limits: Record<
@@ -69,6 +69,7 @@ declare global {
       | "beam"
       | "text"
       | "references"
+      | "referenceCount"
       | "maskSide"
       | "album"
       | "sheetBytes"
@@ -153,7 +154,12 @@ declare global {
     models: string[] | null;
     beam: number | null;
     photos: AlbumPhoto[];
+    /** Those that are yet to be read. */
     sheets: Sheets[];
+    /** The rows that have no photo yet. */
+    waiting: Row[];
+    /** The files that the references came from. */
+    sources: string[];
     faults: string[];
   }
 
@@ -161,8 +167,23 @@ declare global {
   interface Sheets {
     id: string;
     files: { id: string; name: string }[];
-    /** The photos that have got their saved caption. A later one of the same name is another photo. */
-    restored?: string[];
+    /** The photos that they came with in a zip. */
+    zipped?: Pick<AlbumPhoto, "id" | "name" | "dropped" | "hash">[];
+  }
+
+  /** From demo/tabs/album_captions.py: what a file says of one photo. It has a saved caption, or else references. */
+  interface Row {
+    id: string;
+    file: string;
+    name: string;
+    hash: string;
+    references: string[];
+    saved: Saved | null;
+  }
+
+  /** One without a model is a person's. One that is `unsure` is called a draft, and may have been edited in its file. */
+  interface Saved extends Held {
+    unsure?: boolean;
   }
 
   interface AlbumPhoto {
@@ -176,6 +197,8 @@ declare global {
     dropped: string;
     /** A photo that has not been sent yet has none, and its file is kept under `id`. */
     hash?: string;
+    /** Photos that came in one zip have the same. */
+    zip?: string;
     /** By model. */
     drafts: Record<string, Draft>;
     held?: Held;
@@ -184,8 +207,10 @@ declare global {
     undone?: string;
     /** The edit that an adopted reference took the place of. Undo brings it back. */
     replaced?: string;
+    /** A person's other captions. core/album-words.js looks after these three. */
+    aside?: string[];
     references?: string[];
-    /** The sheets that it has been looked up in. */
+    /** In an album of version 0.2, which kept its sheets: those that it has been looked up in. */
     sought?: string[];
     /** These two are by the caption's text, so neither can stand beside another caption. */
     verdicts?: Record<string, Verdict>;
@@ -195,6 +220,7 @@ declare global {
   interface Draft {
     caption: string;
     log_prob: number;
+    cut_off?: boolean;
     beam: number;
     /** The model's `id`. */
     by?: string;

@@ -1,7 +1,8 @@
 // One photo of the album: both models' captions, its references, and the caption that is kept.
 
 import * as album from "../core/album.js";
-import { button, fill, h } from "../core/dom.js";
+import { adopt, discard, hasWords, otherWords, undoOrRedo } from "../core/album-words.js";
+import { button, cutOff, fill, h } from "../core/dom.js";
 import { limits } from "../core/setup.js";
 import { set } from "../core/store.js";
 import { previewOf } from "../core/transport.js";
@@ -11,21 +12,29 @@ import { withoutEnding } from "./picker.js";
 /** @param {AlbumPhoto} entry @param {string} model */
 function modelLine({ drafts, verdicts, ciders }, model) {
   if (!drafts[model]) return h("p", "said", h("em", "", model), "…");
-  const [{ caption: text, beam }, author] = [drafts[model], album.authorOf(model, drafts[model])];
+  const [{ caption: text, cut_off, beam }, author] = [drafts[model], album.authorOf(model, drafts[model])];
   const score = ciders?.[text] && ` · CIDEr ${ciders[text].cider.toFixed(0)}`;
   return h(
     "p",
     beam === album.beam() ? "said" : "said outdated",
     h("em", "", beam === album.beam() ? author : `Outdated: ${author}, beam width ${beam}`, score),
-    h("span", "sentence", ...withDoubts(verdicts?.[text] ?? { text, doubted: [] })),
+    h("span", "sentence", ...withDoubts(verdicts?.[text] ?? { text, doubted: [] }), cutOff(cut_off)),
   );
 }
 
-/** What was typed is kept for Undo, however many references follow it. @param {AlbumPhoto} entry @param {string} text */
-const adopted = ({ edit = "", replaced, references }, text) => ({
-  edit: text,
-  replaced: references?.includes(edit) ? replaced : edit || undefined,
-});
+/** Texts that a click makes the caption to keep. @param {string} id the photo's @param {string} title @param {string[]} texts */
+function choices(id, title, texts, canDiscard = false) {
+  /** @param {string} label @param {string} verb @param {typeof adopt} change @param {string} text */
+  const action = (label, verb, change, text) =>
+    Object.assign(
+      button(label, () => album.update(id, (entry) => change(entry, text)), label === verb ? "link" : ""),
+      { ariaLabel: `${verb} “${text}”` },
+    );
+  const items = texts.map((text) =>
+    h("li", "", action(text, "Adopt", adopt, text), canDiscard && action("Discard", "Discard", discard, text)),
+  );
+  return items.length > 0 && h("div", "said", h("em", "", `${title}. A click adopts one`), h("ul", "", ...items));
+}
 
 export class AlbumCard {
   #entry;
@@ -33,8 +42,8 @@ export class AlbumCard {
   #badge = h("span", "badge");
   #lines = h("div");
   #status = h("em");
-  #field = h("textarea", { rows: 2, maxLength: limits.text });
-  #undo = button("Undo", () => this.#undoOrRedo(), "link");
+  #field = h("textarea", { rows: 2, maxLength: limits.references });
+  #undo = button("Undo", () => album.update(this.#entry.id, undoOrRedo), "link");
   #accept = button("Accept", () => this.#acceptDraft(), "link");
 
   /** @param {AlbumPhoto} entry @param {(backward: boolean) => Element | null | undefined} next the card that Enter goes to */
@@ -54,6 +63,7 @@ export class AlbumCard {
         right,
         model: right,
         beam: album.beam(),
+        prompt: "",
       });
       scrollTo(0, 0);
     };
@@ -79,19 +89,11 @@ export class AlbumCard {
     const drawn = JSON.stringify([entry, badge, models, album.beam(), album.kept(entry)]);
     if (drawn === this.#drawn) return;
     this.#drawn = drawn;
-    const references = (entry.references ?? []).map((text) => {
-      const adopt = button(text, () => album.update(entry.id, (own) => adopted(own, text)), "");
-      return h(
-        "li",
-        "",
-        Object.assign(adopt, { title: "Adopt this as the caption to keep", ariaLabel: `Adopt “${text}”` }),
-      );
-    });
     fill(
       this.#lines,
       ...[...new Set(models.toReversed())].map((model) => modelLine(entry, model)),
-      references.length > 0 &&
-        h("div", "said", h("em", "", "References. A click adopts one"), h("ul", "", ...references)),
+      choices(entry.id, "References", entry.references ?? []),
+      choices(entry.id, "Your other captions", otherWords(entry), true),
     );
     const { model, caption, accepted } = album.kept(entry);
     fill(this.#badge, badge);
@@ -106,13 +108,6 @@ export class AlbumCard {
   /** @param {string | undefined} text */
   #edit(text) {
     album.update(this.#entry.id, () => ({ edit: text }));
-  }
-
-  #undoOrRedo() {
-    album.update(this.#entry.id, ({ edit, undone, replaced, held }) => {
-      if (edit?.trim()) return { edit: replaced, replaced: undefined, undone: edit };
-      return held?.accepted ? { held: undefined } : { edit: undone };
-    });
   }
 
   #acceptDraft() {
@@ -132,8 +127,8 @@ export class AlbumCard {
   }
 
   #remove() {
-    const { id, name, edit } = this.#entry;
-    if (edit && !confirm(`Remove “${name}” and its edited caption?`)) return;
+    const { id, name } = this.#entry;
+    if (hasWords(this.#entry) && !confirm(`Remove “${name}” and your captions for it?`)) return;
     const neighbour = this.root.nextElementSibling ?? this.root.previousElementSibling;
     neighbour?.querySelector("button")?.focus();
     album.remove((own) => own.id === id);

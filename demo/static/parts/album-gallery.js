@@ -6,6 +6,7 @@ import { arrange, fill, h, note, part, percent } from "../core/dom.js";
 import { state, watch } from "../core/store.js";
 import { AlbumCard } from "./album-card.js";
 import { ORDERS, wordsOf } from "./album-orders.js";
+import { whenChanged } from "./controls.js";
 
 /** @param {number} count */
 export const photosText = (count) => `${count} ${count === 1 ? "photo" : "photos"}`;
@@ -17,6 +18,35 @@ function passesFilter(entry) {
   return wordsOf(state.filter).every((wanted) => words.some((word) => word.startsWith(wanted)));
 }
 
+/**
+ * The card that Enter goes to. A ranking may still be moving them, so it is the first that has not had its turn.
+ * @param {HTMLElement} root
+ */
+function trail(root) {
+  /** The cards that have had their turn, and the present one. @type {Element[]} */
+  let visited = [];
+  /** @type {Element | undefined} */
+  let present;
+  root.addEventListener("focusin", () => {
+    const cards = [...root.children];
+    const at = cards.findIndex((card) => card.contains(document.activeElement));
+    if (cards[at] !== present) [visited, present] = [cards.slice(0, at + 1), cards[at]];
+  });
+  whenChanged(["order", "filter", "query"], () => {
+    present = undefined;
+  });
+  return (/** @type {boolean} */ backward) => {
+    visited = visited.filter((card) => card.isConnected);
+    const at = present ? visited.indexOf(present) : -1;
+    const card = backward
+      ? visited[at - 1]
+      : (visited[at + 1] ?? [...root.children].find((own) => !visited.includes(own)));
+    if (card && !visited.includes(card)) visited.push(card);
+    present = card ?? present;
+    return card;
+  };
+}
+
 /** A sentence takes over from the chosen order. @param {import("../core/view.js").View<{shares: Record<string, number>, unknown: string[]}>} search */
 export function gallery(search) {
   const [root, guide] = [part("gallery", "gallery"), note()];
@@ -25,17 +55,7 @@ export function gallery(search) {
   let cards = new Map();
   /** @type {AlbumPhoto[]} */
   let onScreen = [];
-  /** Cards that the ranking has put before the one being typed in. Enter goes to these first. @type {Set<Element>} */
-  const overtaking = new Set();
-  const focused = () => [...root.children].find((node) => node.contains(document.activeElement));
-  /** @param {Element | undefined} node */
-  const before = (node) => (node ? [...root.children].slice(0, [...root.children].indexOf(node)) : []);
-  /** @param {boolean} backward */
-  const next = (backward) =>
-    backward
-      ? focused()?.previousElementSibling
-      : ([...root.children].find((node) => overtaking.has(node)) ?? focused()?.nextElementSibling);
-  root.addEventListener("focusin", () => overtaking.delete(focused() ?? root));
+  const next = trail(root);
 
   const show = () => {
     if (state.tab !== "album") return;
@@ -52,13 +72,10 @@ export function gallery(search) {
       .sort((one, other) => (other.place?.rank ?? -1e9) - (one.place?.rank ?? -1e9));
     onScreen = shown.map(({ entry }) => entry);
     for (const { entry, place, card } of shown) card.show(entry, place?.badge ?? "");
-    const [typedIn, passed] = [focused(), before(focused())];
     arrange(
       root,
       shown.map(({ card }) => card.root),
     );
-    if (!typedIn) overtaking.clear();
-    for (const node of before(typedIn)) if (!passed.includes(node)) overtaking.add(node);
 
     const due = state.album.photos.filter(({ absent, references }) => (order.scored ? references?.length : !absent));
     const ranked = due.filter(order.place).length;

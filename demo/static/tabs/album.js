@@ -11,6 +11,7 @@ import { set, state, watch } from "../core/store.js";
 import { View } from "../core/view.js";
 import { gallery, photosText } from "../parts/album-gallery.js";
 import { ORDERS } from "../parts/album-orders.js";
+import { waitingRows } from "../parts/album-waiting.js";
 import { menu, modelMenu, textField } from "../parts/controls.js";
 import { fileDialog } from "../parts/picker.js";
 import { made, saveMenu } from "../parts/save.js";
@@ -98,7 +99,7 @@ function progress() {
   /** @param {HTMLElement} place @param {string[]} messages @param {HTMLElement} action */
   const list = (place, messages, action) =>
     arrange(place, messages.length ? [...messages.map((text) => h("p", "", text)), action] : []);
-  watch(({ tab, album: { photos: all, sheets, faults: messages } }) => {
+  watch(({ tab, album: { photos: all, sources, faults: messages } }) => {
     if (tab !== "album") return;
     const lost = all.filter((own) => own.absent && !arriving.has(own.id));
     const photos = all.filter((own) => !lost.includes(own));
@@ -112,8 +113,7 @@ function progress() {
     const left = done < photos.length && `, and ${photos.length - done} to caption`;
     const checked = [edited > 0 && `, ${edited} edited`, accepted > 0 && `, ${accepted} accepted`];
     fill(count, listed ? photosText(listed) : "No photos yet", ...checked, left, ".");
-    const names = sheets.flatMap(({ files }) => files.map(({ name }) => name));
-    const source = names.length > 1 ? `${names.length} files` : quoted(names);
+    const source = sources.length === 1 ? quoted(sources) : `${sources.length || "your"} files`;
     list(sheet, referenced ? [`References for ${photosText(referenced)}, from ${source}.`] : [], forgetSheets);
     Object.assign(bar, { max: photos.length || 1, value: done });
     [working.hidden, cancel.hidden] = [done === photos.length, listed === photos.length];
@@ -136,8 +136,8 @@ export function albumTab() {
   const cards = gallery(search);
   const warning = "Remove all photos from the album, with your edits?";
   const empty = button("Empty the album", () => confirm(warning) && album.empty());
-  watch(({ album: { photos } }) => {
-    empty.disabled = !photos.length;
+  watch(({ album: { photos, waiting } }) => {
+    empty.disabled = !photos.length && !waiting.length;
   });
   const [drafting, other] = ["Album's model", "Model to compare with"].map((label, at) =>
     labelled(
@@ -178,6 +178,7 @@ export function albumTab() {
   return [
     h("div", "controls", adding, dialog, empty, h("p", "key", guide), downloads(cards.onScreen)),
     ...progress(),
+    waitingRows(),
     card(null, h("div", "fields settings", ...fields), search.root),
     ...cards.nodes,
   ];
