@@ -12,8 +12,9 @@ from tqdm import tqdm
 
 # If there are any, they are told each bar's title and its share done, and nothing is drawn.
 watchers: list[Callable[[str, float], object]] = []
-# Called at each step of a decoder, in the thread that set it. An error from it ends the work.
-at_each_step = ContextVar[Callable[[], object]]("at_each_step", default=lambda: None)
+# Called before each pass through a model, in the thread that set it. It may wait, and an error from it ends the work.
+# It is told the pass's cost in memory, as a number of tokens, or 0 if that is slight.
+at_each_step = ContextVar[Callable[..., object]]("at_each_step", default=lambda tokens=0: None)
 
 
 class Bar(tqdm):

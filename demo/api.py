@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import binascii
+import contextlib
 import functools
 import io
 from collections.abc import Callable
@@ -13,10 +14,10 @@ import gradio as gr
 
 from captioner import Caption, CaptionerError, Features, Model, OptionError, PhotoError
 from captioner.checkpoint.labels import reported_scores
-from demo.limits import TEXT_LENGTH
+from demo.limits import TEXT_LENGTH, check_tokens
 from demo.server.desk import Desk
 from demo.server.errors import shown_to_visitor
-from demo.server.gradio_internals import stated_session
+from demo.server.gradio_internals import has_left, stated_session
 from demo.server.guard import REFUSED
 from demo.server.lanes import BUSY, Line, Progress
 from demo.server.uploads import uploaded_path
@@ -29,6 +30,7 @@ def add_api(studio: Studio, desk: Desk) -> None:
         request: gr.Request,
         image: object,
         name: str | None,
+        texts: dict[str, Any],
         check: Callable[[Model], object],
         work: Callable[[Model, Features], Caption],
     ) -> dict[str, Any]:
@@ -36,7 +38,8 @@ def add_api(studio: Studio, desk: Desk) -> None:
         visitor, name = Visitor.of(request, stated_session(request)), "enhanced" if name is None else name
 
         def run(progress: Progress) -> dict[str, Any]:
-            check(model := studio.model(name))
+            check_tokens(model := studio.model(name), texts)
+            check(model)
             return work(model, studio.features(photo, name)).to_dict()
 
         photo, last = await asyncio.to_thread(_photo, image, desk, visitor), Line(later="")
@@ -44,7 +47,10 @@ def add_api(studio: Studio, desk: Desk) -> None:
             lines = desk.serve(
                 visitor, studio.lane("api", name), run, [lambda: studio.loading(name)], (photo, photo.name)
             )
-            *_, last = [line async for line in lines]
+            async with contextlib.aclosing(lines):
+                async for last in lines:
+                    if "answer" not in last and await has_left(request):
+                        raise CaptionerError("The caller has left.")
         if "answer" not in last:
             raise CaptionerError(last.get("error", "Queue is full. Try again when your other calls have ended."))
         return last["answer"]
@@ -79,6 +85,7 @@ def add_api(studio: Studio, desk: Desk) -> None:
                 request,
                 image,
                 model,
+                options,
                 lambda chosen: chosen.check(**options),
                 lambda chosen, features: chosen.caption(features, **options),
             )
@@ -93,6 +100,7 @@ def add_api(studio: Studio, desk: Desk) -> None:
                 request,
                 image,
                 model,
+                {"sentence": sentence, "prompt": prompt},
                 lambda chosen: (chosen.read_sentence(sentence), chosen.check(prompt=prompt)),
                 lambda chosen, features: chosen.score(features, sentence, prompt=prompt),
             )

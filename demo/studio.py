@@ -118,9 +118,7 @@ class Studio:
 
     def lane(self, usual: str, name: object) -> str:
         """A large model's work waits apart, so that it holds up no small one's."""
-        if name not in self.names or not self.about(str(name)).is_large:
-            return usual
-        return "large and slow" if usual == "slow" else "large"
+        return "large" if name in self.names and self.about(str(name)).is_large else usual
 
     def checkpoint(self, name: str) -> Checkpoint:
         """Without loading its encoder."""

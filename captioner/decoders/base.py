@@ -124,6 +124,10 @@ class InferenceDecoder(nn.Module, abc.ABC):
             step, state = self.step(state, tokens[..., at])
             yield step
 
+    def photos_to_read(self, tokens: int) -> int:
+        """How many may share a pass through `steps`, with a sentence of so many tokens."""
+        return self.photos_at_once
+
     def given(self, hints: Hints) -> Self:
         """This decoder for the photos that the hints are about. Most decoders have no use for any."""
         return self

@@ -79,7 +79,8 @@ def integrated_gradients(
     def log_probs(photos: Sequence[Features]) -> Tensor:
         return word_log_probs(model, setup, photos, tokens[:-1], smooth=True)
 
-    maps, gains = _integrated(model, setup.features, log_probs, len(words), steps, progress)
+    at_once = setup.decoder.photos_to_read(len(tokens))
+    maps, gains = _integrated(model, setup.features, log_probs, len(words), at_once, steps, progress)
     return Attribution(words, maps, gains, setup.features.photo)
 
 
@@ -108,7 +109,8 @@ def contrast(
         mine, theirs = (word_log_probs(model, setup, photos, one, smooth=True)[:, position:] for one in (own, other))
         return mine.sum(1, True) - theirs.sum(1, True)
 
-    return _integrated(model, setup.features, lead, 1, steps, progress)[0][0]
+    at_once = setup.decoder.photos_to_read(max(len(own), len(other)))
+    return _integrated(model, setup.features, lead, 1, at_once, steps, progress)[0][0]
 
 
 def read_through(
@@ -126,10 +128,14 @@ def _integrated(
     features: Features,
     measure: Callable[[Sequence[Features]], Tensor],
     count: int,
+    at_once: int,
     steps: int,
     progress: Progress,
 ) -> tuple[NDArray[np.float32], NDArray[np.float32]]:
-    """A map for each of the values [photos, count] that `measure` gives, and how far each rises from a grey photo's."""
+    """A map for each of the values [photos, count] that `measure` gives, and how far each rises from a grey photo's.
+
+    `at_once` photos would fit in one of its passes, were there no gradients.
+    """
     if not isinstance(steps, Integral) or not 1 <= steps <= 1000:
         raise OptionError(f"The steps must be a whole number from 1 to 1000, not {steps!r}.")
     model.about.require("gradients")
@@ -146,7 +152,7 @@ def _integrated(
 
     nodes, weights = (blank.new_tensor(part) for part in np.polynomial.legendre.leggauss(int(steps)))
     sums = blank.new_zeros(count, *blank.shape[:2])
-    batches = torch.arange(int(steps)).split(max(model.decoder.photos_at_once // _GRADIENTS_COST, 1))
+    batches = torch.arange(int(steps)).split(max(at_once // _GRADIENTS_COST, 1))
     # cuDNN's LSTM gives no gradient outside training.
     with torch.enable_grad(), torch.backends.cudnn.flags(enabled=False):
         for done, batch in enumerate(batches):
@@ -154,6 +160,7 @@ def _integrated(
             for at, weighted in enumerate(weights[batch] / 2 @ values(points)):
                 progress((done + at / count) / len(batches))
                 sums[at] += (torch.autograd.grad(weighted, points, retain_graph=True)[0].sum(0) * change).sum(-1)
+            del weighted  # Else its graph would stay while the next is built.
     with torch.no_grad():
         on_blank, on_photo = values(torch.stack([blank, blank + change])).cpu()
     maps = model.maps(sums.flatten(1).cpu(), features) if model.encoder.gives_regions else sums.cpu()
@@ -194,7 +201,7 @@ def word_log_probs(
     kept_heads: Tensor | None = None,
 ) -> Tensor:
     """[photos, words]. Gradients pass."""
-    parts, size = [], model.decoder.photos_at_once
+    parts, size = [], setup.decoder.photos_to_read(len(tokens))
     for batch in (photos[first : first + size] for first in range(0, len(photos), size)):
         decoder = model.decoder_for(batch, setup.offers, prompt=setup.prompt)
         decoder = decoder.smooth() if smooth else decoder

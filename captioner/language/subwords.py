@@ -48,6 +48,10 @@ class Subwords(BaseVocabulary):
             raise OptionError(limits, option=option)
         return tokens if text else []
 
+    def count(self, text: str) -> int:
+        """Its tokens."""
+        return len(self._tokenizer.encode(text.encode(errors="replace").decode(), add_special_tokens=False))
+
     def text(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens), skip_special_tokens=True)
 

@@ -5,7 +5,7 @@ import collections
 import contextlib
 import functools
 import secrets
-from collections.abc import AsyncIterator, Callable, Sequence
+from collections.abc import AsyncGenerator, AsyncIterator, Callable, Sequence
 from pathlib import Path
 
 import pydantic
@@ -19,7 +19,7 @@ from captioner.errors import CaptionerError, PhotoError
 from captioner.photo import MAX_BYTES, is_large, load_photo
 from demo import limits
 from demo.server.errors import MissingPhotos
-from demo.server.lanes import Abandoned, Lane, Line, Progress
+from demo.server.lanes import Lane, Line, Progress
 from demo.server.loader import Loading
 from demo.server.uploads import GONE, Uploads, small_copy
 from demo.server.visitors import Visitor
@@ -70,7 +70,7 @@ class Desk:
         work: Callable[[Progress], object],
         needs: Sequence[Callable[[], Loading | None]] = (),
         photo: tuple[Path, str] | None = None,
-    ) -> AsyncIterator[Line]:
+    ) -> AsyncGenerator[Line, None]:
         """The one way of every request: lines of progress, and a last one as routes.py describes it.
 
         Models that it `needs` load outside the queues, where a download would hold up everyone. A large `photo`, given
@@ -113,8 +113,6 @@ def _outcome(work: Callable[[Progress], object], progress: Progress) -> Line:
         return {"error": str(error)} | ({"field": field} if (field := getattr(error, "option", None)) else {})
     except pydantic.ValidationError:
         return {"error": NOT_UNDERSTOOD}
-    except Abandoned:
-        return {}
 
 
 def _shrink(photo: Path, name: str) -> None:

@@ -6,6 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import gradio as gr
+from gradio.context import LocalContext
 from starlette.requests import Request
 
 from captioner.errors import CaptionerError
@@ -28,6 +29,7 @@ def check(app: gr.Blocks) -> None:
         operator.attrgetter("utils.get_upload_folder")(gr)
         operator.attrgetter("is_authenticated")(gr.routes.App)
         operator.attrgetter("validate_inputs")(type(app))
+        operator.attrgetter("_queue.event_ids_to_events")(app)
         operator.attrgetter("lock", "session_data", "time_last_used")(StateHolder())
     except AttributeError as error:
         raise CaptionerError(
@@ -56,6 +58,14 @@ def allow_fewer_arguments(app: gr.Blocks) -> None:
 def stated_session(request: gr.Request) -> str | None:
     """On its other routes, Gradio makes up a session for each call."""
     return request.session_hash if request.url.path.endswith("/queue/join") else None
+
+
+async def has_left(request: gr.Request) -> bool:
+    """Within a call of the API. Gradio notes that its caller has gone, but lets the function run on."""
+    app, event_id = LocalContext.blocks.get(None), LocalContext.event_id.get(None)
+    if app is not None and (event := app._queue.event_ids_to_events.get(event_id or "")):
+        return not event.alive
+    return await request.is_disconnected()  # The direct route has no event, and keeps its connection open.
 
 
 def forget_sessions(app: gr.Blocks, idle_seconds: float) -> None:

@@ -26,6 +26,8 @@ class Guard:
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         is_ours = scope["type"] == "http" and ("/page/" in scope["path"] or scope["path"].endswith(UPLOAD_ROUTE))
+        if is_ours and not scope["path"].startswith(f"{scope.get('root_path', '')}/"):
+            scope = {**scope, "root_path": ""}  # A proxy has taken the prefix off, where Starlette's mounts expect it.
         if is_ours and not await is_logged_in(Request(scope)):
             return await JSONResponse({"detail": "Not authenticated"}, 401)(scope, receive, send)
         if scope["type"] != "http" or scope["method"] in ("GET", "HEAD", "OPTIONS"):

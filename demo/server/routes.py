@@ -32,6 +32,7 @@ from captioner import PhotoError, load_photo
 from captioner.photo import small_jpeg
 from captioner.starters import OPEN
 from demo.examples import ExamplePhoto
+from demo.limits import check_tokens
 from demo.page import page_setup
 from demo.pair.job import PairJob
 from demo.pair.routes import pair_route
@@ -141,6 +142,8 @@ class PageRoutes:
 
         def work(progress: Progress) -> object:
             scene = Scene(self._studio, self._examples, asked, progress, self._desk.uploads, visitor)
+            if asked.model:
+                check_tokens(scene.model, arguments | {"prompt": asked.prompt})
             return question.answer(scene, **arguments)
 
         async for line in self._desk.serve(visitor, self._studio.lane(question.lane, asked.model), work, needs):

@@ -17,10 +17,13 @@ from captioner.decoders.probe import is_recording, probe
 from captioner.errors import ModelError
 from captioner.models.hub import maps
 from captioner.models.hub.families import Family
+from captioner.progress import at_each_step
 
 _OUTPUTS = "o_proj", "c_proj", "out_proj", "output.dense"  # the layer that joins an attention module's heads
 _BATCHED_UP_TO = 1e9  # parameters
 _FEW_ROWS = 32
+_TOKENS_AT_ONCE = 1000  # of several photos, each with its prompt and a known sentence
+_GRADIENTS_COST = 16  # A token's activations take so many times the memory of its keys and values.
 
 
 @dataclasses.dataclass
@@ -92,6 +95,9 @@ class HubDecoder(TrainableDecoder):
         twin._visible = visible
         return twin
 
+    def photos_to_read(self, tokens: int) -> int:
+        return min(self.photos_at_once, max(_TOKENS_AT_ONCE // (len(self._hints.prompt or ()) + tokens), 1))
+
     def start(self, features: Tensor) -> State:
         photo = features if self._hints.whole is None else torch.cat([self._hints.whole, features], 1)
         return State((photo.to(self.family.network.dtype),), (features.new_zeros(len(features), 1, 0),))
@@ -131,6 +137,8 @@ class HubDecoder(TrainableDecoder):
     def _read(self, state: State, tokens: Tensor) -> tuple[Tensor, Tensor, State]:
         """From [B, K, T]: the logits [B, K, T, V], and the weights on the cells [B, K, T, layers, heads, L]."""
         (photos, beams, count), done = tokens.shape, state.carry[0].shape[-1]
+        length = len(self._hints.prompt or ()) + done + count
+        at_each_step.get()(photos * beams * length * (_GRADIENTS_COST if self._is_traced(state) else 1))
         photo, *crossed = (part[:, None].expand(-1, beams, *part.shape[1:]).flatten(0, 1) for part in state.memory)
         own, across = _cache([part.flatten(0, 1) for part in state.carry[1:]]), _cache(crossed)
         cache = EncoderDecoderCache(own, across) if self.family.crosses else own
@@ -152,6 +160,10 @@ class HubDecoder(TrainableDecoder):
         carry = logits.new_zeros(photos * beams, done + count), *_tensors(own)
         logits, weights, *carried = (part.unflatten(0, (photos, beams)) for part in (logits, weights, *carry))
         return logits, weights, State(memory, tuple(carried))
+
+    def _is_traced(self, state: State) -> bool:
+        inputs = state.memory[0], self.kept_heads
+        return torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in inputs)
 
     def _step(self, logits: Tensor, weights: Tensor) -> Step:
         log_probs = logits.float().log_softmax(-1)

@@ -10,7 +10,6 @@ from torch import Tensor
 from captioner.caption import Caption
 from captioner.decoders.base import Hints
 from captioner.encoders import Features
-from captioner.errors import OptionError
 from captioner.language.naming import Offer
 from captioner.language.subwords import Subwords
 from captioner.language.vocabulary import Spelling
@@ -27,7 +26,6 @@ from captioner.search.constraints import Phrases, as_texts
 from captioner.search.rules import Rules
 from captioner.search.spelling import SpellingRules
 
-MAX_PROMPT = 1000  # characters
 _MOST_TOKENS = 1024
 
 
@@ -104,9 +102,8 @@ class HubModel(Model):
     def prompt_tokens(self, prompt: str | None) -> tuple[int, ...] | None:
         if self._tokenized is None:
             return super().prompt_tokens(prompt)
-        self.vocabulary.check_plain(text := self._prompt_text(prompt) or "", "prompt")
-        if len(text) > MAX_PROMPT:
-            raise OptionError(f"A prompt can have at most {MAX_PROMPT:,} characters.", option="prompt")
+        text = self._prompt_text(prompt) or ""
+        self.vocabulary.encode(text, option="prompt")  # It refuses one of too many tokens.
         return self._tokenized(text)
 
     def _prompt_text(self, prompt: str | None) -> str | None:
