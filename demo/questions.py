@@ -108,6 +108,10 @@ def caption_value(caption: Caption) -> Answer:
     }
 
 
+def marked_text(caption: Caption) -> str:
+    return caption.text + " … (cut off)" * caption.cut_off
+
+
 def rivals_value(inside: Inside) -> list[list[Answer]]:
     """A special token is no word to go on from."""
     return [

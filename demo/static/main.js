@@ -2,7 +2,7 @@
 
 import * as album from "./core/album.js";
 import { button, fill, h, note } from "./core/dom.js";
-import { limits, setup, TABS } from "./core/setup.js";
+import { followServer, limits, setup, TABS } from "./core/setup.js";
 import * as shelf from "./core/shelf.js";
 import { reset, set, state, watch } from "./core/store.js";
 import { offline } from "./core/transport.js";
@@ -50,7 +50,8 @@ function tabs() {
 /** @param {() => void} relist */
 function footer(relist) {
   const forget = async () => {
-    if (state.album.photos.length && !confirm("Forget your photos, the album too?")) return;
+    if (state.album.photos.length + state.album.waiting.length && !confirm("Forget your photos, the album too?"))
+      return;
     reset();
     await Promise.all([album.empty(), shelf.clear()]);
     relist();
@@ -94,4 +95,5 @@ export function start(root) {
   );
   const bar = h("div", "tab-bar", list, beam);
   fill(root, masthead, chooser.root, bar, promptBar(), ...panels, footer(chooser.relist), offline);
+  followServer();
 }

@@ -12,6 +12,7 @@ from captioner.starters import BEST
 from demo.examples import packaged
 from demo.figures import as_json
 from demo.figures.results import differences, learning_curves, quality_against_time
+from demo.limits import Text
 from demo.questions import Answer, Question, Scene
 from demo.studio import Studio
 
@@ -19,7 +20,8 @@ _EXPERIMENTS = packaged("experiments", "docs/experiments")
 _PUBLISHED = Path(__file__).with_name("published.json")
 
 
-def results(scene: Scene) -> Answer:
+def results(scene: Scene, models: list[Text] | None = None) -> Answer:
+    """The page names the `models` that it knows, so that it asks again when they change."""
     return _results(scene.studio, *scene.studio.names)
 
 

@@ -9,7 +9,7 @@ from pydantic import Field
 from captioner.explain import captions_by_width, search_tree
 from demo.figures import as_json
 from demo.figures.search import tree_figure
-from demo.questions import Answer, Question, Scene
+from demo.questions import Answer, Question, Scene, marked_text
 from demo.tabs.save import Kind, figure_value
 
 _PENALTIES = [tenths / 10 for tenths in range(-10, 31)]
@@ -27,14 +27,14 @@ def tree(scene: Scene, penalty: float | None) -> Answer:
         "names": found.n_best[0].caption.offered,
         "finalists": [
             {
-                "caption": one.caption.text + " …" * one.caption.cut_off,
+                "caption": marked_text(one.caption),
                 "log_prob": one.caption.log_prob,
                 "score": one.score(penalty),
                 "novel": one.novel,
             }
             for one in found.n_best
         ],
-        "by_penalty": _runs({value: found.winner(value).caption.text for value in _PENALTIES}),
+        "by_penalty": _runs({value: marked_text(found.winner(value).caption) for value in _PENALTIES}),
     }
 
 
@@ -48,14 +48,14 @@ def widths(scene: Scene, penalty: float | None) -> Answer:
     captions = captions_by_width(
         scene.model, scene.features, length_penalty=penalty, progress=scene.progress, prompt=scene.asked.prompt
     )
-    return {"by_width": _runs({width: caption.text for width, caption in captions.items()})}
+    return {"by_width": _runs({width: marked_text(caption) for width, caption in captions.items()})}
 
 
 def samples(scene: Scene, temperature: float, top_p: float, seed: Annotated[int, Field(ge=0, lt=2**53)]) -> Answer:
     drawn = scene.model.sample(
         scene.features, _SAMPLES, temperature=temperature, top_p=top_p, seed=seed, prompt=scene.asked.prompt
     )
-    return {"samples": [[caption.text, caption.log_prob] for caption in drawn]}
+    return {"samples": [[marked_text(caption), caption.log_prob] for caption in drawn]}
 
 
 def _runs(captions: Mapping[float, str] | Mapping[int, str]) -> list[list[str]]:

@@ -5,7 +5,7 @@ from captioner.explain import score_against
 from demo.figures import as_json
 from demo.figures.sentence import surprise_bars
 from demo.limits import References, Text
-from demo.questions import Answer, Question, Scene, caption_value
+from demo.questions import Answer, Question, Scene, caption_value, marked_text
 from demo.server.errors import FieldError
 
 
@@ -22,7 +22,7 @@ def read(scene: Scene, sentence: Text) -> Answer:
         "caption": caption_value(scored),
         "figure": as_json(surprise_bars(scored)),
         "mean": float(scored.surprise.mean()),
-        "own": [own.text, float(own.surprise.mean())],
+        "own": [marked_text(own), float(own.surprise.mean())],
         "unknown": [word for word in rare if not any(word in name for name in names)],
         "unoffered": [" ".join(name) for name in names if any(word in rare for word in name)],
     }

@@ -11,7 +11,7 @@ from pydantic import Field
 from captioner import OptionError
 from captioner.explain import erase, look_inside
 from demo.limits import MASK_SIDE, Text
-from demo.questions import Answer, Question, Scene, caption_value, nouns, rivals_value
+from demo.questions import Answer, Question, Scene, caption_value, rivals_value
 
 _Paint = Annotated[str, Field(pattern=f"^([01]{{{MASK_SIDE**2}}})?$")]  # row by row
 
@@ -38,6 +38,7 @@ def steer(
     after = model.caption(features, scene.asked.beam, prompt=prompt, **words, **masks) if steered else scene.caption
     return {
         "before": scene.caption.words,
+        "before_cut_off": scene.caption.cut_off,
         "caption": caption_value(after),
         "rivals": rivals_value(look_inside(model, features, after, **masks)),
         "read": words,
@@ -51,10 +52,16 @@ def objects(scene: Scene) -> Answer:
 
 def _other_forms(phrase: str) -> list[str]:
     """“red dogs” for “red dog”, and the reverse."""
-    words, lexicon = phrase.lower().split(), nouns()
-    last = [one for one in lexicon.mentions(words) if one.stop == len(words)]
-    forms = [" ".join([*words[: one.start], form]) for one in last for form in lexicon.names[one.index].forms]
-    return [form for form in forms if form != phrase.lower()]
+    import inflect  # It takes seconds to import.
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS
+
+    *first, last = phrase.lower().split()
+    if not last.isalpha() or not last.isascii() or last in ENGLISH_STOP_WORDS:  # "as" is no plural of "a".
+        return []
+    engine = inflect.engine()
+    singular = not last.endswith(("ss", "us")) and engine.singular_noun(last)  # It would make "glas" of "glass".
+    other = singular or engine.plural_noun(last)
+    return [] if other == last or other in ENGLISH_STOP_WORDS else [" ".join([*first, other])]
 
 
 def _phrases(text: str, tidy: Callable[[str], str]) -> list[str]:

@@ -120,3 +120,16 @@ def test_a_neighbour_holds_the_list_only_until_the_next_word_photo_or_reload(vis
         marked = words(page, "why").locator("[aria-current=true]")
         expect(part(page, "lookup")).to_have_value("")
         expect(part(page, "neighbours")).to_contain_text(f"Nearest to “{marked.inner_text()}”")
+
+
+def test_an_idle_page_follows_a_restart_and_keeps_no_model_that_is_gone(visit, tiny_model, tiny_captioner):
+    pair = {"baseline": tiny_model, "enhanced": tiny_model}
+    with serving(Studio(pair | {"smolvlm-tuned": tiny_captioner("idefics3")[1]}, judge=False)) as app:
+        page, port = visit("tab=results", app.local_url), app.server_port
+        heading = view(page, "results").get_by_role("heading").first
+        expect(heading).to_have_text("smolvlm-tuned writes the best captions")
+        expect(view(page, "results")).to_contain_text("That goes by how often a caption is good English")
+    with serving(Studio(pair, judge=False), server_port=port):
+        expect(heading).to_contain_text("m2 has the highest CIDEr")
+        expect(page.locator("#app")).not_to_contain_text("smolvlm-tuned")
+        page.close()

@@ -51,7 +51,7 @@ def test_a_prompt_is_offered_where_it_applies_and_goes_into_links(visit, model):
 def test_compare_offers_the_best_model_with_its_cost(visit, studio, model):
     with serving(Studio(studio.models | {"smolvlm-tuned": model}, judge=False)) as app:
         page = visit(at=app.local_url)
-        expect(part(page, "best")).to_contain_text("smolvlm-tuned writes the best captions. It downloads 513 MB")
+        expect(part(page, "best")).to_contain_text("best captions, by how often they are true. It downloads 513 MB")
         page.get_by_role("button", name="Show the best").click()
         expect(words(page, "right").locator(".word")).to_have_text(model.caption(CAT).words)
         expect(part(page, "best")).to_have_count(0)
@@ -113,3 +113,38 @@ def test_a_request_is_checked_whole(open_run, tiny_model):
         steering = {"model": "enhanced", "ban": "", "paint": "", "use": "focus", "prefix": "a labrador on"}
         assert "labrador" in ask(app.local_url, "steer", require="labrador", **steering)["answer"]["caption"]["words"]
         assert ask(app.local_url, "steer", require="", **steering)["field"] == "prefix"
+
+
+def test_a_prompt_shapes_no_caption_where_it_is_out_of_sight(visit, studio, model, tiny_model):
+    with serving(Studio({"baseline": tiny_model, "enhanced": tiny_model, "smolvlm": model}, judge=False)) as app:
+        page, plain = visit("photo=cat&right=smolvlm", app.local_url), model.caption(CAT)
+        enter(page, "prompt", "<image>")
+        expect(page.locator("#prompt-error")).to_be_visible()
+        pick(page, "enhanced", "Right model")
+        page.get_by_label("The decade").check()
+        expect(view(page, "line smolvlm").locator(".sentence > span:not(.cut)")).to_have_text(plain.words)
+        assert plain.cut_off
+        expect(view(page, "line smolvlm")).to_contain_text("cut off at the length limit")
+
+        pick(page, "smolvlm", "Right model")
+        open_tab(page, "Album")
+        page.locator("#album input[type=file]").set_input_files(CAT)
+        expect(part(page, "gallery")).to_contain_text("cut off at the length limit")
+        page.get_by_role("button", name="in Compare").click()
+        expect(words(page, "right").locator(".word")).to_have_text(plain.words)
+        expect(part(page, "prompt")).to_have_value("")
+        page.close()
+
+
+@pytest.mark.parametrize(
+    ("typed", "banned"),
+    [
+        ("eye", ["eye", "eyes"]),
+        ("red feet", ["red feet", "red foot"]),
+        ("glass", ["glass", "glasses"]),
+        ("as, a", ["as", "a"]),
+    ],
+)
+def test_steer_bans_any_noun_in_both_numbers(address, typed, banned):
+    steering = {"prefix": "", "require": "", "paint": "", "use": "focus"}
+    assert ask(address, "steer", model="smolvlm", beam=1, ban=typed, **steering)["answer"]["read"]["ban"] == banned

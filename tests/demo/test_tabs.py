@@ -202,7 +202,7 @@ def test_results_lead_with_the_best_and_keep_other_data_apart(visit, studio):
     names = part(page, "scores").locator("td.name").all_inner_texts()
     ciders = [studio.checkpoint(name).scores["test"].metrics["cider"] for name in names]
     assert len(names) == 7 and ciders == sorted(ciders, reverse=True)
-    expect(view(page, "results").get_by_role("heading").first).to_contain_text(f"{names[0]} scores best")
+    expect(view(page, "results").get_by_role("heading").first).to_contain_text(f"{names[0]} has the highest CIDEr")
     expect(part(page, "other-scores").first).to_contain_text("shapes-model")
     gender = [studio.about(name).scores["test"].text("women_as_men") for name in names]
     expect(part(page, "gender").locator("td:nth-child(2)")).to_have_text(gender)

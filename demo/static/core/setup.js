@@ -1,6 +1,9 @@
 // What the server offers. Every other module may count on it being here.
 
+import { unsaved } from "./database.js";
 import { sleep } from "./dom.js";
+
+const LOOK_MS = 4000;
 
 /** @param {string} route under /page */
 export const address = (route) => new URL(`../../${route}`, import.meta.url);
@@ -18,13 +21,31 @@ const listeners = [];
 /** @param {() => void} listener */
 export const whenRefreshed = (listener) => listeners.push(listener);
 
+const first = structuredClone(setup);
+/** Further models, such as the real pair, can join a page that is open. Any other change needs it built anew. */
+function isOutgrown() {
+  const rest = (/** @type {Setup} */ own) => JSON.stringify([own.examples, own.best, own.judge, own.limits]);
+  return rest(first) !== rest(setup) || first.models.some(({ name, id }) => modelOf(name)?.id !== id);
+}
+
 /** Whether the server now offers other models. */
 export async function refreshSetup() {
   const fresh = await fetchSetup();
-  if (JSON.stringify(fresh.models) === JSON.stringify(setup.models)) return false;
-  Object.assign(setup, fresh);
-  for (const listener of listeners) listener();
-  return true;
+  const hasChanged = JSON.stringify(fresh) !== JSON.stringify(setup);
+  if (hasChanged) {
+    Object.assign(setup, fresh);
+    for (const listener of listeners) listener();
+  }
+  if (isOutgrown() && !unsaved.size) location.reload();
+  return hasChanged;
+}
+
+/** A page that asks nothing would never learn of a restart. */
+export async function followServer() {
+  for (;;) {
+    await sleep(LOOK_MS);
+    if (!document.hidden) await refreshSetup().catch(() => null);
+  }
 }
 
 export const { limits } = setup;

@@ -151,7 +151,8 @@ export class View {
 
   /** @param {string} message @param {string} [field] */
   #complain(message, field) {
-    const beside = field ? document.getElementById(`${field}-error`) : null;
+    const place = field ? document.getElementById(`${field}-error`) : null;
+    const beside = place?.closest("[hidden]") ? null : place;
     failed.add(this.#retry);
     this.#errorPlace = beside
       ? fill(beside, message)

@@ -52,7 +52,8 @@ export function pairLine() {
       /** @type {Status} */
       const next = await persist(post);
       if (own !== turn) return;
-      if (next.state === "ready" && status.state !== "ready" && (await persist(refreshSetup))) {
+      if (next.state === "ready" && (status.state === "working" || action === "start")) {
+        await persist(refreshSetup);
         showOpeningPair();
         fill(news, "The real pair is ready.");
       }

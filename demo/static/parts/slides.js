@@ -37,7 +37,8 @@ function words(context, panel, room, size = 48) {
   Object.assign(context, { font: `${size}px ${SERIF}`, textAlign: "left" });
   const gap = size / 3;
   const lines = [{ width: 0, words: /** @type {{at: number, left: number, width: number}[]} */ ([]) }];
-  caption.words.forEach((text, at) => {
+  const texts = caption.cut_off ? [...caption.words, "… (cut off)"] : caption.words;
+  texts.forEach((text, at) => {
     const own = Math.min(context.measureText(text).width, width - gap);
     if (lines[lines.length - 1].width + own > width) lines.push({ width: 0, words: [] });
     const line = lines[lines.length - 1];
@@ -54,7 +55,7 @@ function words(context, panel, room, size = 48) {
       context.fillStyle = MARKER;
       if (one.at === word) context.fillRect(x - gap / 2, y - 0.65 * size, one.width + gap, 1.3 * size);
       context.fillStyle = INK;
-      context.fillText(caption.words[one.at], x, y, one.width);
+      context.fillText(texts[one.at], x, y, one.width);
     }
   });
 }

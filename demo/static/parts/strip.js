@@ -1,6 +1,6 @@
 // A caption as a row of words, of which one is marked. It is one tab stop, and the arrow keys move inside it.
 
-import { bar, button, fill, h, has, percent, spaced } from "../core/dom.js";
+import { bar, button, cutOff, fill, h, has, percent, spaced } from "../core/dom.js";
 
 /** The name from the lexicon that a word is, or is part of. @param {Caption} caption @param {number} at */
 export const nameAt = ({ words, named }, at) =>
@@ -40,7 +40,7 @@ export class Strip {
       node.onpointermove = ({ pointerType }) => pointerType === "mouse" && this.onHover?.(at);
       return node;
     });
-    fill(this.root, ...spaced(this.buttons), caption.cut_off && h("span", "note", "… cut off at the length limit"));
+    fill(this.root, ...spaced(this.buttons), cutOff(caption.cut_off));
   }
 
   /** @param {number} word */

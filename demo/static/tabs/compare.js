@@ -1,6 +1,6 @@
 // Compare: one photo, two models, and what the judge makes of them.
 
-import { button, card, fill, h, note, part, spaced } from "../core/dom.js";
+import { button, card, cutOff, fill, h, note, part, spaced } from "../core/dom.js";
 import { modelOf, setup } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
@@ -17,9 +17,6 @@ import { verdictView } from "../parts/verdict.js";
 const SIDES = /** @type {const} */ (["left", "right"]);
 const AFTER_THE_PANELS_MS = 300; // While the slider moves, the panels have the processor to themselves.
 
-/** @param {string} question @param {string} model */
-const captionBy = (question, model) => about(question, { ...state, model });
-
 /** @param {Side} side @param {() => void} onWord */
 function panel(side, onWord) {
   const [player, facts] = [new Player(onWord), part("facts")];
@@ -29,7 +26,7 @@ function panel(side, onWord) {
     {
       name: side,
       tab: "compare",
-      ask: (now) => captionBy("caption", now[side]),
+      ask: (now) => about("caption", { ...now, model: now[side] }),
       draw({ caption, time }, asked, photo) {
         const model = modelOf(String(asked.model));
         const rows = Object.entries({ ...model?.facts, Time: time }).flatMap(([name, text]) => [
@@ -70,9 +67,14 @@ function captionLine(name, question, model, after, wanted) {
       after,
       regardless: question === "another caption",
       pause: AFTER_THE_PANELS_MS,
-      ask: () => (wanted() ? captionBy(question, model) : null),
+      // Only the panels answer a prompt. These lines stand side by side as captions.
+      ask: (now) => (wanted() ? about(question, { ...now, model, prompt: "" }) : null),
       draw({ caption }) {
-        fill(text, ...spaced(caption.words.map((word, at) => h("span", nameAt(caption, at) ? "named" : "", word))));
+        fill(
+          text,
+          ...spaced(caption.words.map((word, at) => h("span", nameAt(caption, at) ? "named" : "", word))),
+          cutOff(caption.cut_off),
+        );
       },
     },
     text,
@@ -101,7 +103,12 @@ function bestLine() {
   const { best } = setup;
   if (!best) return null;
   const show = button("Show the best", () => set({ right: best.name, model: best.name, followed: "right" }));
-  const text = h("span", "", h("b", "", best.name), ` writes the best captions. It ${best.cost}.`);
+  const text = h(
+    "span",
+    "",
+    h("b", "", best.name),
+    ` writes the best captions, by how often they are true. It ${best.cost}.`,
+  );
   const root = part("best", "pair", text, show);
   watch((now) => {
     root.hidden = [now.left, now.right].includes(best.name);

@@ -1,6 +1,7 @@
 // Results: all drawn from the files that training, evaluation and the benchmarks wrote.
 
 import { button, card, fill, h, note, part, row, scroller, table } from "../core/dom.js";
+import { setup } from "../core/setup.js";
 import { View } from "../core/view.js";
 import { plot } from "../parts/plot.js";
 import { saveViews } from "../parts/save.js";
@@ -62,10 +63,12 @@ export function resultsTab() {
     {
       name: "results",
       tab: "results",
-      ask: () => ({ question: "results" }),
+      ask: () => ({ question: "results", models: setup.models.map(({ id }) => id) }),
       draw(found) {
         const [first, ...others] = found.scores;
-        const [best, cider, , encoder] = first.rows[0];
+        const [highest, cider, , encoder] = first.rows[0];
+        const leads = `${highest} has the highest CIDEr, ${cider.split(" ")[0]}`;
+        const { best } = setup;
         const figures = Object.entries({ ...found.experiments, time: found.time }).flatMap(([name, shown]) => {
           if (!shown) return [];
           const host = part(name);
@@ -77,7 +80,9 @@ export function resultsTab() {
           page,
           card(
             null,
-            h("h2", "", `${best} scores best, with CIDEr ${cider.split(" ")[0]}`),
+            h("h2", "", best ? `${best.name} writes the best captions` : leads),
+            best &&
+              h("p", "", `That goes by ${best.measure}. The scores below only count words that people also used.`),
             h(
               "p",
               "",
@@ -90,7 +95,7 @@ export function resultsTab() {
               "p",
               "",
               h("b", "", "The encoders differ, so this is no ranking of the decoders."),
-              ` A better encoder lifts any model, and ${best} has ${encoder}.`,
+              ` A better encoder lifts any model, and ${highest} has ${encoder}.`,
             ),
             h("h3", "", first.title),
             part("scores", "", scoreTable(first)),

@@ -1,6 +1,6 @@
 // Steer: by words, and by paint.
 
-import { button, card, fill, h, has, note, part, percent, plain, quoted, spaced } from "../core/dom.js";
+import { button, card, cutOff, fill, h, has, note, part, percent, plain, quoted, spaced } from "../core/dom.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { menu, modelMenu, styleSwitch, textField, whenChanged } from "../parts/controls.js";
@@ -12,7 +12,7 @@ import { Strip } from "../parts/strip.js";
 import { sentenceSection } from "./sentence.js";
 
 /** @typedef {{prefix: string, require: string[], ban: string[]}} Read */
-/** @typedef {{before: string[], caption: Caption, rivals: Rival[][], read: Read, counted: boolean[][] | null}} Steered */
+/** @typedef {{before: string[], before_cut_off: boolean, caption: Caption, rivals: Rival[][], read: Read, counted: boolean[][] | null}} Steered */
 const GREY = [124, 116, 104, 255];
 const USES = {
   focus: [
@@ -116,7 +116,11 @@ export function steerTab() {
         ];
         strip.show(caption, `Steered caption by ${asked.model}`);
         strip.contrast(found.before);
-        fill(before, ...spaced(found.before.map((word) => h(has(caption.words, word) ? "span" : "del", "", word))));
+        fill(
+          before,
+          ...spaced(found.before.map((word) => h(has(caption.words, word) ? "span" : "del", "", word))),
+          cutOff(found.before_cut_off),
+        );
         showWord(firstNew < 0 ? caption.noun : firstNew);
       },
     },
