@@ -250,6 +250,8 @@ def _read_lexicon(folder: Path) -> Lexicon:
         LEXICON_VECTORS,
         f"the names in {LEXICON}",
     )
+    if stored:
+        raise ModelError(f"{min(stored)} in {LEXICON_VECTORS} is no part of a lexicon. It may need a newer captioner.")
     return Lexicon(about.names, vectors, about.encoder, about.scale, about.bias)
 
 

@@ -14,8 +14,8 @@ from captioner import hub
 from captioner.checkpoint.card import card_text
 from captioner.checkpoint.format import CARD, CONFIG, FILES, WEIGHTS, Checkpoint, load_checkpoint
 from captioner.errors import CaptionerError, ModelError, OptionError
-from captioner.models.hub import adapters
-from captioner.models.hub.opening import Foreign, fetch_adapters
+from captioner.models.hub import adapters, processors
+from captioner.models.hub.opening import Foreign, fetch_adapters, named_base
 from captioner.models.loading import checkpoint_folder, find_foreign
 from captioner.starters import PAIR, VARIABLES
 
@@ -26,12 +26,15 @@ def push_model(model: str | os.PathLike[str], repo: str, *, private: bool = Fals
     """Upload the checkpoint's own files as they are, with its model card. Return the repo's address."""
     _check_id(repo)
     files: dict[str, Path | bytes]
+    ours: Sequence[str] = (*FILES, *adapters.FILES)
     if (found := find_foreign(model)) and adapters.has_adapters(found.folder):
-        if os.path.exists(base := fetch_adapters(found.source, found.folder)):
+        if os.path.exists(base := named_base(found)):
             raise ModelError(
                 f"“{model}” was tuned from the folder “{base}”, which nobody else has. Tune it from a repo."
             )
-        files = {name: found.folder / name for name in adapters.FILES if (found.folder / name).exists()}
+        fetch_adapters(found.source, found.folder)
+        names = *adapters.FILES, adapters.TORCH_WEIGHTS, *processors.FILES
+        files, ours = {name: found.folder / name for name in names if (found.folder / name).exists()}, (*FILES, *names)
     else:
         checkpoint = _shareable(folder := checkpoint_folder(model), str(model))
         files = {name: folder / name for name in FILES if (folder / name).exists()}
@@ -39,7 +42,7 @@ def push_model(model: str | os.PathLike[str], repo: str, *, private: bool = Fals
     api = api or HfApi()
     with _explained(repo):
         address = api.create_repo(repo, private=private or None, exist_ok=True)
-        _commit(api, repo, "model", files, (*FILES, *adapters.FILES), private)
+        _commit(api, repo, "model", files, ours, private)
     return str(address)
 
 

@@ -24,6 +24,9 @@ def choose_encoder(
         for name, tensor in tensors.items()
         if (match := _IN_FILE.fullmatch(name)) and not name.endswith("num_batches_tracked")
     }
+    unplaced = [name for name in tensors if name.startswith("encoder.") and not _IN_FILE.fullmatch(name)]
+    if unplaced and named is None:
+        raise ModelError(f"Its encoder has {unplaced[0][:80]!r}, which that of {layout.project} lacks.")
     if parts and named is None:
         config, carried = _carried(parts)
     elif (name := named or layout.encoders.get(width)) is not None:

@@ -1,6 +1,7 @@
 """How three projects name and arrange the one decoder, and its conversion to `SoftAttentionDecoder`."""
 
 import dataclasses
+import math
 from collections.abc import Mapping, Sequence
 
 import torch
@@ -58,8 +59,9 @@ def recognise(tensors: Mapping[str, Tensor]) -> tuple[Layout, dict[str, Tensor]]
     for prefix in ("", "decoder."):
         for layout in LAYOUTS:
             if f"{prefix}{layout.layers[0]}.weight" in tensors:
-                own = {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
-                return layout, _renamed(layout, own)
+                renamed = _renamed(layout, _beside_the_encoder(tensors, prefix))
+                _check_gate(layout, renamed)
+                return layout, renamed
     projects = ", ".join(layout.project for layout in LAYOUTS)
     raise ModelError(f"Its {len(tensors)} tensors fit none of the known layouts: {projects}.")
 
@@ -88,6 +90,26 @@ def convert_decoder(layout: Layout, tensors: Mapping[str, Tensor], rows: Sequenc
         detail = " ".join(str(error).split())[:300]
         raise ModelError(f"It resembles {layout.project}, but its tensors do not fit together: {detail}") from error
     return decoder.eval()
+
+
+def _beside_the_encoder(tensors: Mapping[str, Tensor], prefix: str) -> dict[str, Tensor]:
+    """The decoder's, and the weights of any third network, for which `_renamed` will find no place."""
+    return {
+        name.removeprefix(prefix): tensor
+        for name, tensor in tensors.items()
+        if name.startswith(prefix) or (name.endswith(".weight") and not name.startswith("encoder."))
+    }
+
+
+def _check_gate(layout: Layout, tensors: Mapping[str, Tensor]) -> None:
+    """Code that leaves the gate out still saves its layer, as torch drew it: within ±1/√inputs."""
+
+    def has_learned(layer: str) -> bool:
+        weight = tensors.get(f"{layer}.weight")
+        return weight is not None and bool((weight.abs() * math.sqrt(weight.shape[-1]) > 1.001).any())
+
+    if has_learned("query") and not has_learned("gate"):
+        raise ModelError(f"It resembles {layout.project}, but its gate was never trained, so its code had none.")
 
 
 def _renamed(layout: Layout, tensors: Mapping[str, Tensor]) -> dict[str, Tensor]:

@@ -10,18 +10,21 @@ import torch
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
 from captioner import hub
-from captioner.checkpoint.format import FILES, Checkpoint, check_format, load_checkpoint
+from captioner.checkpoint.format import CONFIG, FILES, Checkpoint, check_format, load_checkpoint
 from captioner.encoders import fetch_encoder, load_encoder, siglip
 from captioner.errors import ModelError, OptionError
 from captioner.models.about import About
 from captioner.models.ensemble import Ensemble
-from captioner.models.hub.adapters import about_tuned, has_adapters
+from captioner.models.hub.adapters import ADAPTER_CONFIG, about_tuned, has_adapters
 from captioner.models.hub.opening import (
     ELSEWHERE,
     Foreign,
     about_smolvlm,
+    check_same_processor,
     fetch,
     fetch_adapters,
+    is_repo,
+    named_base,
     notice_foreign,
     open_captioner,
 )
@@ -29,12 +32,16 @@ from captioner.models.model import Model
 from captioner.starters import LARGE, SMOLVLM, SMOLVLM_REPO, STARTERS, TUNED, VARIABLES, starter_names
 
 Source = str | os.PathLike[str]
+_NAME_THE_BASE = "Say where the base model is with --base, or with captioner.load(adapters, base=FOLDER_OR_REPO)."
 
 
-def load(model: Source | Sequence[Source] = "enhanced", *, device: str | torch.device = "cpu") -> Model:
+def load(
+    model: Source | Sequence[Source] = "enhanced", *, base: Source | None = None, device: str | torch.device = "cpu"
+) -> Model:
     """Load a model by name, from a checkpoint folder, or from the Hub as "owner/repo[@revision]".
 
-    A folder or a repo may also hold a captioner for transformers, of a family in `models.hub.families`.
+    A folder or a repo may also hold a captioner for transformers, of a family in `models.hub.families`,
+    or LoRA adapters for one. `base` then takes the place of the model that their adapter_config.json names.
     A list of them, or several joined by "+", gives their ensemble.
 
     CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
@@ -44,19 +51,28 @@ def load(model: Source | Sequence[Source] = "enhanced", *, device: str | torch.d
     if _names_ensemble(model):
         model = str(model).split("+")
     if isinstance(model, list | tuple) and model:
-        members = [load(member, device=device) for member in model]
+        members = [load(member, base=base, device=device) for member in model]
         return members[0] if len(members) == 1 else Ensemble(members)
     with _configured(model) as source:  # type: ignore[arg-type]
         try:
             checkpoint = _find(source)
         except Foreign as found:
-            base = _base_of(found)
-            return open_captioner(base.source, base.folder, check_device(device), None if base is found else found)
+            whole = _base_of(found, base)
+            return open_captioner(whole.source, whole.folder, check_device(device), None if whole is found else found)
         except ModelError as error:
             if isinstance(error.__cause__, GatedRepoError):
                 raise ModelError(f"{error} {ELSEWHERE}") from error
             raise
+        _refuse_base(source, base)
         return Model(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
+
+
+def load_base(tuned: Foreign, *, base: Source | None = None, device: str | torch.device = "cpu") -> Model:
+    """The model that adapters belong to, without them, so that they can be attached and learn further."""
+    whole = _base_of(tuned, base)
+    model = open_captioner(whole.source, whole.folder, check_device(device))
+    check_same_processor(whole, tuned)
+    return model
 
 
 def check_device(device: str | torch.device) -> torch.device:
@@ -92,18 +108,48 @@ def find_foreign(model: Source) -> Foreign | None:
     return None
 
 
-def _base_of(found: Foreign) -> Foreign:
-    """The model that adapters belong to. A whole model is its own."""
+def _base_of(found: Foreign, given: Source | None = None) -> Foreign:
+    """The model that adapters belong to, once they are downloaded. A whole model is its own."""
     if not has_adapters(found.folder):
+        _refuse_base(found.source, given)
         return found
-    name = fetch_adapters(found.source, found.folder)
+    named = named_base(found)
     try:
-        base = find_foreign(name)
+        base = _whole_model(given) if given is not None else _named_model(named, found)
     except ModelError as error:
-        raise ModelError(f"“{found.source}” holds adapters, whose base model cannot be had. {error}") from error
-    if base is None or has_adapters(base.folder):
-        raise ModelError(f"“{found.source}” holds adapters for “{name}”, which is no whole model for transformers.")
+        origin = f"Its {ADAPTER_CONFIG} names “{named}”. " if given is None and named else ""
+        advice = f" {_NAME_THE_BASE}" if given is None else ""
+        cause = f"whose base model cannot be had. {origin}{error}{advice}"
+        raise ModelError(f"“{found.source}” holds adapters, {cause}") from error
+    fetch_adapters(found.source, found.folder)
     return base
+
+
+def _named_model(name: str, tuned: Foreign) -> Foreign:
+    if not name:
+        raise ModelError(f"Its {ADAPTER_CONFIG} names none.")
+    if is_repo(tuned.source) and not is_repo(name):
+        raise ModelError("That would be a folder of this computer, which a Hub repo may not name.")
+    return _whole_model(name)
+
+
+def _whole_model(name: Source) -> Foreign:
+    if (found := find_foreign(name)) is None or has_adapters(found.folder):
+        raise ModelError(f"“{name}” is no whole model for transformers.")
+    return found
+
+
+def _refuse_base(model: Source, base: Source | None) -> None:
+    if base is not None:
+        raise OptionError(f"A base model goes with LoRA adapters, and “{model}” is a whole model.", option="base")
+
+
+def _refuse_trainer_run(folder: Path) -> None:
+    """transformers' Trainer saves into numbered folders, and the last of them need not be the best."""
+    steps = [int(step) for inner in folder.glob("checkpoint-*") if (step := inner.name.partition("-")[2]).isdecimal()]
+    if steps and not (folder / CONFIG).exists():
+        latest = folder / f"checkpoint-{max(steps)}"
+        raise ModelError(f"“{folder}” holds a training run's checkpoints. Name one, such as the latest, “{latest}”.")
 
 
 def load_checkpoint_of(model: str | os.PathLike[str]) -> Checkpoint:
@@ -151,6 +197,7 @@ def checkpoint_folder(model: str | os.PathLike[str]) -> Path:
     path = os.path.expanduser(model)
     if os.path.isdir(path):
         notice_foreign(str(model), Path(path))
+        _refuse_trainer_run(Path(path))
         return Path(path)
     if os.path.exists(path):
         raise ModelError(f"“{model}” is a file. Give the checkpoint's folder.")

@@ -1,13 +1,17 @@
 """A tuned Hub captioner: low-rank adapters in peft's own files, and beside them what our labels need."""
 
+import collections
 import dataclasses
+import difflib
 import html
 import json
+import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import pydantic
+import torch
 from huggingface_hub import ModelCardData
 
 from captioner.checkpoint.format import CARD, HISTORY, SCORES, Scores, TrainingData
@@ -18,7 +22,8 @@ from captioner.models.about import About
 from captioner.options import SearchOptions
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS, TUNING = "adapter_config.json", "adapter_model.safetensors", "tuning.json"
-FILES = ADAPTER_WEIGHTS, ADAPTER_CONFIG, TUNING, SCORES, HISTORY, CARD
+FILES = ADAPTER_WEIGHTS, ADAPTER_CONFIG, TUNING, SCORES, HISTORY, CARD  # all that our training writes
+TORCH_WEIGHTS = "adapter_model.bin"  # Older ones have this instead. torch reads tensors alone from it.
 
 
 @dataclasses.dataclass(frozen=True)
@@ -33,7 +38,7 @@ class Tuning:
 
 class _AdapterConfig(pydantic.BaseModel):
     peft_type: str
-    base_model_name_or_path: str
+    base_model_name_or_path: str | None = None
     revision: str | None = None
     megatron_config: Any = None  # With it, peft would import a module that the file names.
 
@@ -43,20 +48,63 @@ def has_adapters(folder: Path) -> bool:
 
 
 def base_of(folder: Path) -> str:
-    """The model that they were trained on, as `load` takes it."""
+    """The model that they were trained on, as `load` takes it. Empty if they name none."""
     config = _read(_AdapterConfig, folder / ADAPTER_CONFIG)
     if config.peft_type != "LORA" or config.megatron_config:
         raise ModelError("its adapters are no plain LoRA.")
-    return "@".join(filter(None, [config.base_model_name_or_path, config.revision]))
+    name = config.base_model_name_or_path or ""
+    return f"{name}@{config.revision}" if name and config.revision else name
+
+
+def weights_of(folder: Path) -> Path | None:
+    return next((folder / name for name in (ADAPTER_WEIGHTS, TORCH_WEIGHTS) if (folder / name).is_file()), None)
 
 
 def attach(network: Any, folder: Path, trainable: bool = False) -> Any:
     """The network is changed in place. The result is peft's wrapper around it."""
-    from peft import PeftModel
+    from peft import LoraConfig, PeftModel
 
-    if not (folder / ADAPTER_WEIGHTS).is_file():
-        raise ModelError(f"it has no {ADAPTER_WEIGHTS}.")
-    return PeftModel.from_pretrained(network, folder, is_trainable=trainable, torch_device=str(network.device))
+    if (file := weights_of(folder)) is None:
+        raise ModelError(f"it has neither {ADAPTER_WEIGHTS} nor {TORCH_WEIGHTS}.")
+    config = LoraConfig.from_pretrained(str(folder))
+    config.inference_mode = not trainable
+    wrapped = PeftModel(network, config)
+    try:
+        report = wrapped.load_adapter(
+            folder, wrapped.active_adapter, trainable, str(network.device), strict_adapter_check="ignore"
+        )
+    except KeyError as error:  # a whole layer, from `modules_to_save`
+        raise ModelError(f"{file.name} lacks {error.args[0]}.") from error
+    except pickle.UnpicklingError as error:
+        raise ModelError(f"{file.name} is damaged, or holds more than tensors.") from error
+    if report.unexpected_keys:
+        key = _as_stored(min(report.unexpected_keys).replace(f".{wrapped.active_adapter}.", "."), folder)
+        raise ModelError(f"{file.name} has keys that fit no layer of the base model, such as {key}.")
+    if report.missing_keys:
+        key = min(report.missing_keys).replace(f".{wrapped.active_adapter}.", ".")
+        raise ModelError(f"{file.name} lacks {key}.")
+    return wrapped
+
+
+def merge(network: Any, folder: Path) -> None:
+    """Add them to the network's weights. An output layer first stops sharing its own with the embedding."""
+    from peft.tuners.lora import LoraLayer
+
+    wrapped = attach(network, folder)
+    uses = collections.Counter(weight for _, weight in network.named_parameters(remove_duplicate=False))
+    layers: list[Any] = [module.get_base_layer() for module in network.modules() if isinstance(module, LoraLayer)]
+    for layer in layers:
+        if uses[layer.weight] > 1:
+            layer.weight = torch.nn.Parameter(layer.weight.detach().clone())
+    wrapped.merge_and_unload()
+
+
+def _as_stored(key: str, folder: Path) -> str:
+    """peft reports a key with its beginning rewritten. This is the file's key that is most like it."""
+    from peft import load_peft_weights
+
+    stored = load_peft_weights(str(folder), "cpu")
+    return max(stored, key=lambda name: difflib.SequenceMatcher(None, name, key).ratio())
 
 
 def tuning_of(folder: Path) -> Tuning:

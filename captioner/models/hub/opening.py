@@ -5,6 +5,7 @@ import dataclasses
 import hashlib
 import json
 import os
+import re
 from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any
@@ -20,16 +21,19 @@ from captioner.encoders.transformers_networks import pretrained, quietly, same_d
 from captioner.errors import CaptionerError, ModelError
 from captioner.files import MAX_JSON_BYTES, read_at_most
 from captioner.models.about import About
-from captioner.models.hub import adapters, maps
-from captioner.models.hub.families import FAMILIES, Family, Prompted
+from captioner.models.hub import adapters, maps, processors
+from captioner.models.hub.families import FAMILIES, Family
 from captioner.models.model import Model
 from captioner.options import SearchOptions
 from captioner.starters import SMOLVLM, SMOLVLM_REPO, STARTERS
 
 ELSEWHERE = "To score its captions all the same, write them to a file and give that to `captioner-eval --results`."
-_SETTINGS = "*config.json", "chat_template.*", "tokenizer.*", "special_tokens_map.json", "added_tokens.json"
-_WORDS = "vocab.*", "merges.txt", "*.model"
+_SETTINGS = "*config.json", *processors.FILES
 _WEIGHTS = "model*.safetensors*", "pytorch_model*.bin*"  # Of the second, torch reads tensors alone.
+# Masks and tables of positions, which older versions of transformers saved and which no training changes.
+_CONSTANTS = re.compile(
+    r"\.((attn|attention|crossattention)\.(masked_)?bias|position_ids|inv_freq|relative_position_index|_float_tensor)$"
+)
 _TOWERS = {"idefics3": "SigLIP", "siglip": "SigLIP", "clip": "CLIP", "git": "CLIP", "blip": "ViT", "vit": "ViT"}
 _WORKING_ROOM = 1.15  # times its weights
 
@@ -68,55 +72,74 @@ def fetch(source: str, folder: Path, device: torch.device, progress: Callable[[f
     if not (repo := _repo(source)):
         return folder
     for weights in _WEIGHTS:
-        if any(hub.download(repo, folder.name, (*_SETTINGS, *_WORDS, weights), progress=progress).glob(weights)):
+        if any(hub.download(repo, folder.name, (*_SETTINGS, weights), progress=progress).glob(weights)):
             break
     return folder
 
 
-def fetch_adapters(source: str, folder: Path) -> str:
-    """Download them, if `source` is a repo. Return the model that they belong to."""
-    with _unusable(source):
-        base = adapters.base_of(folder)
-        if _repo(source) and not _repo(base):
-            raise ModelError("it names a folder of this computer as its base model, which a Hub repo may not.")
+def fetch_adapters(source: str, folder: Path) -> None:
+    """Download them, if `source` is a repo."""
     if repo := _repo(source):
-        hub.download(repo, folder.name, adapters.FILES)
-    return base
+        hub.download(repo, folder.name, (*adapters.FILES, *processors.FILES))
+        if adapters.weights_of(folder) is None:
+            hub.download(repo, folder.name, [adapters.TORCH_WEIGHTS])
+
+
+def named_base(tuned: Foreign) -> str:
+    """The model that adapters say they belong to. Empty if they name none."""
+    with _unusable(tuned.source):
+        return adapters.base_of(tuned.folder)
+
+
+def is_repo(source: str) -> bool:
+    return _repo(source) is not None
+
+
+def check_same_processor(base: Foreign, tuned: Foreign) -> None:
+    with _unusable(tuned.source), quietly():
+        part = processors.changed_part(_configure(base.folder)[0], base.folder, tuned.folder)
+    if part:
+        raise ModelError(f"“{tuned.source}” has its own {part}, and further training would use its base model's.")
 
 
 def open_captioner(source: str, folder: Path, device: torch.device, tuned: Foreign | None = None) -> Model:
     """With the `tuned` adapters merged into its weights."""
-    import transformers
-
     from captioner.models.hub.model import HubModel
     from captioner.models.hub.naming import NamingModel
 
-    folder, dtype = fetch(source, folder, device, lambda share: None), working_dtype(device)
+    folder = fetch(source, folder, device, lambda share: None)
     with _unusable(source), quietly():
-        (kind, config), local = _configure(folder), {"local_files_only": True, "trust_remote_code": False}
-        network, report = pretrained(
-            getattr(transformers, kind.network_class), folder, dtype, config=config, weights_only=True
-        )
-        if report["missing_keys"]:
-            raise ModelError(f"its weights lack {min(report['missing_keys'])}, so it may be made for another task.")
-        reader: Any = transformers.AutoProcessor if issubclass(kind, Prompted) else transformers.AutoImageProcessor
-        processor = reader.from_pretrained(folder, **local)
-        tokenizer = getattr(processor, "tokenizer", None) or transformers.AutoTokenizer.from_pretrained(folder, **local)
-        if len(tokenizer) <= len(tokenizer.all_special_ids):
-            raise ModelError("it lacks its tokenizer's files.")
-        family = kind(network.to(device), processor, tokenizer)
+        kind, config = _configure(folder)
+        network = _network(kind, config, folder, device)
         name = _repo(source) or str(folder.resolve())
         tower = (getattr(config, "vision_config", None) or config.encoder).model_type
         about = _about(kind, Path(name).name, _TOWERS.get(tower.split("_")[0], tower), "what its own model card says")
         about = about_smolvlm() if f"{name}@{folder.name}" == SMOLVLM_REPO else about
         revision = folder.name if _repo(source) else _fingerprint(folder)
     with _unusable(source if tuned is None else tuned.source), quietly():
+        family = kind(network, *processors.open_processor(kind, folder, None if tuned is None else tuned.folder))
         if tuned is not None:
-            adapters.attach(network, tuned.folder).merge_and_unload()
+            adapters.merge(network, tuned.folder)
             about = adapters.about_tuned(about, Path(tuned.source.partition("@")[0]).name, tuned.folder)
             # Ours leave the vision tower alone, and so share its features. Those of others may not.
             revision += "" if (tuned.folder / adapters.TUNING).exists() else f"+{_fingerprint(tuned.folder)}"
         return (NamingModel if about.names_things else HubModel)(family, about, name, revision)
+
+
+def _network(kind: type[Family], config: Any, folder: Path, device: torch.device) -> Any:
+    """transformers would drop a weight that has no place, and draw one that is missing at random."""
+    import transformers
+
+    options = {"config": config, "weights_only": True, "ignore_mismatched_sizes": True}  # It then reports those.
+    network, report = pretrained(getattr(transformers, kind.network_class), folder, working_dtype(device), **options)
+    if report["missing_keys"]:
+        raise ModelError(f"its weights lack {min(report['missing_keys'])}, so it may be made for another task.")
+    if unplaced := [key for key in report["unexpected_keys"] if not _CONSTANTS.search(key)]:
+        raise ModelError(f"it has weights that fit no layer of a {kind.network_class}, such as {min(unplaced)}.")
+    if report["mismatched_keys"]:
+        key, stored, expected = min(report["mismatched_keys"])
+        raise ModelError(f"its weight {key} is {list(stored)}, but its {CONFIG} calls for {list(expected)}.")
+    return network.to(device)
 
 
 def _repo(source: str) -> str | None:
@@ -188,7 +211,11 @@ def _unusable(source: str) -> Iterator[None]:
     except Exception as error:  # transformers raises nearly every built-in type on files that it cannot use.
         if isinstance(error, CaptionerError) and not isinstance(error, ModelError):
             raise
-        cause = (
-            str(error) if isinstance(error, ModelError) else f"{str(error).strip().splitlines()[0][:300].rstrip('.')}."
-        )
+        cause = str(error) if isinstance(error, ModelError) else _first_finding(error)
         raise ModelError(f"“{source}” cannot be opened: {cause} {ELSEWHERE}") from error
+
+
+def _first_finding(error: Exception) -> str:
+    """Its first line, or the one after a heading."""
+    lines = (line.strip() for line in str(error).splitlines())
+    return f"{next((line for line in lines if line and not line.endswith(':')), repr(error))[:300].rstrip('.')}."

@@ -146,6 +146,15 @@ def test_mercados_dict_with_its_encoder(models, tmp_path):
     check(tmp_path / "out", decoder, MERCADO, ids, encoder.net(pixels(224))[0].flatten(1).T)
 
 
+@pytest.mark.parametrize(("owner", "message"), [("encoder", "Its encoder has"), ("projector", "its code was changed")])
+def test_a_layer_outside_the_decoder_is_not_dropped(models, tmp_path, owner, message):
+    word_map(MERCADO, tmp_path)
+    saved = {"decoder": their_decoder(models, MERCADO, 512).state_dict(), owner: {"more.weight": torch.ones(2, 2)}}
+    torch.save(saved, tmp_path / "file")
+    with pytest.raises(captioner.ModelError, match=f"(?=.*{owner}.more.weight).*{message}"):
+        import_checkpoint(tmp_path / "file", tmp_path / "words.json", tmp_path / "out")
+
+
 def test_a_vgg_in_the_file_ends_at_the_relu_after_conv5_4(models, tmp_path):
     with torch.device("meta"):
         features = torchvision.models.vgg19().features[:-1]
@@ -208,6 +217,7 @@ def test_a_wrong_word_map_is_named(bare, tmp_path, words, message):
         ({"attention.W.weight": None}, "none of the known layouts"),
         ({"f_beta.weight": None}, "lacks the layer f_beta"),
         ({"extra.weight": torch.zeros(1)}, "its code was changed"),
+        ({"attention.U.weight": torch.ones(7, 8)}, "its gate was never trained"),
         ({"init_h.weight": torch.zeros(3, 3)}, "do not fit together"),
         ({"init_h.bias": torch.full((8,), torch.nan)}, "not finite"),
         ({"init_h.bias": torch.zeros(1).expand(10**12)}, "damaged"),
