@@ -64,7 +64,7 @@ class Album:
             start = self._file.seek(0, 2)
             self._file.write(numbers + pixels + tile)
             self._places.append([start, len(numbers), len(pixels), len(tile)])
-            self.rows.append(Row(name, self.model.about.name, caption.text, caption.log_prob))
+            self.rows.append(Row(name, self.model.about.name, caption.text, caption.log_prob, caption.cut_off))
             return self.rows[-1]
 
     def search(self, sentence: str, by: Literal["likelihood", "judge"] = "likelihood") -> list[Match]:

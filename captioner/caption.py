@@ -58,6 +58,8 @@ class Caption:
     prompt: str | None = None
     # Where `attention` is a corrected map: the plain mean of the heads, as `attention` is laid out.
     raw_attention: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)
+    # Of a sentence that was scored: the words that the model lacks. They have its unknown token's probability.
+    unknown_words: tuple[str, ...] = ()
 
     @classmethod
     def from_hypothesis(cls, found: Hypothesis, words: Sequence[str], grid: Sequence[int]) -> "Caption":
@@ -158,6 +160,7 @@ class Caption:
                 "words": list(self.words),
                 "log_prob": self.log_prob,
                 "cut_off": self.cut_off,
+                "unknown_words": list(self.unknown_words),
                 "probabilities": self.probabilities.tolist(),
                 "gates": None if self.gates is None else self.gates.tolist(),
                 "attention": None if self.attention is None else self.attention.tolist(),
@@ -173,3 +176,4 @@ class Row:
     model: str
     caption: str
     log_prob: float
+    cut_off: bool = False

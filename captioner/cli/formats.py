@@ -26,9 +26,9 @@ def as_jsonl(rows: Iterable["Row"]) -> Iterator[str]:
 
 
 def as_csv(rows: Iterable["Row"]) -> Iterator[str]:
-    yield csv_line(["image", "model", "caption", "log_prob"])
+    yield csv_line(["image", "model", "caption", "log_prob", "cut_off"])
     for row in rows:
-        yield csv_line([row.image, row.model, row.caption, row.log_prob])
+        yield csv_line([row.image, row.model, row.caption, row.log_prob, json.dumps(row.cut_off)])
 
 
 def as_coco(rows: Iterable["Row"]) -> Iterator[str]:

@@ -10,7 +10,7 @@ from torch import Tensor
 from captioner.caption import Caption
 from captioner.decoders.probe import Recorded, recording
 from captioner.encoders import Features
-from captioner.explain.rivals import rivals
+from captioner.explain.rivals import rivals, written
 from captioner.models.model import Model
 from captioner.photo import Photo
 from captioner.search.painting import Mask
@@ -36,6 +36,8 @@ class Inside:
     head_shares: Array | None = dataclasses.field(default=None, repr=False)
     # [words, width]: what the decoder read of the photo. In a Transformer, the shown layer's heads side by side.
     contexts: Array | None = dataclasses.field(default=None, repr=False)
+    # Each word of the caption with its probability, measured as its rivals are: without the punctuation behind it.
+    written: list[tuple[str, float]] = dataclasses.field(default_factory=list, repr=False)
 
 
 def look_inside(
@@ -59,8 +61,10 @@ def look_inside(
     if recorded["context"] and "context" not in model.about.lacks and focus is None and hide is None:
         steps = torch.stack([context.flatten() for context in recorded["context"]]).float().cpu()
         layers["contexts"] = steps.expand(len(tokens), -1)[: len(words)].numpy()  # Show and Tell has one for all.
+    scored = dataclasses.replace(scored, unknown_words=setup.vocabulary.unknown_words(words, str(caption)))
     shown = caption if isinstance(caption, Caption) and caption.tokens == scored.tokens else scored
-    return Inside(shown, rivals(setup, path, shown), **layers)
+    own = written(setup, path, scored)
+    return Inside(shown, rivals(setup, path, own), written=own, **layers)
 
 
 def _layers(model: Model, features: Features, recorded: Recorded, looks: Tensor) -> dict[str, Array]:

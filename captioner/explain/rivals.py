@@ -7,6 +7,7 @@ from torch import Tensor
 
 from captioner.caption import Caption
 from captioner.decoders.base import State
+from captioner.language.subwords import Subwords
 from captioner.language.vocabulary import END, SPECIAL_TOKENS
 from captioner.models.setup import Setup
 from captioner.progress import at_each_step
@@ -16,31 +17,40 @@ Rivals = list[tuple[str, float]]
 _RIVALS, _MOST_PARTS = 8, 6
 
 
-def rivals(setup: Setup, path: Hypothesis, caption: Caption) -> list[Rivals]:
-    """For each word and then for the end. `path` is the caption's, from `Setup.follow`."""
+def written(setup: Setup, path: Hypothesis, caption: Caption) -> Rivals:
+    """The caption's own words. Like their rivals, they do not pay for the punctuation that follows them."""
+    if not caption.tokens:
+        return list(zip(caption.words, caption.probabilities.tolist(), strict=True))
+    found = Rivals()
+    for first, stop in itertools.pairwise(itertools.accumulate(setup.spell(path).spans, initial=0)):
+        tokens = setup.vocabulary.unpunctuated(path.tokens[first:stop])
+        chance = path.log_probs[first : first + len(tokens)].sum().exp()
+        found.append((setup.vocabulary.spell(tokens).text, float(chance)))
+    return found
+
+
+def rivals(setup: Setup, path: Hypothesis, own: Rivals) -> list[Rivals]:
+    """For each word and then for the end. `path` is the caption's, from `Setup.follow`, and `own` from `written`."""
     assert path.distributions is not None
     vocabulary, chances = setup.vocabulary, path.distributions.exp()
     chances[:, list(vocabulary.silent)] = -1
     count = min(_RIVALS, chances.shape[1] - len(vocabulary.silent))
-    if caption.tokens:
-        return _in_whole_words(setup, path, caption, chances.topk(min(2 * count, chances.shape[1])).indices, chances)
+    if isinstance(vocabulary, Subwords):
+        return _in_whole_words(setup, path, own, chances.topk(min(2 * count, chances.shape[1])).indices, chances)
     best = chances.topk(count)
     rows = zip(best.indices.tolist(), best.values.tolist(), strict=True)
     return [list(zip(vocabulary.spell(row).words, values, strict=True)) for row, values in rows]
 
 
 @torch.inference_mode()
-def _in_whole_words(setup: Setup, path: Hypothesis, caption: Caption, best: Tensor, chances: Tensor) -> list[Rivals]:
+def _in_whole_words(setup: Setup, path: Hypothesis, own: Rivals, best: Tensor, chances: Tensor) -> list[Rivals]:
     """A rival's first token may be only a part of it, so the model is left to finish each."""
     vocabulary, state, found = setup.vocabulary, setup.decoder.start(setup.cells), list[Rivals]()
     firsts = list(itertools.accumulate(setup.spell(path).spans, initial=0))
-    own = [*zip(caption.words, caption.probabilities.tolist(), strict=True), None]
     for at, last in enumerate([vocabulary.start, *path.tokens[:-1]]):
         state = setup.decoder.step(state, best.new_tensor([[last]], device=setup.cells.device))[1]
         if at in firsts:
-            words = dict[str, float]()
-            if said := own[firsts.index(at)]:
-                words[said[0]] = said[1]
+            words = dict(own[len(found) : len(found) + 1])  # The end has no word of its own.
             if vocabulary.end in best[at]:
                 words[SPECIAL_TOKENS[END]] = float(chances[at, vocabulary.end])
             others = [one for one in best[at].tolist() if one not in (vocabulary.end, path.tokens[at])]

@@ -6,12 +6,15 @@ import re
 from collections.abc import Sequence
 from typing import Any
 
+import regex
+
 from captioner.errors import OptionError
 from captioner.language.text import join_words, without_markers, written_words
 from captioner.language.vocabulary import BaseVocabulary, Spelling
 
 BROKEN = "\ufffd"  # what a text has in place of a character that lacks some of its bytes
 _ANCHOR = "a"  # Tokenizers treat the start of a text in their own ways, so a part is read behind this word.
+_CLOSING = regex.compile(r"[^\p{L}\p{N}\p{M}]+\Z")
 
 
 class Subwords(BaseVocabulary):
@@ -71,6 +74,19 @@ class Subwords(BaseVocabulary):
         if tokens and max(tokens) < self._size and self.text(tokens).strip() == text:
             return list(words), list(tokens)
         return self.read(text)
+
+    def unknown_words(self, words: Sequence[str], text: str) -> tuple[str, ...]:
+        """From the text, since the unknown token is spelled as nothing."""
+        unknown = self._tokenizer.unk_token_id
+        typed = dict.fromkeys(written_words(text))
+        return tuple(word for word in typed if unknown in self._tokenizer.encode(word, add_special_tokens=False))
+
+    def unpunctuated(self, tokens: Sequence[int]) -> list[int]:
+        first = len(tokens) - sum(self.spell(tokens).spans[-1:])
+        if not (word := _CLOSING.sub("", self.text(tokens[first:]))):
+            return list(tokens)
+        ends = range(first + 1, len(tokens) + 1)
+        return list(tokens[: next(end for end in ends if self.text(tokens[first:end]).startswith(word))])
 
     def spell(self, tokens: Sequence[int]) -> Spelling:
         text = self.text(tokens).strip()

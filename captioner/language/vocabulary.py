@@ -59,6 +59,10 @@ class BaseVocabulary(abc.ABC):
         """As `read`, for a caption that this or another model wrote. It has `tokens` if those are parts of words."""
 
     @abc.abstractmethod
+    def unknown_words(self, words: Sequence[str], text: str) -> tuple[str, ...]:
+        """Those that it reads as its unknown token, in a sentence of which `read` or `reread` made these `words`."""
+
+    @abc.abstractmethod
     def spell(self, tokens: Sequence[int]) -> Spelling:
         """Of tokens without the end."""
 
@@ -70,6 +74,10 @@ class BaseVocabulary(abc.ABC):
     @abc.abstractmethod
     def whole_words(self) -> dict[str, int]:
         """The words that take one token, with it, the commonest first."""
+
+    def unpunctuated(self, tokens: Sequence[int]) -> list[int]:
+        """Without the tokens that only put punctuation behind the last word. Rivals are compared so."""
+        return list(tokens)
 
     def goes_on(self, token: int) -> bool:
         """Whether it belongs to the word before it."""
@@ -132,6 +140,9 @@ class Vocabulary(BaseVocabulary):
             return self.read(text)
         parts = [part for word in words for part in ([word] if word in self else word.split())]
         return parts, self.encode(parts)
+
+    def unknown_words(self, words: Sequence[str], text: str) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(word for word in words if word not in self))
 
     def spell(self, tokens: Sequence[int]) -> Spelling:
         return Spelling(words := self.decode(tokens), [1] * len(words), join_words(words))

@@ -212,10 +212,11 @@ class Model:
         prompt: str | None = None,
         without_heads: Heads = (),
     ) -> Caption:
-        """How the model reads your sentence. A word outside its vocabulary is scored as the unknown token."""
+        """How the model reads your sentence. A word outside its vocabulary is in `unknown_words`."""
         setup = self.prepare_for(photo, sentence, focus=focus, hide=hide, prompt=prompt, without_heads=without_heads)
         words, tokens = self.read_sentence(sentence, setup.vocabulary)
-        return self.finish(setup, setup.follow(tokens), words)
+        unknown = setup.vocabulary.unknown_words(words, str(sentence))
+        return dataclasses.replace(self.finish(setup, setup.follow(tokens), words), unknown_words=unknown)
 
     def read_sentence(
         self, sentence: Caption | str, vocabulary: BaseVocabulary | None = None

@@ -45,6 +45,40 @@ def test_rivals_are_the_words_that_could_have_come(model):
             assert model.score(RING, f"a {rival}").probabilities[1] == pytest.approx(chance, abs=1e-5)
 
 
+@pytest.mark.parametrize("family", ["idefics3", "blip"])
+def test_a_word_pays_for_its_punctuation_no_more_than_its_rivals_do(tiny_captioner, family):
+    model = tiny_captioner(family)[1]
+    bare, marked = (explain.look_inside(model, RING, f"a catfish{mark}") for mark in ("", ".,"))
+    assert marked.written[1] == ("catfish", pytest.approx(bare.caption.probabilities[1], rel=1e-3))
+    assert dict(marked.rivals[1]) == pytest.approx(dict(bare.rivals[1]), rel=1e-3)
+    assert marked.caption.words[1] == "catfish.," and marked.caption.probabilities[1] < marked.written[1][1]
+
+
+def test_only_punctuation_behind_a_word_is_left_out(tiny_captioner):
+    vocabulary = tiny_captioner("idefics3")[1].vocabulary
+    for text, bare in {
+        "a café!": "a café",
+        "a close-up,": "a close-up",
+        "a 猫。": "a 猫",
+        "a cat -": "a cat -",
+    }.items():
+        assert vocabulary.text(vocabulary.unpunctuated(vocabulary.encode(text))).strip() == bare
+
+
+def test_the_written_word_is_measured_under_its_rivals_mask(tiny_model):
+    found = explain.look_inside(tiny_model, RING, tiny_model.caption(RING), focus=[[1, 0, 0]])
+    assert found.written[0] in found.rivals[0]
+
+
+def test_a_caption_says_which_words_the_model_does_not_know(tiny_model, tiny_captioner):
+    for model in (tiny_model, tiny_captioner("blip")[1]):
+        said = model.score(RING, "a red zyzzyva")
+        assert said.unknown_words == ("zyzzyva",) and said.to_dict()["unknown_words"] == ["zyzzyva"]
+        assert explain.look_inside(model, RING, "a red zyzzyva").caption.unknown_words == ("zyzzyva",)
+        assert model.score(RING, "a red").unknown_words == ()
+    assert tiny_captioner("idefics3")[1].score(RING, "a red zyzzyva").unknown_words == ()
+
+
 def test_each_model_shows_the_parts_that_it_has(model):
     found, kind = explain.look_inside(model, RING, "a red ring"), model.decoder.architecture
     assert (found.heads is not None) == (kind in ("m2", "lstnet"))
@@ -214,7 +248,7 @@ def test_tables_keep_names_as_text_and_ids_apart():
         Row(name, "m", "=1+1", -1.0)
         for name in ("a/x.jpg", "b/x.jpg", "b/x.jpg", ' @SUM(1),"', "COCO_val2014_000000000042.jpg")
     ]
-    assert "".join(FORMATS["csv"](rows)).splitlines()[4] == '''"' @SUM(1),""","m","'=1+1","-1.0000"'''
+    assert "".join(FORMATS["csv"](rows)).splitlines()[4] == '''"' @SUM(1),""","m","'=1+1","-1.0000","false"'''
     ids = [entry["image_id"] for entry in json.loads("".join(FORMATS["coco"](rows)))]
     assert len(set(ids)) == 5 and (ids[0], ids[-1]) == ("x.jpg", 42)
 
