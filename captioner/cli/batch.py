@@ -14,6 +14,7 @@ from captioner.cli.exports import Exports
 from captioner.cli.formats import FORMATS, printable
 from captioner.cli.inputs import Input
 from captioner.errors import OptionError, PhotoError
+from captioner.options import MAX_LENGTH
 
 if TYPE_CHECKING:
     from captioner.models.model import Model
@@ -38,7 +39,7 @@ def caption_files(
     model.check(**search)  # A bad option is refused before anything is written.
     if exports and out is not None:
         out.mkdir(parents=True, exist_ok=True)
-    files = Exports(exports, out, full_names)
+    files = Exports(exports, out, full_names, skip_existing)
     # Without a terminal the bar goes into a log, where it should be rare.
     pace = {"delay": 1} if sys.stderr.isatty() else {"delay": 5, "mininterval": 5}
     bar, bad, count, passed = tqdm(inputs, "Captioning", unit="photo", leave=False, **pace), set(), 0, 0
@@ -46,7 +47,8 @@ def caption_files(
     def rows() -> Iterator[Row]:
         nonlocal count, passed
         for one in bar:
-            if skip_existing and not one.fault and files.is_done(one):
+            savers = [] if one.fault else files.savers(one)
+            if skip_existing and not one.fault and not savers:
                 passed += 1
                 continue
             count += 1
@@ -57,20 +59,22 @@ def caption_files(
                 _write(f"Skipped: {printable(str(error))}\n", sys.stderr, bar)
                 continue
             caption = model.caption(image, **search)
-            for save in files.savers(one, caption, image, skip_existing):
+            if caption.cut_off:
+                limit = f"did not end within {len(caption.words)} words. Raise --max-length, which goes to {MAX_LENGTH}"
+                _write(f"Cut off: the caption of “{printable(one.name)}” {limit}.\n", sys.stderr, bar)
+            for save in savers:
                 try:
-                    _write(f"Saved {printable(f'{one.name} as {save()}')}\n", sys.stderr, bar)
+                    _write(f"Saved {printable(f'{one.name} as {save(caption, image)}')}\n", sys.stderr, bar)
                 except OptionError as error:
                     bad.add(count)
                     _write(f"Not exported: {printable(str(error))}\n", sys.stderr, bar)
-            yield Row(one.name, model.about.name, caption.text, caption.log_prob)
+            yield Row(one.name, model.about.name, caption.text, caption.log_prob, caption.cut_off)
 
     with _until_interrupted(rows()) as some:
         for piece in FORMATS[form](some):
             _write(piece, sys.stdout, bar)
     if passed:
-        there = f", or a file of their name under “{out}”" * (out is not None)
-        print(f"Photos passed over, as they have a description{there}: {passed:,}.", file=sys.stderr)
+        print(f"Photos passed over, as they have all that was asked for: {passed:,}.", file=sys.stderr)
     if bad:
         raise PhotoError(f"{len(bad)} of {count} inputs failed.")
 

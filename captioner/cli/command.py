@@ -7,8 +7,9 @@ from pathlib import Path
 
 import captioner
 from captioner.cli.formats import FORMATS
-from captioner.cli.running import run_command, write_unicode
+from captioner.cli.running import add_base, run_command, write_unicode
 from captioner.errors import ModelError, OptionError
+from captioner.options import MAX_LENGTH
 from captioner.starters import BEST, OPEN, SMALL, SMOLVLM, TUNED, describe_starters
 
 _MODEL_HELP = "a name from `captioner models`, a folder or owner/repo[@revision]"
@@ -38,7 +39,11 @@ def _add_caption(parser: argparse.ArgumentParser) -> None:
         "paths", nargs="*", metavar="PATH", help="photos and folders; - reads a photo or a list of paths from a pipe"
     )
     parser.add_argument("--model", metavar="M", help=f"{_MODEL_HELP} (default: {BEST})")
+    add_base(parser)
     parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
+    parser.add_argument(
+        "--max-length", type=int, metavar="N", help=f"in words, 1 to {MAX_LENGTH} (default: the checkpoint's)"
+    )
     parser.add_argument("--format", choices=list(FORMATS), default="text", help="of standard output (default: text)")
     parser.add_argument("--prompt", metavar="TEXT", help=f"ask this of a model that takes a prompt, such as {SMOLVLM}")
     parser.add_argument("--prefix", metavar="WORDS", help="begin each caption so")
@@ -60,7 +65,7 @@ def _add_caption(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--full-names", action="store_true", help="write a.jpg.xmp and a.jpg.txt, not a.xmp and a.txt")
     parser.add_argument(
-        "--skip-existing", action="store_true", help="pass over photos that have their txt or xmp, without captioning"
+        "--skip-existing", action="store_true", help="make only those files of --export that are missing"
     )
     parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
     parser.set_defaults(action=_caption)
@@ -106,20 +111,24 @@ def _caption(options: argparse.Namespace) -> None:
         raise OptionError("--out is where --export saves. To keep the captions in a file, use: > FILE")
     if options.out is not None and options.out.is_file():
         raise OptionError(f"--out takes a folder, and “{options.out}” is a file.")
-    if (options.full_names or options.skip_existing) and not {"txt", "xmp"} & {*(options.export or ())}:
-        raise OptionError("--full-names and --skip-existing go with --export txt or --export xmp.")
+    if options.full_names and not {"txt", "xmp"} & {*(options.export or ())}:
+        raise OptionError("--full-names goes with --export txt or --export xmp.")
+    if options.skip_existing and not options.export:
+        raise OptionError("--skip-existing goes with --export.")
     inputs, more = find_inputs(options.paths), {name: vars(options)[name] for name in ("full_names", "skip_existing")}
     from captioner.models.loading import load
 
-    search = {name: getattr(options, name) for name in ("beam_width", "prefix", "require", "ban", "prompt")}
+    search = {
+        name: getattr(options, name) for name in ("beam_width", "max_length", "prefix", "require", "ban", "prompt")
+    }
     search["naming"] = not options.no_naming
     try:
-        model = load(BEST if options.model is None else options.model, device=options.device)
+        model = load(BEST if options.model is None else options.model, base=options.base, device=options.device)
     except ModelError as error:
         if options.model is not None:
             raise
-        print(f"{BEST} is unavailable, so these captions are {SMALL}'s. {error}", file=sys.stderr)
-        model = load(SMALL, device=options.device)
+        advice = f"To go on with a smaller model, add --model {SMALL}."
+        raise ModelError(f"The default model, {BEST}, is unavailable. {error} {advice}") from error
     caption_files(model, inputs, search, options.format, options.export or (), options.out, **more)
 
 

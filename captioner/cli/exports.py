@@ -1,17 +1,17 @@
 """`captioner caption --export`: where each file goes. None takes the place of one that exists, or hides it."""
 
 import collections
-import dataclasses
 import functools
 import itertools
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from captioner.cli.inputs import RAW_SUFFIXES, Input
+from captioner.cli.numbered import NumberedFiles, is_empty, photo_hash, with_hash
 from captioner.errors import OptionError
 from captioner.output import sidecars
 
@@ -20,34 +20,32 @@ if TYPE_CHECKING:
 
 _HIDES = {"txt": ("txt", "caption"), "xmp": ("xmp",)}  # Readers prefer a sidecar of that kind to these.
 Listing = dict[str, list[str]]  # a folder's names, by their stems in lower case
+Saver = Callable[["Caption", Image.Image], Path]
 
 
-@dataclasses.dataclass
 class Exports:
-    kinds: Sequence[str] = ()
-    out: Path | None = None
-    full_names: bool = False  # a.jpg.xmp for a.jpg
-    _listings: dict[Path, Listing] = dataclasses.field(default_factory=dict)
+    def __init__(self, kinds: Sequence[str], out: Path | None, full_names: bool, skip_existing: bool) -> None:
+        """With `full_names`, a.jpg gets a.jpg.xmp."""
+        self.out, self.full_names, self.skip_existing = out, full_names, skip_existing
+        self._sidecars = [kind for kind in dict.fromkeys(kinds) if kind in sidecars.KINDS]
+        others = [kind for kind in dict.fromkeys(kinds) if kind not in sidecars.KINDS]
+        self._numbered = NumberedFiles(out or Path(), others, skip_existing) if others else None
+        self._listings: dict[Path, Listing] = {}
 
-    def is_done(self, one: Input) -> bool:
-        """Whether no sidecar can be written for it."""
-        return all(self._obstacle(one, kind) for kind in self.kinds if kind in sidecars.KINDS)
+    def savers(self, one: Input) -> list[Saver]:
+        """For each file that the photo is to get, a function that writes it. Ask once for each photo."""
+        savers: list[Saver] = []
+        if self._numbered is not None:
+            files = self._numbered.claim(_photo(one), digest := photo_hash(one))
+            savers += [functools.partial(_picture, file, digest) for file in files]
+        kinds = [kind for kind in self._sidecars if not (self.skip_existing and self._obstacle(one, kind))]
+        return savers + [functools.partial(self._sidecar, one, kind) for kind in kinds]
 
-    def savers(self, one: Input, caption: "Caption", image: Image.Image, skip: bool) -> Iterator[Callable[[], Path]]:
-        """For each kind, a function that writes its file. With `skip`, none for a sidecar that it has."""
-
-        def picture(file: Path) -> Path:
-            caption.save(file, image)
-            return file
-
-        kinds = [own for own in dict.fromkeys(self.kinds) if not (skip and own in _HIDES and self._obstacle(one, own))]
-        for file in _numbered(self.out or Path(), _photo(one), [kind for kind in kinds if kind not in sidecars.KINDS]):
-            yield functools.partial(picture, file)
-        yield from (functools.partial(self._sidecar, one, caption.text, own) for own in kinds if own in sidecars.KINDS)
-
-    def _sidecar(self, one: Input, text: str, kind: str) -> Path:
+    def _sidecar(self, one: Input, kind: str, caption: "Caption", image: Image.Image) -> Path:
         if obstacle := self._obstacle(one, kind):
             raise OptionError(obstacle)
+        if caption.cut_off:  # No later run would replace the file, and the trainer would learn to stop there.
+            raise OptionError(f"“{one.name}” gets no {kind} file, in which its cut caption would pass for a whole one.")
         photo = _photo(one)
         twins = self._named_like(photo.parent, photo.stem)
         is_raws = kind == "xmp" and any(name.lower().endswith(RAW_SUFFIXES) for name in twins)  # a.xmp would be its.
@@ -55,12 +53,12 @@ class Exports:
         file = self._folder(one) / f"{stem}.{kind}"
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
-            if _is_empty(file):
+            if is_empty(file):
                 file.unlink()
             stream = file.open("xb")
             try:
                 with stream:
-                    stream.write(sidecars.sidecar(text, kind))
+                    stream.write(sidecars.sidecar(caption.text, kind))
             except BaseException:
                 file.unlink()
                 raise
@@ -76,7 +74,7 @@ class Exports:
         folders = [self._folder(one), *[photo.parent] * (kind == "xmp")]  # An XMP file is of use only there.
         for folder, stem in itertools.product(folders, (photo.name, photo.stem)):
             for name in self._named_like(folder, stem):
-                if name.rpartition(".")[2].lower() in _HIDES[kind] and not _is_empty(folder / name):
+                if name.rpartition(".")[2].lower() in _HIDES[kind] and not is_empty(folder / name):
                     return f"“{folder / name}” exists, and was left as it is."
         if kind == "xmp" and one.content is None and sidecars.has_description(photo):
             return f"“{photo}” has a description inside it, which a sidecar would hide."
@@ -98,13 +96,8 @@ def _photo(one: Input) -> Path:
     return Path(one.name if one.content is None else "piped")
 
 
-def _is_empty(file: Path) -> bool:
-    """As a full disk leaves it."""
-    return os.path.isfile(file) and not file.is_symlink() and not file.stat().st_size
+def _picture(file: Path, digest: str, caption: "Caption", image: Image.Image) -> Path:
+    from captioner.output import figures
 
-
-def _numbered(out: Path, photo: Path, kinds: Sequence[str]) -> list[Path]:
-    stem = os.fsencode(photo.stem)[:200].decode(errors="ignore")
-    names = (f"{stem}-caption{f'-{number}' if number > 1 else ''}" for number in itertools.count(1))
-    name = next(name for name in names if not any(os.path.exists(out / f"{name}.{kind}") for kind in kinds))
-    return [out / f"{name}.{kind}" for kind in kinds]
+    figures.save(file, lambda kind: with_hash(caption.export(kind, image), kind, digest))
+    return file

@@ -33,6 +33,15 @@ def run_command(action: Callable[[], None]) -> int:
     return 0
 
 
+def add_base(parser: argparse.ArgumentParser) -> None:
+    """For a command that loads a model. Pass `options.base` on to `captioner.load`."""
+    parser.add_argument(
+        "--base",
+        metavar="FOLDER_OR_REPO",
+        help="for LoRA adapters: their base model (default: the one that their adapter_config.json names)",
+    )
+
+
 def positive_int(text: str) -> int:
     if not text.isdecimal() or int(text) < 1:
         raise argparse.ArgumentTypeError(f"must be a whole number of 1 or more, not “{text}”")

@@ -44,6 +44,15 @@ def test_every_format_has_the_librarys_captions(run, tiny_model, tmp_path):
     assert read_results(tmp_path / "results.json") == {"42": expected[0][1], "b.png": expected[1][1]}
 
 
+def test_a_caption_that_meets_the_length_limit_is_marked(run):
+    for limit, is_cut in (("2", True), ("20", False)):
+        status, out, errors = run("photos/inner", "--max-length", limit, "--format", "jsonl")
+        assert (status, json.loads(out)["cut_off"], "--max-length" in errors) == (0, is_cut, is_cut)
+        assert len(json.loads(out)["caption"].split()) <= int(limit)
+        head, row = csv.reader(io.StringIO(run("photos/inner", "--max-length", limit, "--format", "csv")[1]))
+        assert (head[-1], row[-1]) == ("cut_off", json.dumps(is_cut))
+
+
 def test_it_goes_on_past_bad_inputs_and_then_fails(run, tmp_path):
     (tmp_path / "photos/0.jpg").write_bytes(b"")
     (tmp_path / "empty").mkdir()
@@ -75,6 +84,8 @@ def test_a_piped_list_of_paths(run, piped):
 def test_a_bad_option_is_refused_before_any_output(run):
     for arguments, message in [
         (("--beam-width", "99"), "1 to 20"),
+        (("--max-length", "0"), "1 to 100"),
+        (("--skip-existing",), "--export"),
         (("--require", "rign"), "ring"),
         (("--out", "x"), "--export"),
         (("--out", __file__, "--export", "gif"), "takes a folder"),

@@ -114,3 +114,49 @@ def test_xmp_has_a_sentence_as_description_and_alt_text(caption, sentence):
         "{http://iptc.org/std/Iptc4xmpCore/1.0/xmlns/}AltTextAccessibility",
     )
     assert [root.findtext(f".//{field}/{{*}}Alt/{{*}}li") for field in fields] == [sentence] * 2
+
+
+def test_a_rerun_makes_whatever_is_missing_and_no_second_copy(tiny_run, folder, tmp_path, capsys):
+    out, kinds = tmp_path / "out", [f"--export={kind}" for kind in ("txt", "png", "gif", "json")]
+    assert export(tiny_run, folder, *kinds, "--out", out) == 0
+    whole = contents(out)
+    assert len(list(out.glob("*-caption*"))) == 3 * len(PHOTOS)
+    for lost in ("a-caption.png", "b-caption-2.gif", "b-caption-2.json", "b.txt"):
+        (out / lost).unlink()
+    (out / "a-caption-2.png").write_bytes(b"")
+    for captioned in (4, 0):
+        capsys.readouterr()
+        assert export(tiny_run, folder, *kinds, "--out", out, "--skip-existing") == 0
+        assert contents(out) == whole and len(capsys.readouterr().out.splitlines()) == captioned
+
+
+@pytest.mark.parametrize("kind", ["png", "gif", "json"])
+def test_a_namesakes_file_does_not_pass_for_the_photos_own(tiny_run, folder, tmp_path, kind):
+    options = "--export", kind, "--out", (out := tmp_path / "out"), "--skip-existing"
+    for photos in (["inner/b.png"], ["b.png"], ["b.png"], ["b.png", "inner/b.png"]):
+        assert export(tiny_run, *(folder / name for name in photos), *options) == 0
+    assert contents(out).keys() == {f"b-caption.{kind}", f"b-caption-2.{kind}"}
+    if kind != "json":
+        Image.open(out / f"b-caption.{kind}").verify()
+
+
+def test_a_picture_without_a_hash_goes_by_its_number(tiny_run, folder, tmp_path):
+    (out := tmp_path / "out").mkdir()
+    shape_photo("red", "ring").save(out / "b-caption.png")
+    assert export(tiny_run, folder / "b.png", folder / "inner", "--export", "png", "--out", out, "--skip-existing") == 0
+    assert contents(out).keys() == {"b-caption.png", "b-caption-2.png"}
+
+
+def test_a_cut_caption_is_not_saved_as_a_whole_one(tiny_run, folder, capsys):
+    before = contents(folder)
+    assert export(tiny_run, folder / "b.png", "--export", "txt", "--export", "xmp", "--max-length", 2) == 1
+    assert contents(folder) == before and "--max-length" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("options", [[], ["--export", "txt", "--export", "xmp"]])
+def test_no_other_model_stands_in_for_the_default(hub, folder, options, monkeypatch, capsys):
+    monkeypatch.setattr("captioner.encoders.network._loaded", {})
+    before = contents(folder)
+    assert command.main(["caption", str(folder), *options]) == 1
+    out, errors = capsys.readouterr()
+    assert not out and "--model m2." in errors and contents(folder) == before
