@@ -14,7 +14,7 @@ from tqdm import tqdm
 watchers: list[Callable[[str, float], object]] = []
 # Called before each pass through a model, in the thread that set it. It may wait, and an error from it ends the work.
 # It is told the pass's cost in memory, as a number of tokens, or 0 if that is slight.
-at_each_step = ContextVar[Callable[..., object]]("at_each_step", default=lambda tokens=0: None)
+before_pass = ContextVar[Callable[..., object]]("before_pass", default=lambda tokens=0: None)
 
 
 class Bar(tqdm):

@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -113,11 +114,22 @@ def marked_text(caption: Caption) -> str:
 
 
 def rivals_value(inside: Inside) -> list[list[Answer]]:
-    """A special token is no word to go on from."""
-    return [
-        [{"word": shown(word), "chance": chance, "special": shown(word) != word} for word, chance in rivals]
-        for rivals in inside.rivals
-    ]
+    """With the word that was written, however unlikely. A special token is no word to go on from."""
+    values = []
+    for rivals, written in itertools.zip_longest(inside.rivals, inside.written):
+        chances = dict(rivals) | dict([written] if written else [])
+        values.append(
+            [
+                {
+                    "word": shown(word),
+                    "chance": chance,
+                    "special": shown(word) != word,
+                    "written": (word, chance) == written,
+                }
+                for word, chance in chances.items()
+            ]
+        )
+    return values
 
 
 def first_noun(caption: Caption) -> int:

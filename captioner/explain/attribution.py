@@ -104,6 +104,7 @@ def contrast(
     other = model.read_sentence(join_words([*words[:position], rival]), setup.vocabulary)[1][:-1]
     if isinstance(setup.vocabulary, Vocabulary) and UNKNOWN in other[position:]:
         raise OptionError(f"The model does not know the word “{rival[:60]}”.", option="rival")
+    own, other = map(setup.vocabulary.unpunctuated, (own, other))
 
     def lead(photos: Sequence[Features]) -> Tensor:
         mine, theirs = (word_log_probs(model, setup, photos, one, smooth=True)[:, position:] for one in (own, other))

@@ -10,7 +10,7 @@ from captioner.decoders.base import State
 from captioner.language.subwords import Subwords
 from captioner.language.vocabulary import END, SPECIAL_TOKENS
 from captioner.models.setup import Setup
-from captioner.progress import at_each_step
+from captioner.progress import before_pass
 from captioner.search.beam import Hypothesis
 
 Rivals = list[tuple[str, float]]
@@ -66,7 +66,7 @@ def _finished(setup: Setup, state: State, tokens: list[int], chances: list[float
     going = [at for at, token in enumerate(tokens) if setup.vocabulary.piece(token)[-1:].isalnum()]
     parents = [0] * len(going)
     while going and len(parts[going[0]]) < _MOST_PARTS:
-        at_each_step.get()()
+        before_pass.get()()
         last = torch.tensor([[parts[at][-1] for at in going]], device=device)
         step, state = setup.decoder.step(state.follow(torch.tensor([parents], device=device)), last)
         likeliest = step.log_probs[0].exp().max(-1)

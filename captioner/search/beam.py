@@ -11,7 +11,7 @@ from captioner.decoders.base import InferenceDecoder, Step
 from captioner.errors import ModelError, OptionError
 from captioner.language.vocabulary import END, START
 from captioner.options import SearchOptions
-from captioner.progress import at_each_step
+from captioner.progress import before_pass
 from captioner.search.constraints import Constraints
 from captioner.search.rules import Rules
 
@@ -124,7 +124,7 @@ def beam_paths(
     largest_divisor = max(1, options.max_length**options.length_penalty)
 
     for _ in range(constraints.most_tokens(options)):
-        at_each_step.get()()
+        before_pass.get()()
         step, state = decoder.step(state, history[..., -1])
         choice = referee.choose(step.log_probs, history, totals, room)
         totals, parents, tokens = choice.totals, choice.parents, choice.tokens

@@ -8,14 +8,14 @@ from torch.nn.utils.rnn import pad_sequence
 
 from captioner.decoders.base import InferenceDecoder, State
 from captioner.language.vocabulary import START
-from captioner.progress import at_each_step
+from captioner.progress import before_pass
 
 
 def token_log_probs(
     decoder: InferenceDecoder, state: State, sentences: Sequence[Sequence[int]], start: int = START
 ) -> Tensor:
     """[B, sentences, T] from the photos' starting state, with 0 past a sentence's end. Gradients pass."""
-    at_each_step.get()()
+    before_pass.get()()
     photos, device = len(state.carry[0]), state.carry[0].device
     rows = pad_sequence([torch.tensor([start, *tokens]) for tokens in sentences], batch_first=True).to(device)
     state = state.follow(torch.zeros(photos, len(rows), dtype=torch.long, device=device))

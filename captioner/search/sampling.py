@@ -9,7 +9,7 @@ from torch import Tensor
 from captioner.decoders.base import InferenceDecoder
 from captioner.errors import OptionError
 from captioner.options import SearchOptions
-from captioner.progress import at_each_step
+from captioner.progress import before_pass
 from captioner.search.beam import Paths, Round, on_host
 from captioner.search.rules import Rules
 
@@ -42,7 +42,7 @@ def sample_paths(
     parents = torch.arange(count, device=device).expand(photos, count)
     lengths, rounds = torch.zeros(photos, count, dtype=torch.long, device=device), []
     for length in range(1, constraints.most_tokens(search) + 1):
-        at_each_step.get()()
+        before_pass.get()()
         step, state = decoder.step(state, history[..., -1])
         scores = constraints.allowed(step.log_probs.float(), history, search)
         tokens, vetoed = history[..., -1], torch.ones_like(lengths, dtype=torch.bool)

@@ -11,7 +11,7 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 from captioner.errors import OptionError
-from captioner.progress import at_each_step
+from captioner.progress import before_pass
 from demo import limits
 from demo.server.visitors import Visitor, first_of_greediest
 
@@ -120,7 +120,7 @@ class Lane:
             job.share = share
             self._before_pass(job)
 
-        at_each_step.set(functools.partial(self._before_pass, job))
+        before_pass.set(functools.partial(self._before_pass, job))
         try:
             return job.work(progress)
         except (_Abandoned, _Postponed):

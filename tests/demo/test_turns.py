@@ -13,7 +13,7 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from captioner import explain
-from captioner.progress import at_each_step
+from captioner.progress import before_pass
 from demo import limits
 from demo.server.lanes import Lane
 from demo.server.visitors import Visitor
@@ -32,7 +32,7 @@ def short_turns(monkeypatch):
 def passes_until(done, log, name, tokens=0):
     def work(progress):
         for _ in range(3000):
-            at_each_step.get()(tokens)
+            before_pass.get()(tokens)
             log.append(name)
             if done.wait(0.01):
                 return {"answer": name}
@@ -89,7 +89,7 @@ def test_an_api_call_stops_when_its_caller_has_left(address, studio, monkeypatch
         entered.set()
         try:
             for _ in range(6000):
-                at_each_step.get()()
+                before_pass.get()()
                 time.sleep(0.01)
         except BaseException:
             stopped.set()
@@ -128,11 +128,11 @@ def test_a_pass_is_limited_by_all_its_beams(address, studio, monkeypatch):
 def test_a_long_prompt_is_read_with_fewer_photos_at_once(studio):
     model, costs = studio.models["smolvlm"], []
     said = model.score(CAT, "a cat", prompt="a " * 120)
-    reset = at_each_step.set(lambda tokens=0: costs.append(tokens))
+    reset = before_pass.set(lambda tokens=0: costs.append(tokens))
     try:
         explain.occlusion(model, CAT, said)
         explain.integrated_gradients(model, CAT, said, steps=2)
     finally:
-        at_each_step.reset(reset)
+        before_pass.reset(reset)
     length = len(model.prompt_tokens(said.prompt)) + len(said.tokens)
     assert sorted(set(costs))[-2:] == [1000 // length * length, 16 * length]

@@ -26,7 +26,7 @@ from captioner.errors import OptionError
 from captioner.files import json_bytes, write_together
 from captioner.models.hub import adapters
 from captioner.models.hub.model import HubModel
-from captioner.models.loading import Source, find_foreign
+from captioner.models.loading import Source, find_foreign, load_base
 from captioner.models.model import Model
 from training.data import DataError, Example
 from training.features.photos import PhotoFeatures
@@ -53,7 +53,7 @@ class AdapterPupil:
         if found is None:
             raise OptionError(f"Adapters are for the Hub's captioners, and “{init}” is one of our own checkpoints.")
         earlier = found.folder if adapters.has_adapters(found.folder) else None
-        model = captioner.load(init if earlier is None else adapters.base_of(earlier), device=device)
+        model = captioner.load(init, device=device) if earlier is None else load_base(found, device=device)
         assert isinstance(model, HubModel)
         if recipe.name_share and model.about.prompt is None:
             raise OptionError(f"name_share puts names in the prompt, and {model.about.name} takes none.")

@@ -17,7 +17,7 @@ from captioner.decoders.probe import is_recording, probe
 from captioner.errors import ModelError
 from captioner.models.hub import maps
 from captioner.models.hub.families import Family
-from captioner.progress import at_each_step
+from captioner.progress import before_pass
 
 _OUTPUTS = "o_proj", "c_proj", "out_proj", "output.dense"  # the layer that joins an attention module's heads
 _BATCHED_UP_TO = 1e9  # parameters
@@ -138,7 +138,7 @@ class HubDecoder(TrainableDecoder):
         """From [B, K, T]: the logits [B, K, T, V], and the weights on the cells [B, K, T, layers, heads, L]."""
         (photos, beams, count), done = tokens.shape, state.carry[0].shape[-1]
         length = len(self._hints.prompt or ()) + done + count
-        at_each_step.get()(photos * beams * length * (_GRADIENTS_COST if self._is_traced(state) else 1))
+        before_pass.get()(photos * beams * length * (_GRADIENTS_COST if self._is_traced(state) else 1))
         photo, *crossed = (part[:, None].expand(-1, beams, *part.shape[1:]).flatten(0, 1) for part in state.memory)
         own, across = _cache([part.flatten(0, 1) for part in state.carry[1:]]), _cache(crossed)
         cache = EncoderDecoderCache(own, across) if self.family.crosses else own

@@ -27,6 +27,8 @@ declare global {
     word: string;
     chance: number;
     special: boolean;
+    /** It is the caption's own word. */
+    written: boolean;
   }
 
   interface Figure {

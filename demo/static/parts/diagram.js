@@ -70,7 +70,7 @@ export function diagram(markedWord) {
     const largest = Math.max(1e-9, ...(contexts ?? []).flat().map(Math.abs));
     looked.showWord({ photo: view.shown.photo, caption, word, style: state.style });
     fill(context, ...numbers.map((value) => h("i", { title: signed(value, 2), style: `--size: ${value / largest}` })));
-    fill(next, ...rivalBars(caption, rivals[word].slice(0, 4), word));
+    fill(next, ...rivalBars(rivals[word].filter(({ written }, at) => written || at < 4)));
     const weighed =
       map && `For “${caption.words[word]}”, each place gets a weight. The largest is ${percent(Math.max(...map))}.`;
     fill(notes[2], weighed ?? "This model has no attention, so all cells weigh the same for every word.");

@@ -58,13 +58,11 @@ export class Strip {
   }
 }
 
-/** The likeliest words at one place, with the one that was written. @param {Caption} caption @param {Rival[]} rivals @param {number} word @param {(rival: string) => void} [onPick] */
-export function rivalBars(caption, rivals, word, onPick) {
-  const own = { word: caption.words[word], chance: caption.probabilities[word], special: false };
-  return (rivals.some((rival) => rival.word === own.word) ? rivals : [...rivals, own]).map((rival) => {
-    const pick = onPick && !rival.special && rival.word !== own.word ? () => onPick(rival.word) : undefined;
-    const node = bar(rival.word, rival.chance, percent(rival.chance), pick);
-    node.classList.toggle("chosen", rival.word === own.word);
+/** The likeliest words at one place, with the one that was written. @param {Rival[]} rivals @param {(rival: string) => void} [onPick] */
+export function rivalBars(rivals, onPick) {
+  return rivals.map(({ word, chance, special, written }) => {
+    const node = bar(word, chance, percent(chance), onPick && !special && !written ? () => onPick(word) : undefined);
+    node.classList.toggle("chosen", written);
     return node;
   });
 }

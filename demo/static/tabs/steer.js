@@ -141,7 +141,7 @@ export function steerTab() {
     const isBanned = (/** @type {string} */ rival) =>
       read.ban.some((phrase) => spelled([...caption.words.slice(0, word), rival]).includes(spelled([phrase])));
     const chips = all[word]
-      .filter((rival) => !rival.special && rival.word !== caption.words[word] && !isBanned(rival.word))
+      .filter((rival) => !rival.special && !rival.written && !isBanned(rival.word))
       .map((rival) => {
         const begin = () => set({ prefix: [...caption.words.slice(0, word), rival.word].join(" ") });
         return fill(button("", begin, "chip"), `${rival.word} `, h("small", "", percent(rival.chance)));

@@ -238,10 +238,7 @@ export function whyTab() {
           ? `After “${word > 4 ? "… " : ""}${caption.words.slice(Math.max(0, word - 4), word).join(" ")}”`
           : "The first word",
       );
-      fill(
-        rivals,
-        ...rivalBars(caption, view.shown?.answer.rivals[word] ?? [], word, (rival) => set({ rival, ask: "else" })),
-      );
+      fill(rivals, ...rivalBars(view.shown?.answer.rivals[word] ?? [], (rival) => set({ rival, ask: "else" })));
       for (const node of rivals.querySelectorAll("button"))
         node.ariaCurrent = String(node.firstChild?.textContent === state.rival);
       for (const { node, head } of switches) node.ariaPressed = String(isOff(head));

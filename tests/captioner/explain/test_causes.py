@@ -61,6 +61,13 @@ def test_the_contrast_is_the_difference_of_two_attributions(tiny_model):
     assert found.sum() > 0
 
 
+def test_neither_word_of_a_contrast_pays_for_punctuation(tiny_captioner):
+    model = tiny_captioner("idefics3")[1]
+    bare = explain.contrast(model, RING, "a dog", 1, "catfish", 4)
+    for sentence, rival in (("a dog.", "catfish"), ("a dog", "catfish,")):
+        np.testing.assert_allclose(explain.contrast(model, RING, sentence, 1, rival, 4), bare, atol=1e-4)
+
+
 def test_a_rival_may_have_several_tokens(tiny_captioner):
     model = tiny_captioner("idefics3")[1]
     one, other = (explain.integrated_gradients(model, RING, f"a {word}", 4).maps[1] for word in ("dog", "catfish"))
