@@ -10,6 +10,7 @@ from pathlib import Path
 from captioner.cli.running import run_command, write_unicode
 from captioner.errors import OptionError
 from captioner.starters import PAIR
+from demo.server.memory import share_between_threads
 from demo.server.zero_gpu import import_spaces
 
 
@@ -42,6 +43,7 @@ def _serve(options: argparse.Namespace) -> None:
     if options.real_pair is not None and (options.baseline, options.enhanced) != PAIR:
         raise OptionError("--real-pair chooses both panels' models. To offer others beside them, use --model.")
     print("Loading the models. The first start downloads their encoders.", flush=True)
+    share_between_threads()
     import_spaces()
     from demo.app import build_app, launch
     from demo.examples import EXAMPLES, read_examples

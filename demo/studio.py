@@ -21,7 +21,7 @@ from captioner.models.loading import describe, load_checkpoint_of
 from captioner.photo import small_jpeg
 from captioner.starters import LARGE, OPEN, TUNED, starter_names
 from demo.server.loader import Loader, Loading
-from demo.server.memory import release_now_and_then
+from demo.server.memory import release_now_and_then, share_weights
 from demo.server.uploads import GONE, mark_used, small_copy
 
 _RECENT_PHOTOS = 48
@@ -92,8 +92,13 @@ class Studio:
         return self._loader.start(
             name,
             lambda: name if name in LARGE else self.checkpoint(name).config.encoder,
-            lambda: self.models.update({name: captioner.load(self._sources[name])}),
+            lambda: self._load(name),
         )
+
+    def _load(self, name: str) -> None:
+        model = captioner.load(self._sources[name])
+        share_weights(model.decoder, [other.decoder for other in list(self.models.values())])
+        self.models[name] = model
 
     def loading_judge(self) -> Loading:
         if not self.has_judge:

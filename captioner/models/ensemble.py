@@ -95,6 +95,7 @@ class _Together(ImageEncoder):
         configs = [encoder.config for encoder in encoders]
         name = " + ".join(encoder_title(config.name) for config in configs)
         self.config = EncoderConfig(name, hashlib.sha256(repr(configs).encode()).hexdigest())
+        self.precision = "+".join(encoder.precision for encoder in encoders if encoder.precision) or None
         self.blank = self._joined(*(encoder.blank for encoder in encoders))
 
     def encode(self, images: Sequence[Image.Image]) -> list[Features]:

@@ -13,6 +13,7 @@ from typing import Any
 from captioner.errors import OptionError
 from captioner.progress import before_pass
 from demo import limits
+from demo.server.memory import release
 from demo.server.visitors import Visitor, first_of_greediest
 
 Line = dict[str, Any]
@@ -125,6 +126,9 @@ class Lane:
             return job.work(progress)
         except (_Abandoned, _Postponed):
             return None
+        finally:
+            if job.is_heavy:
+                release()
 
     def _before_pass(self, job: _Job, tokens: int = 0) -> None:
         if tokens > limits.PASS_TOKENS:

@@ -10,6 +10,7 @@ from concurrent.futures import Future
 from captioner.checkpoint.labels import encoder_title
 from captioner.encoders import EncoderConfig, fetch_encoder
 from captioner.models.loading import fetch_captioner
+from demo.server.memory import release
 
 _RETRY_SECONDS = 60  # A download that failed is not tried again at every move of the slider.
 
@@ -44,6 +45,7 @@ class Loader:
                     fetch_encoder(what, functools.partial(report, f"{encoder_title(what.name)} for {title}"))
                 loading.note = plain
                 load()
+                release()
                 loading.done.set_result(None)
             except Exception as error:
                 loading.failed_at = time.monotonic()

@@ -1,6 +1,7 @@
 """Long work stands aside, stops when nobody wants it, and is bounded by what it costs."""
 
 import asyncio
+import copy
 import itertools
 import json
 import socket
@@ -9,6 +10,7 @@ import time
 
 import httpx
 import pytest
+import torch
 from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
@@ -16,6 +18,7 @@ from captioner import explain
 from captioner.progress import before_pass
 from demo import limits
 from demo.server.lanes import Lane
+from demo.server.memory import share_weights
 from demo.server.visitors import Visitor
 from tests.demo.test_hub_views import ask
 from tests.demo.test_server import upload
@@ -136,3 +139,10 @@ def test_a_long_prompt_is_read_with_fewer_photos_at_once(studio):
         before_pass.reset(reset)
     length = len(model.prompt_tokens(said.prompt)) + len(said.tokens)
     assert sorted(set(costs))[-2:] == [1000 // length * length, 16 * length]
+
+
+def test_models_share_only_the_weights_that_are_equal():
+    base = torch.nn.Linear(2, 2)
+    (tuned := copy.deepcopy(base)).bias.data += 1
+    share_weights(tuned, [base])
+    assert tuned.weight.data_ptr() == base.weight.data_ptr() and torch.equal(tuned.bias, base.bias + 1)
