@@ -1,28 +1,33 @@
 """Text and JSON files, as people's programs save them."""
 
 import json
-import logging
 import re
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from bs4 import UnicodeDammit
+import chardet
 
 from training.data.examples import DataError, at_line
 
+_UNICODE = "ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32"
+_WINDOWS = *(f"cp{page}" for page in range(1250, 1259)), "cp874", "cp932", "cp949", "gb18030", "big5hkscs"
 _NOT_TEXT = re.compile(r"\0|\A{\\rtf")
 _NO_CAPTION = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|[\d\s.,-]*", re.IGNORECASE)
-logging.getLogger("bs4.dammit").setLevel(logging.ERROR)  # Its warning names no file, and `read_text`'s error does.
 
 
 def read_text(file: Path) -> str:
-    """Unicode, or the code page that Excel and Notepad use for Western languages. Lines end in \\n."""
-    found = UnicodeDammit(file.read_bytes(), user_encodings=["utf-8", "windows-1252"])
-    text = (found.unicode_markup or "").replace("\r\n", "\n").replace("\r", "\n")
-    if other := re.search("\ufffd" if found.contains_replacement_characters else _NOT_TEXT, text):
-        place = at_line(file, text.count("\n", 0, other.start()) + 1)
-        raise DataError(f"{place}: this is not plain text in a known encoding. Save the file again as UTF-8 text.")
+    """Unicode, or a code page in which Excel and Notepad save. Lines end in \\n."""
+    content, advice = file.read_bytes(), "this is not plain text in a known encoding. Save the file again as UTF-8 text."
+    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_UNICODE + _WINDOWS)
+    if found["encoding"] is None:
+        raise DataError(f"“{file}”: {advice}")
+    try:
+        text = content.decode(found["encoding"]).replace("\r\n", "\n").replace("\r", "\n")
+    except UnicodeDecodeError as error:
+        raise DataError(f"{at_line(file, len(content[: error.end].splitlines()))}: {advice}") from error
+    if other := _NOT_TEXT.search(text):
+        raise DataError(f"{at_line(file, len(text[: other.end()].splitlines()))}: {advice}")
     return text
 
 

@@ -207,6 +207,32 @@ def test_utf_8_is_never_taken_for_another_encoding(tmp_path_factory, text):
     assert read_text(write(tmp_path_factory.mktemp("text"), {"t": text}) / "t") == text
 
 
+@pytest.mark.parametrize(
+    ("encoding", "caption"),
+    [
+        ("cp1250", "Černý pes běží po louce"),
+        ("cp1251", "собака бежит по пляжу"),
+        ("cp1252", "Un café"),
+        ("cp1252", "Ein Bär läuft über die Straße"),
+        ("cp1252", "A dog’s ball at 20°"),
+        ("cp1253", "Ένας σκύλος τρέχει"),
+        ("cp1255", "כלב רץ על הדשא"),
+        ("cp1256", "كلب يركض على العشب"),
+        ("cp932", "メモです"),
+        ("gbk", "两只狗在草地上跑"),
+    ],
+)
+def test_a_windows_code_page_is_read_in_its_own_letters(tmp_path, encoding, caption):
+    for name, text in {"c.csv": f"file_name,caption\na.jpg,{caption}\n", "a.txt": caption}.items():
+        assert read(write(tmp_path / name, photos() | {name: text.encode(encoding)})) == {"a.jpg": (caption,)}
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_an_accent_far_down_a_file_is_read(tmp_path, encoding):
+    text = "a.jpg,A dog runs on the beach\n" * 20_000 + "b.jpg,A café"
+    assert read_text(write(tmp_path, {"t": text.encode(encoding)}) / "t") == text
+
+
 def test_cocos_plain_names_win_over_longer_ones(tmp_path):
     others = {"captions_val_small.json": coco(["a.jpg"]), "captions_val2014_mine_results.json": "[]"}
     write(tmp_path, WITH_SPLITS["coco"] | others)
