@@ -121,6 +121,7 @@ class ImageEncoder(Protocol):
     config: EncoderConfig
     device: torch.device
     blank: Features  # of a plain grey photo, so they show which fields this encoder fills, and their shapes
+    precision: str | None = None  # in which it computes, if the device or CAPTIONER_PRECISION decides that
 
     def encode(self, images: Sequence[Image.Image]) -> list[Features]: ...
 

@@ -35,7 +35,9 @@ class Encoder(ImageEncoder):
     def __init__(self, config: EncoderConfig, backbone: nn.Module) -> None:
         self.config = config
         self.device = next(backbone.parameters()).device
-        self._dtype = siglip.working_dtype(self.device) if isinstance(backbone, siglip.ImageTower) else torch.float32
+        is_siglip = isinstance(backbone, siglip.ImageTower)
+        self._dtype = siglip.working_dtype(self.device) if is_siglip else torch.float32
+        self.precision = str(self._dtype) if is_siglip else None
         self.backbone = backbone.eval().requires_grad_(False)
         fold_batch_norms(self.backbone)
         self.backbone.to(dtype=self._dtype, memory_format=torch.channels_last)  # type: ignore[call-overload]

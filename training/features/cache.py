@@ -1,8 +1,9 @@
 """The feature cache: the frozen encoder sees each photo once, and training reads its features from disk.
 
-There is one folder per encoder configuration. `features.f16` holds a row per photo, and line n of `photos.txt`
-is the SHA-256 of the file behind row n. Both only grow, so runs on overlapping data share their rows, a changed
-photo gets a new row, and an interrupted extraction goes on where it stopped. Several processes can fill it at once.
+There is one folder per encoder configuration and precision. `features.f16` holds a row per photo, and line n of
+`photos.txt` is the SHA-256 of the file behind row n. Both only grow, so runs on overlapping data share their rows, a
+changed photo gets a new row, and an interrupted extraction goes on where it stopped. Several processes can fill it at
+once.
 """
 
 import dataclasses
@@ -50,6 +51,8 @@ class FeatureCache(PhotoFeatures):
                 del settings[name]
         if encoder.gives_regions or any(other.boxes is not None for other in encoder.blank.others):
             settings["boxes"] = "after the cells"  # An older cache has each region's box inside its row.
+        if encoder.precision is not None:
+            settings["precision"] = encoder.precision
         identity = hashlib.sha256(json.dumps([_LAYOUT, settings]).encode()).hexdigest()[:12]
         self.folder = (root or default_cache_folder()) / f"{Path(encoder.config.name).name}-{identity}"
         self._features, self._index = self.folder / "features.f16", self.folder / "photos.txt"

@@ -45,6 +45,7 @@ class _MirrorEncoder(ImageEncoder):
     def __init__(self, encoder: ImageEncoder) -> None:
         self._encoder, self.device, self.blank = encoder, encoder.device, encoder.blank
         self.config = dataclasses.replace(encoder.config, name=f"{encoder.config.name}-mirrored")
+        self.precision = encoder.precision
 
     def squash(self, image: Image.Image) -> Image.Image:
         return self._encoder.squash(image)

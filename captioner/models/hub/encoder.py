@@ -23,6 +23,7 @@ class HubEncoder(ImageEncoder):
         if height != width:
             raise ModelError(f"it reads photos at {width}×{height} pixels, and captioner lays its maps over squares.")
         self.config = EncoderConfig(name, revision, size=width)
+        self.precision = str(family.network.dtype)
         [self.blank] = self.encode([grey])
 
     @torch.no_grad()
