@@ -98,7 +98,7 @@ TABLE: Table = {
     "training.cache": "training.features.cache training.disk",
     "training.data:read_split": f"{__name__}:read_split",
     "training.data.coco": "training.data.formats.coco",
-    "training.data.columns": "training.data.formats.columns",
+    "training.data.columns": "training.data.formats.columns training.data.formats.fields",
     "training.data.columns:has_caption_heading": f"{__name__}:has_caption_heading",
     "training.data.flickr": "training.data.formats.flickr",
     "training.data.json_lines": "training.data.formats.records",

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.cli.running import positive_int, write_unicode
-from captioner.errors import CaptionerError, ModelError, OptionError
+from captioner.errors import ModelError, OptionError
 from captioner.files import write_atomically
 from training.commands import CACHE_HELP, DATA_HELP, add_columns, add_device, run_on_device
 
@@ -26,7 +26,10 @@ def main(arguments: Sequence[str] | None = None) -> int:
         action="append",
         default=[],
         metavar="FILE",
-        help="captions as COCO results or JSON Lines; give it again to compare several",
+        help="captions in JSON, JSON Lines, CSV, TSV or a workbook; give it again to compare several",
+    )
+    parser.add_argument(
+        "--results-field", metavar="NAME", help="the column or key of the results with the model's words"
     )
     parser.add_argument("--data", required=True, help=DATA_HELP)
     add_columns(parser)
@@ -65,13 +68,13 @@ def _evaluate(options: argparse.Namespace) -> None:
     from captioner.models.loading import load
     from training.data import open_data
     from training.data.formats.columns import NoCaptions
-    from training.data.formats.layout import JSON_LINES
+    from training.data.formats.recognise import CAPTION_SUFFIXES
     from training.disk import check_replaceable
     from training.evaluation import gallery, per_photo
     from training.evaluation.erasing import check_category
     from training.evaluation.judging import doubted_words, judge_counts
-    from training.evaluation.report import Entrant, build_report, shared_examples, split_of_results
-    from training.evaluation.results import read_results, write_results
+    from training.evaluation.report import Entrant, add_scores, build_report, shared_examples, split_of_results
+    from training.evaluation.results import is_written_results, read_all_results, write_results
     from training.evaluation.retrieval import judged_retrieval_scores, retrieval_scores
     from training.evaluation.table import report_text
     from training.features.cache import FeatureCache
@@ -85,12 +88,8 @@ def _evaluate(options: argparse.Namespace) -> None:
             if read
         ):
             raise OptionError(f"“{options.save_results}” is being scored. Save the results under another name.")
-        try:
-            read_results(options.save_results)
-        except CaptionerError as error:
-            raise OptionError(
-                f"“{options.save_results}” exists and is no results file. Choose another name."
-            ) from error
+        if not is_written_results(options.save_results):
+            raise OptionError(f"“{options.save_results}” exists and is no results file. Choose another name.")
     named = [file.resolve() for file in (options.per_photo, options.report, options.save_results) if file]
     if len(set(named)) < len(named):
         raise OptionError("--per-photo, --report and --save-results each need a file of their own.")
@@ -104,10 +103,14 @@ def _evaluate(options: argparse.Namespace) -> None:
     except NoCaptions as error:
         hint = "--retrieval needs captions to search by." if options.retrieval else "--judge needs only photos."
         raise NoCaptions(f"{error} {hint}") from error
-    split = options.split or (split_of_results(options.results[0], data) if options.results else data.usual_split)
-    is_file = options.against and options.against.lower().endswith((".json", *JSON_LINES))
+    is_file = options.against and options.against.lower().endswith(CAPTION_SUFFIXES)
     other = Path(options.against) if is_file else options.against
     sources = [source for source in (*options.results, options.model, other) if source is not None]
+    results = read_all_results([source for source in sources if isinstance(source, Path)], options.results_field)
+    if options.results_field is not None and not results:
+        raise OptionError("--results-field needs a results file, as --results or --against.")
+    first = sources[0]
+    split = options.split or (split_of_results(first, data, results[first]) if options.results else data.usual_split)
     examples = data.split(
         split,
         options.limit,
@@ -125,7 +128,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     if options.erase is not None:
         check_category(options.erase, examples)
     entrants = [
-        Entrant.from_results(source, data, split)
+        Entrant.from_results(source, data, split, results[source])
         if isinstance(source, Path)
         else Entrant.from_model(
             source, examples, changes, options.cache, not options.no_naming, options.prompt, options.erase
@@ -134,7 +137,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     ]
     if not speaks:
         return
-    examples = shared_examples(examples, entrants)
+    asked, examples = len(examples), shared_examples(examples, entrants)
     if options.save_results:
         options.save_results.parent.mkdir(parents=True, exist_ok=True)
         write_results(options.save_results, examples, entrants[0].of(examples))
@@ -155,11 +158,12 @@ def _evaluate(options: argparse.Namespace) -> None:
                 doubted = [doubted_words(judge, photos, own, examples) for own in texts]
             searched = judged_retrieval_scores(judge, photos, examples) if options.retrieval else {}
     extra = [name for name in ("meteor", "spice") if vars(options)[name]]
-    report = build_report(entrants, examples, data.name, split, extra, judged)
-    report |= searched
+    report = build_report(entrants, examples, data.name, split, extra, judged, asked - len(examples))
+    add_scores(report, searched, len(examples))
     report["unavailable"] |= unavailable
     if options.retrieval:
-        report |= retrieval_scores(load(options.model, device=start_accelerator().device), examples, options.cache)
+        model = load(options.model, device=start_accelerator().device)
+        add_scores(report, retrieval_scores(model, examples, options.cache), len(examples))
     print(json.dumps(report) if options.json else report_text(report))
     if options.per_photo or options.report:
         if len(entrants) > 2:

@@ -20,10 +20,11 @@ from captioner.models.model import Model
 from captioner.options import MAX_LENGTH
 from captioner.starters import BEST, SMOLVLM, TUNED
 from training.commands import command_line
-from training.data import DataError, Example, Source, open_data
+from training.data import DataError, Example, Source
 from training.data.splits import sample
 from training.evaluation.captioning import caption_usable
 from training.loop.launch import train
+from training.loop.run_folder import open_run_data
 from training.processes import start_accelerator
 from training.recipes.named import adapter_recipe, make_recipe
 from training.recipes.settings import Recipe
@@ -44,7 +45,7 @@ def tune(
     cache: Path | None = None,
 ) -> str:
     """Leave the model in `out`, and return a summary of what it learned. `changes` are as in `make_recipe`."""
-    source, device = open_data(data, cache), start_accelerator().device
+    source, device = open_run_data(data, out, cache), start_accelerator().device
     training = source.split("train", boxes=False)
     if len(training) < LEAST_PHOTOS and (count := len(source.split("all", boxes=False))) < LEAST_PHOTOS:
         raise DataError(f"Tuning needs {LEAST_PHOTOS} photos with captions, and “{source.name}” has {count}.")

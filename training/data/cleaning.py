@@ -1,11 +1,25 @@
-"""What a recipe may ask of the training captions. Those of val and test stay as they are."""
+"""What captions must be like, and what a recipe may ask of those for training. Val and test stay as they are."""
 
 import dataclasses
 from collections.abc import Sequence
 
+import regex
+
 from captioner.language.text import without_markers
 from captioner.metrics import Cider, benchmark_tokens
-from training.data.examples import Example
+from training.data.examples import DataError, Example
+
+_UNSPLIT = regex.compile(r"\p{Line_Break=Complex_Context}{25}")  # Thai, Lao, Khmer or Burmese, longer than any word
+
+
+def check_words_apart(captions: Sequence[str]) -> None:
+    """For work that goes by word. A sign that a caption quotes does no harm."""
+    unsplit = [caption for caption in captions if _UNSPLIT.search(caption)]
+    if 10 * len(unsplit) > len(captions):
+        raise DataError(
+            f"Captions such as “{unsplit[0]:.40}” have no spaces, so each phrase would count as one word. "
+            "Put spaces between the words."
+        )
 
 
 def typical_captions(examples: Sequence[Example], most: int) -> list[Example]:

@@ -34,6 +34,7 @@ class Example:
     photo: Path
     captions: tuple[str, ...]
     boxes: tuple[Box, ...] = ()
+    drafted_by: tuple[str, ...] = ()  # the models whose unedited drafts, by the Album's word, are among its captions
 
 
 @dataclasses.dataclass(frozen=True, slots=True)

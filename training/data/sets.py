@@ -1,23 +1,27 @@
 """A data set on disk: its files' entries gathered by photo, and dealt into splits."""
 
+import contextlib
 import dataclasses
 import logging
 import re
 from collections.abc import Sequence
 from pathlib import Path
 
-import regex
-
 from captioner.language.text import goes_by_character, markers_note, tokenize
 from training.data.assign import assign_splits
+from training.data.chat import answer_in, say_dropped
+from training.data.copies import copies_together, seeded_with_copies
 from training.data.examples import DataError, Entry, Example, Listing
 from training.data.formats.coco import read_boxes
 from training.data.formats.recognise import Layout, boxes_file, check_no_rivals, has_coco_name
+from training.data.formats.sidecars import caption_lines
 from training.data.photos import PhotoFinder
 from training.data.splits import SPLITS, sample, seeded_split, split_name
 
 log = logging.getLogger(__name__)
-_UNSPLIT = regex.compile(r"\p{Line_Break=Complex_Context}{25}")  # Thai, Lao, Khmer or Burmese, longer than any word
+# Reading 1 lets copies of a photo fall into different splits, takes each line of a description for a caption, and
+# keeps a chat's markers. The runs that began so can go on only so.
+READING = 2
 Splits = dict[str | None, list[Example]]  # under None, the photos for which no split is given
 
 
@@ -25,6 +29,7 @@ class DataSet:
     """Get one from `open_data`."""
 
     usual_split = "test"  # to score
+    reading = READING  # A stored run sets the one that it began with, before it asks for a split.
 
     def __init__(self, layout: Layout, name: str, terms: str = "") -> None:
         self.name, self.terms = name, terms  # for labels, and for the credit on a model card
@@ -32,6 +37,8 @@ class DataSet:
         self._read: dict[Listing, Splits] = {}
         self._first_entries: dict[Path, Entry] = {}
         self._seeded: dict[str, list[Example]] = {}
+        self._together: dict[str, list[Example]] = {}
+        self._emptied: list[str] = []  # seeded splits that had only copies
 
     def split(
         self, name: str, limit: int | None = None, *, boxes: bool = True, photos: bool = True, whole_file: bool = False
@@ -41,7 +48,7 @@ class DataSet:
         Photos that are missing stay in the list. Without `photos`, a data set that downloads them does not.
         With `whole_file`, train is all of a captions_train.json, even where val has to be taken from it.
         """
-        examples = (whole_file and self._of_own_file(name)) or self._examples(name)
+        examples = (whole_file and name == "train" and self._of_own_file(name)) or self._examples(name)
         if not examples:
             others = [split for split in SPLITS if self._examples(split)]
             if not others:
@@ -50,6 +57,8 @@ class DataSet:
                 raise DataError(f"“{self.name}” has only one photo with a caption, so none is left for a {name} split.")
             only, *more = self._layout.listings
             cause = f" That comes from the name “{only.path.name}” or its folder's." if only.split and not more else ""
+            if name in SPLITS and (self._stated(name) or name in self._emptied):
+                cause = f" Its {name} photos are copies of photos there."
             raise DataError(f"“{self.name}” has no {name} split. It has {', '.join(others)}.{cause}")
         examples = sample(examples, limit)
         return self._with_boxes(examples) if boxes else examples
@@ -70,13 +79,33 @@ class DataSet:
 
     def _examples(self, name: str) -> list[Example]:
         if name == "all":
-            photos = {example.photo: example for split in SPLITS for example in self._examples(split)}
+            photos = {example.photo: example for split in SPLITS for example in self._dealt(split)}
             return self._of_own_file(name) or list(photos.values())
         if name not in SPLITS:
             split = split_name(name)
             return self._of_own_file(name) or (self._examples(split) if split else [])
-        stated = self._stated(name)
-        return stated if (stated and name != "train") or self._stated("val") else self._held_out()[name]
+        dealt = self._dealt(name)
+        return self._with_copies_together()[name] if dealt and self.reading > 1 else dealt
+
+    def _dealt(self, split: str) -> list[Example]:
+        """As the data states it, or else by the seeded choice."""
+        stated = self._stated(split)
+        return stated if (stated and split != "train") or self._stated("val") else self._held_out()[split]
+
+    def _with_copies_together(self) -> dict[str, list[Example]]:
+        if not self._together:
+            dealt: dict[str, list[Example]] = {split: [] for split in SPLITS}
+            for split in SPLITS:
+                with contextlib.suppress(DataError):  # A split that cannot be read is refused when it is asked for.
+                    dealt[split] = self._dealt(split)
+            self._together = copies_together(dealt)
+            for split in SPLITS[1:]:
+                if moved := {one.photo for one in dealt[split]} - {one.photo for one in self._together[split]}:
+                    log.warning(
+                        "%d photos leave the %s split, as an earlier split has copies of them. One is “%s”.",
+                        *(len(moved), split, min(moved)),
+                    )
+        return self._together
 
     def _of_own_file(self, name: str) -> list[Example]:
         """Those of captions_val.json or captions_val2014.json for val, and of captions_night.json for night."""
@@ -91,6 +120,8 @@ class DataSet:
         listings = [listing for listing in self._layout.listings if not listing.extra]
         wanted = [listing for listing in listings if listing.split in (split, None)]
         check_no_rivals(wanted)
+        if split in self._layout.damaged and not wanted and self.reading > 1:  # No seeded choice may stand in for it.
+            raise DataError(self._layout.damaged[split])
         for listing in listings:  # Only then does a photo in two splits show. COCO's files are too large for that.
             if listing.split and not has_coco_name(listing.path):
                 self._splits(listing)
@@ -99,7 +130,9 @@ class DataSet:
     def _held_out(self) -> dict[str, list[Example]]:
         if not self._seeded:
             training, unsplit = self._stated("train"), self._stated(None)
-            self._seeded = seeded_split(training + unsplit, with_test=not training and not self._stated("test"))
+            by_name = seeded_split(training + unsplit, with_test=not training and not self._stated("test"))
+            self._seeded = seeded_with_copies(by_name) if self.reading > 1 else by_name
+            self._emptied = [split for split in SPLITS if by_name[split] and not self._seeded[split]]
             sizes = ", ".join(f"{len(examples):,} {name}" for name, examples in self._seeded.items() if examples)
             if sizes:
                 lack = "val split" if training else "splits"
@@ -108,12 +141,20 @@ class DataSet:
 
     def _splits(self, listing: Listing) -> Splits:
         if listing not in self._read:
-            entries = assign_splits(listing, listing.read(), self._layout.name_lists)
+            entries = assign_splits(listing, self._entries_of(listing), self._layout.name_lists)
             photos = self._finder.find_all(listing, entries)
             # COCO's files may repeat a photo on purpose, as captions_val_small.json would.
             _check_one_split(entries, photos, {} if has_coco_name(listing.path) else self._first_entries)
             self._read[listing] = _gather(entries, photos)
         return self._read[listing]
+
+    def _entries_of(self, listing: Listing) -> list[Entry]:
+        entries = listing.read()
+        if self.reading > 1:
+            return _answers(entries)
+        if listing.path.is_dir():  # of text files
+            return [dataclasses.replace(own, captions=caption_lines("\n".join(own.captions))) for own in entries]
+        return entries
 
     def _with_boxes(self, examples: list[Example]) -> list[Example]:
         wanted, boxes = {example.photo for example in examples}, {}
@@ -158,10 +199,19 @@ def _check_one_split(entries: Sequence[Entry], photos: dict[str, Path], first: d
             )
 
 
+def _answers(entries: Sequence[Entry]) -> list[Entry]:
+    """Captions that a chat model wrote may still have its markers."""
+    answers = [tuple(answer_in(caption, entry.place) for caption in entry.captions) for entry in entries]
+    say_dropped([text for entry in entries for text in entry.captions], [text for own in answers for text in own])
+    pairs = zip(entries, answers, strict=True)
+    return [entry if own == entry.captions else dataclasses.replace(entry, captions=own) for entry, own in pairs]
+
+
 def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
     """One example per photo, with the captions of all its entries."""
     first: dict[Path, Entry] = {}
     captions: dict[Path, list[str]] = {}
+    drafters: dict[Path, tuple[str, ...]] = {}
     empty, nameless = [], []
     for entry in entries:
         if not entry.name:
@@ -171,21 +221,20 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
         usable = [caption for caption in entry.captions if tokenize(caption)]
         if usable:
             first.setdefault(photo, entry)
+            if entry.status == "draft" and entry.model:
+                drafters[photo] = (*drafters.get(photo, ()), entry.model)
         captions.setdefault(photo, []).extend(usable)
         empty += [entry.place] * (max(len(entry.captions), 1) - len(usable))
     for places, fault in ((empty, "empty or missing captions"), (nameless, "entries that name no photo")):
         if places:
             log.warning("Skipping %s (%d):\n  %s", fault, len(places), "\n  ".join(dict.fromkeys(places)))
     if drafts := sum(entry.status == "draft" for entry in entries):
-        log.warning(
-            "%d of %d captions are a model's unedited drafts. Scores against them flatter that model.",
-            drafts,
-            len(entries),
-        )
+        log.info("%d of %d captions are a model's unedited drafts.", drafts, len(entries))
     _say_how_read([caption for own in captions.values() for caption in own])
     splits: Splits = {}
     for photo, entry in first.items():
-        example = Example(entry.name if entry.id is None else entry.id, photo, tuple(captions[photo]))
+        key = entry.name if entry.id is None else entry.id
+        example = Example(key, photo, tuple(captions[photo]), drafted_by=drafters.get(photo, ()))
         splits.setdefault(entry.split, []).append(example)
     return splits
 
@@ -195,5 +244,3 @@ def _say_how_read(captions: Sequence[str]) -> None:
         log.warning(note)
     if any(map(goes_by_character, captions)):
         log.info("Chinese and Japanese captions are read by character.")
-    if unsplit := next(filter(_UNSPLIT.search, captions), None):
-        log.warning("Put spaces between the words of captions such as “%.40s”, or each phrase counts as one.", unsplit)

@@ -18,7 +18,10 @@ _NO_CAPTION = re.compile(r"#[A-Z/0]+[!?]?|n/?a|nan|null|none|[\d\s.,-]*", re.IGN
 
 def read_text(file: Path) -> str:
     """Unicode, or a code page in which Excel and Notepad save. Lines end in \\n."""
-    content, advice = file.read_bytes(), "this is not plain text in a known encoding. Save the file again as UTF-8 text."
+    content, advice = (
+        file.read_bytes(),
+        "this is not plain text in a known encoding. Save the file again as UTF-8 text.",
+    )
     found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_UNICODE + _WINDOWS)
     if found["encoding"] is None:
         raise DataError(f"“{file}”: {advice}")

@@ -9,6 +9,7 @@ from captioner.encoders import Features
 from captioner.models.model import Model
 from captioner.options import SearchOptions
 from training.data import Example
+from training.evaluation.references import fair_examples
 from training.evaluation.scoring import Tally
 from training.features.cache import FeatureCache
 from training.features.photos import CHUNK, PhotoFeatures, cached_examples
@@ -25,7 +26,9 @@ def evaluate(
     """Every score ×100, with its interval. Those about objects come only if the examples have boxes."""
     search = search or model.search_options()
     usable, captions = caption_usable(model, examples, search, cache)
-    tally = Tally.of(captions, usable, model.about.seen)
+    by_photo = {example.photo: caption for example, caption in zip(usable, captions, strict=True)}
+    usable = fair_examples(usable, captions, model.about.name, model.about.seen)
+    tally = Tally.of([by_photo[example.photo] for example in usable], usable, model.about.seen)
     return Scores(data_name, len(usable), search, tally.scores(), tally.intervals())
 
 

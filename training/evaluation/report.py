@@ -18,7 +18,8 @@ from training.data import DataError, DataSet, Example
 from training.evaluation import java_scores
 from training.evaluation.captioning import caption_usable
 from training.evaluation.erasing import erase_report
-from training.evaluation.results import match_results, read_results
+from training.evaluation.references import fair_examples
+from training.evaluation.results import Results, match_results, read_results
 from training.evaluation.scoring import Tally
 from training.processes import start_accelerator
 
@@ -38,6 +39,7 @@ class Entrant:
     shares_judges_encoder: bool = False
     prompt: str | None = None
     erased: dict[str, Any] | None = None  # from `erase_report`
+    model_name: str | None = None  # as the Album knows it, where `name` may be a folder
 
     @classmethod
     def from_model(
@@ -61,11 +63,12 @@ class Entrant:
         named = naming and prompt == model.about.prompt if model.about.names_things else None
         on_siglip = on_siglip or bool(named)
         erased = erase_report(model, usable, erase, **vars(search), naming=naming, prompt=prompt) if erase else None
-        return cls(name, by_photo, search, model.about.seen, named, on_siglip, prompt, erased)
+        return cls(name, by_photo, search, model.about.seen, named, on_siglip, prompt, erased, model.about.name)
 
     @classmethod
-    def from_results(cls, file: Path, data: DataSet, split: str) -> "Entrant":
-        results, examples = read_results(file), data.split(split, boxes=False, photos=False, whole_file=True)
+    def from_results(cls, file: Path, data: DataSet, split: str, results: Results | None = None) -> "Entrant":
+        """`results` are the file's, if it has been read already."""
+        results, examples = results or read_results(file), data.split(split, boxes=False, photos=False, whole_file=True)
         if note := markers_note(results.values()):
             log.warning(note)
         captions, unknown = match_results(results, examples)
@@ -73,8 +76,8 @@ class Entrant:
             captions, unknown = match_results(results, examples, data.split("all", boxes=False, photos=False))
         if unknown:
             raise DataError(
-                f"“{file}” names {len(unknown):,} photos that “{data.name}” lacks or has twice, such as {unknown[0]}. "
-                "Choose the right --data and --split."
+                f"“{file}” names {len(unknown):,} photos that “{data.name}” lacks or has twice, such as "
+                f"{results.file_names.get(unknown[0], unknown[0])}. Choose the right --data and --split."
             )
         training = data.split("train", boxes=False, photos=False) if split != "all" and data.has("train") else []
         seen = SeenCaptions.of(caption for example in training for caption in example.captions)
@@ -91,9 +94,9 @@ class Entrant:
         return {"model": self.name, **dataclasses.asdict(self.search), **more}
 
 
-def split_of_results(file: Path, data: DataSet) -> str:
+def split_of_results(file: Path, data: DataSet, results: Results | None = None) -> str:
     """The split that has all the file's photos, and best one that has no others."""
-    captions, left_over = read_results(file), {}
+    captions, left_over = results or read_results(file), {}
     for split in ("test", "val", "train"):
         if data.has(split):
             examples = data.split(split, boxes=False, photos=False)
@@ -101,9 +104,7 @@ def split_of_results(file: Path, data: DataSet) -> str:
                 left_over[split] = len(examples) - len(captions)
     fitting = [split for split in left_over if not left_over[split]] or list(left_over)
     if len(fitting) > 1:
-        log.warning(
-            "The ids in “%s” fit %s alike. Taking %s; --split chooses.", file, " and ".join(fitting), fitting[0]
-        )
+        raise DataError(f"The ids in “{file}” fit the {' and '.join(fitting)} splits alike. Choose with --split.")
     return fitting[0] if fitting else "all"
 
 
@@ -111,8 +112,8 @@ def shared_examples(examples: Sequence[Example], entrants: Sequence[Entrant]) ->
     shared = [example for example in examples if all(example.photo in entrant.captions for entrant in entrants)]
     if not shared:
         raise DataError(f"None of the photos has a caption from {' and '.join(each.name for each in entrants)}.")
-    if len(shared) < len(examples):
-        log.warning("Only %d of the split's %d photos can be scored.", len(shared), len(examples))
+    for entrant in entrants:
+        shared = fair_examples(shared, entrant.of(shared), entrant.model_name or entrant.name, entrant.seen)
     if len(shared) < _FEW_PHOTOS and shared[0].captions:
         log.warning("CIDEr weighs words by the photos scored, and means little with only %d.", len(shared))
     for entrant in entrants:
@@ -135,18 +136,17 @@ def build_report(
     split: str,
     extra: Sequence[str],
     judged: Sequence[Counts] = (),
+    left_out: int = 0,
 ) -> dict[str, Any]:
     """The first entrant's scores, and under "against" the second's with the paired test. Any others are under "more".
 
-    `extra` are Java scores, and `judged` has each entrant's `judge_counts`.
+    `extra` are Java scores, and `judged` has each entrant's `judge_counts`. `left_out` photos were asked for too.
     """
     pairs = itertools.zip_longest(entrants, judged)
     tallies = [Tally.of(entrant.of(examples), examples, entrant.seen, counts) for entrant, counts in pairs]
-    first, *others = (
-        entrant.about() | tally.scores() | _java(entrant, examples, extra) | {"intervals": tally.intervals()}
-        for entrant, tally in zip(entrants, tallies, strict=True)
-    )
-    report: dict[str, Any] = {"data": data, "split": split, "photos": len(examples), "scale": 100} | first
+    first, *others = (_entry(own, tally, examples, extra) for own, tally in zip(entrants, tallies, strict=True))
+    report: dict[str, Any] = {"data": data, "split": split, "photos": len(examples), "left_out": left_out, "scale": 100}
+    report |= first
     for other, tally in zip(others, tallies[1:], strict=True):
         differences = {name: dataclasses.asdict(found) for name, found in tallies[0].against(tally).items()}
         if "against" in report:
@@ -160,7 +160,25 @@ def build_report(
     return report
 
 
-def _java(entrant: Entrant, examples: Sequence[Example], wanted: Sequence[str]) -> dict[str, Any]:
+def add_scores(entry: dict[str, Any], scores: Mapping[str, float], photos: int) -> None:
+    """Scores that have no interval, and rest on so many photos."""
+    entry |= scores
+    entry["photos_by_score"] |= dict.fromkeys(scores, photos)
+
+
+def _entry(entrant: Entrant, tally: Tally, examples: Sequence[Example], extra: Sequence[str]) -> dict[str, Any]:
+    scores, unavailable = _java(entrant, examples, extra)
+    empty = sum(not tokenize(str(caption)) for caption in entrant.of(examples))
+    entry = entrant.about() | tally.scores() | {"unavailable": unavailable, "intervals": tally.intervals()}
+    entry |= {"empty": empty, "photos_by_score": tally.photos()}
+    add_scores(entry, scores, len(examples))
+    return entry
+
+
+def _java(
+    entrant: Entrant, examples: Sequence[Example], wanted: Sequence[str]
+) -> tuple[dict[str, float], dict[str, str]]:
+    """The scores, and the reason for each that is unavailable."""
     scores, unavailable = {}, {}
     for name in java_scores.TITLES:
         try:
@@ -173,4 +191,4 @@ def _java(entrant: Entrant, examples: Sequence[Example], wanted: Sequence[str]) 
             scores[name] = java_scores.java_score(name, texts, [example.captions for example in examples])
         except java_scores.Unavailable as reason:
             unavailable[name] = str(reason)
-    return {**scores, "unavailable": unavailable}
+    return scores, unavailable

@@ -1,34 +1,25 @@
-"""The COCO results format: a JSON list of {"image_id": …, "caption": …}, each perhaps with its "file_name".
+"""Anyone's captions of a data set's photos. They are read as any captions file is, and written as COCO results."""
 
-JSON Lines are read as any captions file is.
-"""
-
-import logging
+import re
+import tempfile
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-import pydantic
-
-from captioner.errors import describe_invalid
 from captioner.files import write_json
 from captioner.photo import is_photo
-from training.data import DataError, Example, chosen_columns
-from training.data.formats.columns import NoCaptions
-from training.data.formats.layout import has_a_record_per_line
-from training.data.formats.records import read_json_lines
+from training.data import DataError, Example
+from training.data.chat import answer_in, say_dropped, without_prompts
+from training.data.examples import Entry
+from training.data.formats.columns import NoSuchColumn, as_results
+from training.data.formats.layout import UNREAD_SUFFIXES, has_a_record_per_line
+from training.data.formats.records import read_json_file, read_json_lines
+from training.data.formats.tables import read_table, table_delimiter
+from training.data.formats.unsure import read_unsure
 from training.data.photos import fold, name_path
 from training.data.text import read_json, read_text
 
-log = logging.getLogger(__name__)
-_NEEDS = "a result needs its “image_id” or “file_name”, and one “caption”."
 Finder = Callable[[str], Path | None]
-
-
-class _Result(pydantic.BaseModel):
-    image_id: int | str
-    caption: str
-    file_name: object = None
 
 
 class Results(dict[str, str]):
@@ -38,47 +29,54 @@ class Results(dict[str, str]):
         self.file_names: dict[str, str] = {}  # by id
 
 
-def read_results(file: Path) -> Results:
+def read_results(file: Path, field: str | None = None) -> Results:
+    """`field` holds the model's words. Without it, only one field may be fit to."""
     if not file.is_file():
         raise DataError(f"The results file “{file}” does not exist.")
-    try:
-        entries = pydantic.TypeAdapter(list[_Result]).validate_python(_records(file))
-    except pydantic.ValidationError as error:
-        raise DataError(
-            f"“{file}” is not in the COCO results format, a list of objects with “image_id” and “caption”. "
-            f"It is wrong {describe_invalid(error)}"
-        ) from error
-    results = Results()
-    for number, entry in enumerate(entries, 1):
-        if (key := str(entry.image_id)) in results:
-            raise DataError(f"“{file}”, entry {number}: photo {key} has a caption already. Keep one.")
-        results[key] = entry.caption
-        if isinstance(entry.file_name, str):
-            results.file_names[key] = entry.file_name
-    if not results:
+    with as_results(field):
+        entries = _entries(file)
+    if not entries:
         raise DataError(f"“{file}” holds no captions.")
+    results = Results()
+    for entry in entries:
+        key = entry.name if entry.id is None else str(entry.id)
+        if not key or len(entry.captions) != 1:
+            raise DataError(f"{entry.place}: a result needs its “image_id” or “file_name”, and one “caption”.")
+        if key in results:
+            raise DataError(f"{entry.place}: photo {key} has a caption already. Keep one.")
+        results[key] = answer_in(entry.captions[0], entry.place)
+        if is_photo(entry.name):
+            results.file_names[key] = entry.name
+    answers = without_prompts(list(results.values()), f"“{file}”")
+    say_dropped([entry.captions[0] for entry in entries], answers)
+    results.update(zip(list(results), answers, strict=True))
     return results
 
 
-def _records(file: Path) -> object:
-    text = read_text(file)
-    if not has_a_record_per_line(file, text):
-        return read_json(file)
-    try:
-        with chosen_columns():  # Those that the user chose are the data's.
-            entries = read_json_lines(file, text)
-    except NoCaptions as error:
-        raise DataError(f"“{file}”: {_NEEDS}") from error
-    if wrong := next((entry for entry in entries if not entry.name or len(entry.captions) != 1), None):
-        raise DataError(f"{wrong.place}: {_NEEDS}")
-    return [
-        {
-            "image_id": entry.name if entry.id is None else entry.id,
-            "caption": entry.captions[0],
-            "file_name": entry.name if is_photo(entry.name) else None,
-        }
-        for entry in entries
-    ]
+def read_all_results(files: Sequence[Path], field: str | None) -> dict[Path, Results]:
+    """`field` counts in the files that have it, and one of them must."""
+    found, lacking = {}, {}
+    for file in files:
+        try:
+            found[file] = read_results(file, field)
+        except NoSuchColumn as error:
+            lacking[file] = error
+    if lacking and not found:
+        raise lacking[files[0]]
+    return found | {file: read_results(file) for file in lacking}
+
+
+def _entries(file: Path) -> list[Entry]:
+    if file.suffix.lower() in UNREAD_SUFFIXES:
+        raise DataError(f"“{file}” cannot be read as it is. Save it as CSV.")
+    if file.suffix.lower() not in (".xlsx", ".parquet"):
+        text = read_text(file)
+        if re.match(r"\s*[\[{]", text):
+            return read_json_lines(file, text) if has_a_record_per_line(file, text) else read_json_file(file)
+        if delimiter := table_delimiter(text):
+            return read_table(file, text, delimiter)
+    with tempfile.TemporaryDirectory() as scratch:  # for the photos that Parquet may hold
+        return read_unsure(file, Path(scratch))
 
 
 def match_results(
@@ -91,7 +89,7 @@ def match_results(
     by_name, by_id = (_either(kind(examples), kind(others)) for kind in (_by_name, _by_id))
     stated = captions.file_names if isinstance(captions, Results) else {}
     photos = {key: photo for key, name in stated.items() if (photo := by_name(name))}
-    rest = [key for key in captions if key not in photos]
+    rest = [key for key in captions if key not in photos and _may_go_by_id(key, stated.get(key), by_id(key))]
     names, ids = ({key: photo for key in rest if (photo := find(key))} for find in (by_name, by_id))
     fitting = [reading for reading in (ids, names) if len(reading) == len(rest)]
     disputed = [key for key in rest if key in ids and key in names and ids[key] != names[key]]
@@ -105,11 +103,6 @@ def match_results(
     for key, photo in photos.items():
         if first.setdefault(photo, key) != key:
             raise DataError(f"The results' “{first[photo]}” and “{key}” both mean “{photo.name}”. Keep one.")
-    if renamed := [key for key in rest if key in stated and key in photos]:
-        log.warning(
-            "%d results go by their ids, since no photo has their “file_name”: “%s” is taken for “%s”, and so on.",
-            *(len(renamed), stated[renamed[0]], photos[renamed[0]].name),
-        )
     return {photo: captions[key] for key, photo in photos.items()}, [key for key in captions if key not in photos]
 
 
@@ -123,6 +116,24 @@ def write_results(file: Path, examples: Sequence[Example], captions: Sequence[ob
         for one, caption in zip(examples, captions, strict=True)
     ]
     write_json(file, entries)
+
+
+def is_written_results(file: Path) -> bool:
+    """Whether it is what `write_results` writes, so that it may be replaced. A captions file reads as results too."""
+    try:
+        entries = read_json(file)
+    except DataError:
+        return False
+    least, most = {"image_id", "caption"}, {"image_id", "caption", "file_name"}
+    return isinstance(entries, list) and all(isinstance(own, dict) and least <= own.keys() <= most for own in entries)
+
+
+def _may_go_by_id(key: str, name: str | None, photo: Path | None) -> bool:
+    """A name that no photo has means another photo, unless both end in the id, as in COCO's different years."""
+    if name is None or name == key:
+        return True
+    ending = re.compile(rf"(?<!\d)0*{re.escape(key)}$")
+    return photo is not None and all(ending.search(stem) for stem in (name_path(name).stem, photo.stem))
 
 
 def _either(first: Finder, second: Finder) -> Finder:

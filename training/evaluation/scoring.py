@@ -66,6 +66,12 @@ class Tally:
         scores = {name: float(value) for name, value in scores_from_counts(sums).items()}
         return scores | ({"object_words": int(sums["attention_in_box"][1])} if "attention_in_box" in sums else {})
 
+    def photos(self) -> dict[str, int]:
+        """By score, the photos that count toward it. Those about objects, for one, rest on the photos with boxes."""
+        counted = {name: int(np.count_nonzero(rows[:, 1])) for name, rows in self.counts.items() if name != "bleu"}
+        scores = scores_from_counts({name: rows.sum(0) for name, rows in self.counts.items()})
+        return {name: counted.get(name, len(self)) for name in scores}
+
     def intervals(self) -> dict[str, tuple[float, float]]:
         """95% bootstrap intervals over the photos. CIDEr's word weights stay those of the whole set."""
         return {name: central_interval(values) for name, values in self.resample().items()}

@@ -10,6 +10,7 @@ from training.evaluation import chair, erasing, gender, java_scores, judging, re
 
 Entry = Mapping[str, Any]
 _TEST = f"{'difference':>12}  {'95% interval':<16}{'p':>6}"
+_PHOTOS = f"{'photos':>8}"
 _TITLES = {
     **{f"bleu_{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)},
     "rouge_l": "ROUGE-L",
@@ -37,11 +38,18 @@ def report_text(report: Entry) -> str:
     labels = ["other"] if len(others) == 1 else [f"no. {at + 2}" for at in range(len(others))]
     for label, other in zip(labels, others, strict=True):
         lines.append(f"against {f'{label}: ' * (len(others) > 1)}{_name(other)}, {_search(other)}")
-    lines.append(f"{'':44}{'score':>6}  {'95% interval':<16}" + " ".join(f"{label:>6}{_TEST}" for label in labels))
+    heads = " ".join(f"{label:>6}{_PHOTOS}{_TEST}" for label in labels)
+    lines.append(f"{'':44}{'score':>6}  {'95% interval':<16}{_PHOTOS}  {heads}")
     for key, title in _TITLES.items():
         if key in report:
-            cells = ((f"{one[key]:6.1f}" if key in one else " " * 6) + _test(one, key) for one in others)
-            lines.append(f"  {title:<42}{_score(report, key)}{' '.join(cells)}")
+            cells = (
+                (f"{one[key]:6.1f}" if key in one else " " * 6) + _photos(one, key) + _test(one, key) for one in others
+            )
+            lines.append(f"  {title:<42}{_score(report, key)}{_photos(report, key)}  {' '.join(cells)}")
+    empty = (f"{one['empty']:,} of {report['photos']:,} in {_name(one)}" for one in (report, *others))
+    lines.append(f"  Empty captions: {', '.join(empty)}.")
+    if report["left_out"]:
+        lines.append(f"  Photos that could not be scored: {report['left_out']:,} more.")
     lines += [
         f"  {_TITLES[key].partition(':')[0]} is unavailable: {reason}" for key, reason in report["unavailable"].items()
     ]
@@ -65,6 +73,11 @@ def _erased(entry: Entry) -> Iterator[str]:
 
 def _score(entry: Entry, key: str) -> str:
     return f"{entry[key]:6.1f}  {_interval(entry['intervals'].get(key)):<16}"
+
+
+def _photos(entry: Entry, key: str) -> str:
+    count = entry["photos_by_score"].get(key)
+    return f"{'' if count is None else f'{count:,}':>{len(_PHOTOS)}}"
 
 
 def _test(entry: Entry, key: str) -> str:

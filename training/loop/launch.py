@@ -20,14 +20,14 @@ from captioner.language.text import joined_words
 from captioner.models.loading import load_checkpoint_of
 from captioner.models.model import Model
 from captioner.options import MAX_LENGTH
-from training.data import Example, Source, mix, open_data
-from training.data.cleaning import in_sentence_case, typical_captions
+from training.data import DataError, Example, Source, mix
+from training.data.cleaning import check_words_apart, in_sentence_case, typical_captions
 from training.data.splits import sample
 from training.features.cache import FeatureCache
 from training.features.photos import PhotoFeatures, cached_splits
 from training.loop.initial_model import init_digest, starting_checkpoint, starting_encoder
 from training.loop.new_words import introduce_words
-from training.loop.run_folder import TOML, Run
+from training.loop.run_folder import TOML, Run, open_run_data
 from training.loop.trainer import Trainer
 from training.losses.objective import uses_bf16
 from training.processes import start_accelerator
@@ -69,8 +69,8 @@ def train(
     )
     accelerator = start_accelerator()
     run, hardware = Run(out, recipe), _hardware(recipe, accelerator)
-    sets = [open_data(source, cache) for source in sources]
-    val_sets = sets if val_data is None else [open_data(val_data, cache)]
+    sets = [open_run_data(source, out, cache) for source in sources]
+    val_sets = sets if val_data is None else [open_run_data(val_data, out, cache)]
     # Before any download of data, as it may be refused.
     pupil = _pupil(recipe, init, accelerator.device)
     encoder = pupil.encoder
@@ -78,7 +78,7 @@ def train(
     features = PhotoFeatures(encoder) if recipe.finetune_blocks else FeatureCache(encoder, cache)
     splits = mix(sets, "train", limit, boxes=False), mix(val_sets, "val", limit, boxes=True)
     training, validation = cached_splits(splits, features)
-    _warn_of_overlap(training, validation, features)
+    validation = _unlearned(validation, training, features, run)
     if recipe.typical_captions:
         training = typical_captions(training, recipe.typical_captions)
     if recipe.sentence_case:
@@ -125,6 +125,8 @@ class _CheckpointPupil:
     def prepare(self, data: TrainingData, training: Sequence[Example], features: PhotoFeatures, run: Run) -> str:
         """Return its size, for the log."""
         captions = [caption for example in training for caption in example.captions]
+        if run.reading > 1:
+            check_words_apart(captions)
         self._start = starting_checkpoint(self._recipe, self.encoder, data, captions, self._parent, run.tokenizer)
         if self._parent is not None and self._recipe.self_critical == "off":
             introduce_words(self._start, Model(self._parent, self.encoder), training, features)
@@ -178,12 +180,21 @@ def _warn_of_words(recipe: Recipe, captions: Sequence[str], run: Run) -> None:
         )
 
 
-def _warn_of_overlap(training: Sequence[Example], validation: Sequence[Example], features: PhotoFeatures) -> None:
+def _unlearned(
+    validation: list[Example], training: Sequence[Example], features: PhotoFeatures, run: Run
+) -> list[Example]:
+    """Val without the training photos, which another of several data sets may hold."""
     learned = {features.digests[example.photo] for example in training}
-    if twice := [example.photo for example in validation if features.digests[example.photo] in learned]:
-        log.warning(
-            "%d val photos, such as “%s”, are training photos too, which flatters the scores.", len(twice), twice[0]
-        )
+    kept = [example for example in validation if features.digests[example.photo] not in learned]
+    if not (twice := len(validation) - len(kept)):
+        return validation
+    if run.reading == 1:
+        log.warning("This run goes on with its split, in which %d val photos are training photos too.", twice)
+        return validation
+    if not kept:
+        raise DataError(f"Every val photo, such as “{validation[0].photo}”, is a training photo too. Give other ones.")
+    log.warning("Leaving %d photos out of val, as they are training photos too.", twice)
+    return kept
 
 
 def _fingerprint(examples: Sequence[Example], features: PhotoFeatures) -> str:

@@ -19,6 +19,8 @@ from captioner.errors import CaptionerError
 from captioner.files import is_used, write_atomically, write_json
 from captioner.language.text import joined_words, tokenize
 from captioner.language.vocabulary import Tokenizer
+from training.data import DataSet, Source, open_data
+from training.data.sets import READING
 from training.disk import locked
 from training.recipes.named import flatten
 from training.recipes.settings import Recipe
@@ -33,7 +35,7 @@ _DIFFERENCES = {
     "init": "it did not start from the same model",
 }
 # A run that does not record one of these was made with this value.
-_IMPLIED = {"init": None, "tokenizer": 1} | {
+_IMPLIED = {"init": None, "tokenizer": 1, "reading": 1} | {
     f"recipe.{field.name}": field.default
     for field in dataclasses.fields(Recipe)
     if field.default is not dataclasses.MISSING
@@ -54,6 +56,13 @@ def best_epoch(history: Sequence[Mapping[str, float]], select: str) -> int:
     return max(scored, key=lambda number: (scored[number][select], scored[number]["cider"]), default=len(history))
 
 
+def open_run_data(source: Source, folder: Path, cache: Path | None) -> DataSet:
+    """The data with the captions and splits on which the run in `folder` began, if there is one."""
+    data = open_data(source, cache)
+    data.reading = _stored(folder).get("reading", READING)
+    return data
+
+
 class Run:
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         """Open a new or empty folder, or one with a run of this recipe. Nothing is written before `claim`."""
@@ -61,8 +70,9 @@ class Run:
         self._settings: dict[str, Any] = {"run_version": RUN_VERSION, "recipe": dataclasses.asdict(recipe)}
         if not (folder / SETTINGS).exists() and is_used(folder):
             raise CaptionerError(f"“{folder}” exists and is no training run. Choose a new or empty folder.")
-        # A run must keep the words that it began with.
-        self._settings["tokenizer"] = version = self._check_same().get("tokenizer", 3)
+        stored = self._check_same()  # A run must keep the words and the splits that it began with.
+        self._settings["reading"] = self.reading = stored.get("reading", READING)
+        self._settings["tokenizer"] = version = stored.get("tokenizer", 3)
         self.tokenizer: Tokenizer = {1: _first_tokenizer, 2: tokenize}.get(version, joined_words)
 
     def locked(self) -> contextlib.AbstractContextManager[None]:
@@ -112,15 +122,7 @@ class Run:
 
     def _check_same(self) -> dict[str, Any]:
         """Return the stored settings."""
-        if not any((self.folder / file).exists() for file in (STATE, WEIGHTS)):
-            return {}  # There is nothing to lose.
-        wanted = flatten(self._settings)
-        try:
-            stored = _IMPLIED | flatten(json.loads((self.folder / SETTINGS).read_bytes()))
-        except (ValueError, AttributeError) as error:
-            raise CaptionerError(f"“{self.folder / SETTINGS}” is damaged ({error}).") from error
-        if stored.get("run_version") != RUN_VERSION:
-            raise CaptionerError(f"“{self.folder}” holds a run of a newer captioner. Upgrade to resume it.")
+        wanted, stored = flatten(self._settings), _stored(self.folder)
         for key, value in stored.items():
             if key not in _MAY_CHANGE and wanted.get(key, value) != value:
                 difference = _DIFFERENCES.get(key, f"its {key} is {value}, not {wanted[key]}")
@@ -129,6 +131,19 @@ class Run:
                     f"“{self.folder}” holds a different run: {difference}. Choose another folder{undo}."
                 )
         return stored
+
+
+def _stored(folder: Path) -> dict[str, Any]:
+    """The settings of the run there. None count while it has nothing to lose."""
+    if not (folder / SETTINGS).exists() or not any((folder / file).exists() for file in (STATE, WEIGHTS)):
+        return {}
+    try:
+        stored = _IMPLIED | flatten(json.loads((folder / SETTINGS).read_bytes()))
+    except (ValueError, AttributeError) as error:
+        raise CaptionerError(f"“{folder / SETTINGS}” is damaged ({error}).") from error
+    if stored.get("run_version") != RUN_VERSION or stored["reading"] not in range(1, READING + 1):
+        raise CaptionerError(f"“{folder}” holds a run of a newer captioner. Upgrade to resume it.")
+    return stored
 
 
 def _first_tokenizer(sentence: str) -> list[str]:

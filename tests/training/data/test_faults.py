@@ -56,8 +56,8 @@ from training.data import DataError, open_data
         ({"c.csv": "image,comment,描述\na.jpg,ok,两只狗在跑\n"}, "line 1: both “描述” and"),
         ({"c.csv": "Photo,Comment,My caption\na.jpg,Far too dark to see,A cat\n"}, "line 1: both “My caption” and"),
         ({"c.csv": "C:/mon/a.jpg,A dog\nC:/tue/a.jpg,A cat\n"}, "line 2: .* can only mean"),
-        ({"c.csv": b"image,caption\na.jpg,A\0dog\n"}, r"c\.csv”: this is not plain text"),
-        ({"c.csv": b"\xef\xbb\xbfimage,caption\na.jpg,A caf\xe9 table\n"}, "this is not plain text"),
+        ({"c.csv": b"image,caption\na.jpg,A\0dog\n"}, "line 2: this is not plain text"),
+        ({"c.csv": CSV.encode("utf-16")[:-1]}, "this is not plain text"),
         ({"c.xlsx": b"PK"}, r"c\.xlsx” cannot be read as an Excel"),
         ({"one.csv": CSV, "two.csv": table(ROWS[:1])}, r"Both .*one\.csv.* and .*two\.csv"),
         ({"c.csv": CSV, "a.txt": "A dog"}, r"Both .*c\.csv.* and text files"),
@@ -146,10 +146,6 @@ def test_ids_that_would_mean_other_rows_photos_give_way_to_names(tmp_path, name)
     [
         ({"c.csv": CSV, "mine.xlsx": workbook(mine=[["Photo", "Caption"], ROWS[0]])}, "mine.xlsx” may hold some"),
         ({"c.csv": CSV, "a.caption": "A cat"}, "a.caption” may hold some"),
-        (
-            {"c.jsonl": json_lines({"image": n, "text": t, "answer": f"{t}, and a good deal more"} for n, t in ROWS)},
-            "both “answer” and “text”",
-        ),
     ],
 )
 def test_captions_that_are_not_read_are_named(tmp_path, caplog, files, note):
@@ -165,6 +161,8 @@ def test_a_damaged_split_is_named_beside_a_sound_one(tmp_path, caplog):
     files = {"test.csv": CSV, "train.json": json.dumps(TRUTH)[:-9], "notes.json": "{"}
     assert read(write(tmp_path, photos() | files), "test") == TRUTH
     assert "train.json” is not valid JSON at line 1" in caplog.text and "notes.json" not in caplog.text
+    with pytest.raises(DataError, match=r"train\.json” is not valid JSON"):
+        read(tmp_path, "all")
 
 
 @pytest.mark.parametrize("form", ["{}", "[{}]", '{{"caption": {}}}'])

@@ -93,21 +93,76 @@ def test_damaged_parquet_gives_a_message(tmp_path):
     assert len(faults) > 50 and all("a.parquet" in fault for fault in faults)
 
 
+def write_texts(folder, **texts):
+    for name, text in texts.items():
+        (folder / f"{name}.jpg").write_text(name)
+        (folder / f"{name}.txt").write_text(text)
+    return dict(captions(folder))
+
+
 @pytest.mark.parametrize(
-    ("files", "warning"),
+    "text",
     [
-        ({"a.txt": "A dog. It runs.\n\nIt is wet."}, "look like one description"),
-        ({"a.txt": "**Subject:**\nA dog."}, "look like one description"),
-        ({"a.txt": "A dog.", "a.jpg.txt": "dog, wet"}, "a.jpg.txt” and “"),
-        ({"a.txt": "A dog.\nA wet dog.\n\n"}, None),
+        "A dog runs.\n\nIt is wet.",
+        "A dog. It runs.\n\nIt is wet",
+        "**Subject:**\nA dog.",
+        "A dog runs on\nthe beach.\n\nIt is wet.",
     ],
 )
-def test_text_files_that_may_be_misread_get_a_warning(tmp_path, caplog, files, warning):
-    for name, text in ({"a.jpg": ""} | files).items():
-        (tmp_path / name).write_text(text)
-    assert len(captions(tmp_path)[0][1]) == 2
-    warnings = [record.getMessage() for record in caplog.records if record.levelname == "WARNING"]
-    assert [warning in text for text in warnings] == [True] * bool(warning)
+def test_a_description_in_paragraphs_is_one_caption(tmp_path, caplog, text):
+    found = write_texts(tmp_path, a=text, b="A cat. It sits.\nIt is dry. It purrs.", c="A cow.\nA brown cow.")
+    assert [found[name] for name in ("a.jpg", "c.jpg")] == [(text,), ("A cow.", "A brown cow.")]
+    assert len(found["b.jpg"]) == 1 and "WARNING" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "A dog.\nA wet dog.\n\n",
+        "a dog\n\na wet dog",
+        "A dog.\nA wet dog.\n\nA pup.",
+        "A dog. It runs.\nA pup. It is wet.",
+    ],
+)
+def test_a_list_of_captions_stays_a_list(tmp_path, caplog, text):
+    assert write_texts(tmp_path, a=text) == {"a.jpg": tuple(filter(None, text.split("\n")))}
+    assert "WARNING" not in caplog.text
+
+
+def test_two_text_files_for_one_photo_are_both_read_and_named(tmp_path, caplog):
+    (tmp_path / "a.jpg.txt").write_text("dog, wet")
+    assert write_texts(tmp_path, a="A dog.") == {"a.jpg": ("dog, wet", "A dog.")}
+    assert "a.jpg.txt” and “" in caplog.text
+
+
+@pytest.mark.parametrize("ending", ["jsonl", "csv"])
+@pytest.mark.parametrize(
+    ("asked", "question", "answered", "answer"),
+    [
+        ("text", "What can you see lying in the snow here?", "answer", "A dog."),
+        ("text", "Describe it.", "answer", "a wet dog runs on the beach"),
+        ("text", "What can you see lying in the snow here?", "Antwort", "A dog."),
+        ("question", "What can you see lying in the snow here?", "answer", "dog"),
+    ],
+)
+def test_questions_are_never_learned_as_captions(tmp_path, ending, asked, question, answered, answer):
+    row = {"image": "a.jpg", asked: question, answered: answer}
+    file = tmp_path / f"list.{ending}"
+    file.write_text(json.dumps(row) if ending == "jsonl" else f"{','.join(row)}\n{','.join(row.values())}")
+    with pytest.raises(DataError, match=r"both .* could hold the caption.*--caption-column"):
+        captions(file)
+    with chosen_columns(caption=answered):
+        assert captions(file) == [("a.jpg", (answer,))]
+
+
+@pytest.mark.parametrize("more", [{}, {"prompt": "Say in one short sentence what is in this picture."}])
+def test_a_text_with_no_rival_is_the_caption(tmp_path, more):
+    (tmp_path / "list.jsonl").write_text(json.dumps({"image": "a.jpg", "text": "Who let the dog out?"} | more))
+    assert captions(tmp_path) == [("a.jpg", ("Who let the dog out?",))]
+
+
+def test_references_lose_a_chats_markers(tmp_path):
+    assert write_texts(tmp_path, a="ASSISTANT: A dog.<|im_end|>") == {"a.jpg": ("A dog.",)}
 
 
 def test_scoring_says_if_captions_spell_a_word_of_the_references_apart(tmp_path, capsys):

@@ -8,6 +8,7 @@ from tests.made_up import read_split
 from tests.training.data.caption_files import TRUTH, coco, photos, read, table, write
 from tests.training.data.test_layouts import WITH_SPLITS
 from training.data import DataError, mix, open_data, read_photos
+from training.data.splits import SPLITS
 
 
 def numbered(folder, numbers, file="c.csv"):
@@ -59,3 +60,46 @@ def test_a_lone_coco_training_file_is_read_whole_and_split_for_training(tmp_path
     write(tmp_path, photos() | {"captions_train.json": coco(TRUTH)})
     assert read(tmp_path, "train") == TRUTH
     assert [len(mix([open_data(tmp_path)], split, None, boxes=False)) for split in ("train", "val")] == [2, 1]
+
+
+def dealt(folder):
+    data = open_data(folder)
+    return {split: {one.photo.name for one in data.split(split)} for split in SPLITS if data.has(split)}
+
+
+def test_copies_of_a_photo_land_in_one_split_which_is_train_if_any_is_there(tmp_path):
+    by_name = dealt(numbered(tmp_path, range(100)))
+    train, val, test = (sorted(by_name[split]) for split in SPLITS)
+    contents = {f"{number}.jpg": f"{number:03}" + "x" * 5000 for number in range(100)}  # One size, and one end.
+    copies = {val[0]: train[0], test[0]: train[0], test[1]: val[1], test[2]: test[3]}
+    write(tmp_path, contents | {name: contents[of] for name, of in copies.items()})
+    assert dealt(tmp_path) == {
+        "train": {*train, val[0], test[0]},
+        "val": {*val[1:], test[1]},
+        "test": set(test[2:]),
+    }
+
+
+def test_a_small_set_keeps_a_val_photo_that_is_no_copy(tmp_path):
+    by_name = dealt(numbered(tmp_path, range(4)))
+    single = min(by_name["train"])
+    write(tmp_path, {f"{number}.jpg": "same" for number in range(4)} | {single: "another"})
+    assert dealt(tmp_path) == {"train": {f"{number}.jpg" for number in range(4)} - {single}, "val": {single}}
+    with pytest.raises(DataError, match=r"no test split.* are copies"):
+        open_data(tmp_path).split("test")
+
+
+@pytest.mark.parametrize("layout", ["a split column", "coco"])
+def test_a_stated_split_gives_up_a_copy_of_a_training_photo(tmp_path, caplog, layout):
+    write(tmp_path, WITH_SPLITS[layout])
+    next(tmp_path.rglob("c.jpg")).write_text("a.jpg")
+    assert dealt(tmp_path) == {"train": {"a.jpg", "c.jpg"}, "val": {"b.jpg"}}
+    assert "1 photos leave the test split" in caplog.text
+    with pytest.raises(DataError, match="are copies"):
+        read_split(tmp_path, "test")
+
+
+def test_photos_of_different_sizes_are_never_opened_to_find_copies(tmp_path, monkeypatch):
+    write(numbered(tmp_path, range(30)), {f"{number}.jpg": "x" * (number + 1) for number in range(30)})
+    monkeypatch.setattr("training.data.copies._tail", pytest.fail)
+    assert len(dealt(tmp_path)) == 3

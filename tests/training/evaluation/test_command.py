@@ -136,8 +136,8 @@ def test_a_model_against_a_results_file(tiny_run, shapes, tmp_path, capsys):
 @pytest.mark.parametrize(
     ("results", "message"),
     [
-        ({"1": "a dog"}, "not in the COCO results format"),
-        ([{"image_id": 1}], "at 0.caption"),
+        ({"1": 7}, "a caption must be text"),
+        ([{"image_id": 1}], "Which holds the model's words?"),
         ([{"image_id": 1, "caption": "a"}, {"image_id": "1", "caption": "b"}], "entry 2: photo 1 has a caption"),
         ([{"image_id": 9999, "caption": "a"}], "such as 9999"),
         ([], "no captions"),

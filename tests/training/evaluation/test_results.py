@@ -30,10 +30,15 @@ def test_one_photo_under_two_names_is_refused():
         matched(["3.tif", "3"])
 
 
-def test_a_file_name_that_no_photo_has_is_reported(tmp_path, caplog):
+def test_a_file_name_that_no_photo_has_is_not_matched_by_its_id(tmp_path):
     write_results(tmp_path / "r.json", [Example(0, Path("other.jpg"), ())], "a")
-    assert match_results(read_results(tmp_path / "r.json"), NUMBERED)[0] == {NUMBERED[0].photo: "a"}
-    assert "“other.jpg” is taken for “1.tif”" in caplog.text
+    assert match_results(read_results(tmp_path / "r.json"), NUMBERED) == ({}, ["0"])
+
+
+def test_cocos_names_of_another_year_go_by_their_id(tmp_path):
+    write_results(tmp_path / "r.json", [Example(42, Path("COCO_val2014_000000000042.jpg"), ())], "a")
+    photo = Path("000000000042.jpg")
+    assert match_results(read_results(tmp_path / "r.json"), [Example(42, photo, ())]) == ({photo: "a"}, [])
 
 
 def test_a_file_name_decides_even_among_namesakes(tmp_path):

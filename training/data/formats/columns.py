@@ -4,38 +4,38 @@ import ast
 import contextlib
 import dataclasses
 import functools
-import itertools
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
 
 import regex
 
-from captioner.language.text import tokenize
 from captioner.photo import is_photo
 from training.data.examples import DataError, Entry, at_line, checksum
-from training.data.photos import fold, name_path
+from training.data.photos import fold
 from training.data.splits import split_name, stated_split
 from training.data.text import blank_if_no_caption
 
 # Headings are compared in lower case, without spaces or punctuation. Each tuple goes from the surest to the least.
-_PHOTO_HEADINGS = (
+PHOTO_HEADINGS = (
     r"(image|img|photo|picture)?file(name|path)?",
     r"(image|img|photo|picture)(name|path)?|path",
     r"(image|img|photo|picture)id",
 )
-_CAPTION_HEADINGS = (
+CAPTION_HEADINGS = (
     r"(image|photo|first|second|third|fourth|fifth)?captions?(text)?\d*",
     r"(text|comment|description|sentence|raw|alt|alttext)s?\d*",
 )
+SPLIT_HEADING = "split|set|subset|partition"
+ROW_ID = "(question)?id"  # In results it may be the photo's.
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
 _FORMULA_MARK = re.compile(r"^'(?=\s*[-=+@])")  # what our own CSV puts before a text that a spreadsheet would run
 
-_ROWS_TO_JUDGE = 1000
 _FLAGS = {"file_name": "--photo-column", "caption": "--caption-column"}
 _chosen: ContextVar[tuple[tuple[str, str], ...]] = ContextVar("chosen", default=())  # each a role and a heading
+_of_results = ContextVar("of_results", default=False)
 
 Row = tuple[int, list[str]]  # its first line, and its cells
 Record = tuple[str, dict[str, Any]]  # its place, and its fields
@@ -43,6 +43,10 @@ Record = tuple[str, dict[str, Any]]  # its place, and its fields
 
 class NoCaptions(DataError):
     """The file or folder is about something else."""
+
+
+class NoSuchColumn(DataError):
+    """The file lacks the column that was chosen."""
 
 
 @dataclasses.dataclass(frozen=True)
@@ -88,7 +92,7 @@ def _plain(heading: str) -> str:
     return re.sub(r"[\W_]", "", heading.lower())
 
 
-def _matching(headings: Sequence[str], patterns: Sequence[str]) -> list[int]:
+def matching(headings: Sequence[str], patterns: Sequence[str]) -> list[int]:
     """The columns that match the first pattern that any does."""
     for pattern in patterns:
         if found := [column for column, heading in enumerate(headings) if re.fullmatch(pattern, _plain(heading))]:
@@ -98,7 +102,7 @@ def _matching(headings: Sequence[str], patterns: Sequence[str]) -> list[int]:
 
 def named_like(role: str, headings: Sequence[str]) -> list[str]:
     """The headings that mean "file_name", or "caption"."""
-    return [headings[at] for at in _matching(headings, _CAPTION_HEADINGS if role == "caption" else _PHOTO_HEADINGS)]
+    return [headings[at] for at in matching(headings, CAPTION_HEADINGS if role == "caption" else PHOTO_HEADINGS)]
 
 
 @contextlib.contextmanager
@@ -112,6 +116,28 @@ def chosen_columns(photo: str | None = None, caption: str | None = None) -> Iter
         _chosen.reset(reset)
 
 
+@contextlib.contextmanager
+def as_results(field: str | None) -> Iterator[None]:
+    """Within the block, a file's captions are a model's words, and `field` holds them if it is given."""
+    reset = _of_results.set(True)
+    try:
+        with chosen_columns(caption=field):
+            yield
+    finally:
+        _of_results.reset(reset)
+
+
+def reads_results() -> bool:
+    return _of_results.get()
+
+
+def how_to_choose(role: str) -> str:
+    """What settles which column is "file_name", or "caption"."""
+    if not reads_results():
+        return f"Call the right one “{role}” and no other, or name it with {_FLAGS[role]}."
+    return "Name the right one with --results-field." if role == "caption" else "Call only the right one “file_name”."
+
+
 def _same(heading: str, name: str) -> bool:
     return fold(heading.strip()) == fold(name.strip())
 
@@ -120,10 +146,14 @@ def is_chosen(heading: str) -> bool:
     return any(_same(heading, name) for _, name in _chosen.get())
 
 
+def is_caption_chosen() -> bool:
+    return any(role == "caption" for role, _ in _chosen.get())
+
+
 def check_chosen(headings: Sequence[str], place: str) -> None:
     for _, name in _chosen.get():
         if not any(_same(heading, name) for heading in headings):
-            raise DataError(f"{place} has no column “{name}”. It has {list(headings)[:12]}.")
+            raise NoSuchColumn(f"{place} has no column “{name}”. It has {list(headings)[:12]}.")
 
 
 def check_none_chosen(file: Path) -> None:
@@ -145,7 +175,11 @@ def as_chosen(headings: Sequence[str]) -> list[str]:
 
 
 def is_header(cells: Sequence[str]) -> bool:
-    return any(map(is_chosen, cells)) or bool(_matching(cells, _PHOTO_HEADINGS) and _matching(cells, _CAPTION_HEADINGS))
+    if reads_results():  # A model's words go by any name.
+        is_named = len(cells) > 1 and matching(cells, (*PHOTO_HEADINGS, ROW_ID))
+    else:
+        is_named = matching(cells, PHOTO_HEADINGS) and matching(cells, CAPTION_HEADINGS)
+    return bool(is_named) or any(map(is_chosen, cells))
 
 
 def _photo_name(cell: str) -> str:
@@ -162,7 +196,7 @@ def is_prose(cell: str) -> bool:
 
 
 def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
-    photos, captions = _matching(headings, _PHOTO_HEADINGS), _matching(headings, _CAPTION_HEADINGS)
+    photos, captions = matching(headings, PHOTO_HEADINGS), matching(headings, CAPTION_HEADINGS)
     if not photos or not captions:
         raise DataError(f"{place}: expected the names “file_name” and “caption”, but found {list(headings)}.")
     kinds = {re.sub(r".*(caption).*|s?\d*$", r"\1", _plain(headings[column])): column for column in captions}
@@ -170,88 +204,13 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
         if len(rivals) > 1:
             raise DataError(
                 f"{place}: both “{headings[rivals[0]]}” and “{headings[rivals[1]]}” could hold the {role}. "
-                f"Call the right one “{name}” and no other, or name it with {_FLAGS[name]}."
+                f"{how_to_choose(name)}"
             )
-    split, ids = _matching(headings, ["split|set|subset|partition"]), _matching(headings, _PHOTO_HEADINGS[-1:])
-    model = _matching(headings, ["model"]) if _matching(headings, ["status", "logprob"]) else []
-    own = (_matching(headings, [name]) if model else [] for name in ("sha256", "checksum"))
-    others = split, [] if ids == photos else ids, _matching(headings, ["status"]), model, *own
+    split, ids = matching(headings, [SPLIT_HEADING]), matching(headings, PHOTO_HEADINGS[-1:])
+    model = matching(headings, ["model"]) if matching(headings, ["status", "logprob"]) else []
+    own = (matching(headings, [name]) if model else [] for name in ("sha256", "checksum"))
+    others = split, [] if ids == photos else ids, matching(headings, ["status"]), model, *own
     return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
-
-
-def renamed_by_content(records: Sequence[Record]) -> dict[str, str]:
-    """Where no field's name tells, the photo is the one field that names photos, and the caption that of sentences."""
-    fields, names = _by_field(records), dict[str, str]()
-    for role, what, test in (("file_name", "photo", names_photo), ("caption", "caption", _is_sentence)):
-        named = named_like(role, list(fields))
-        if named and (role == "caption" or _matching(named, _PHOTO_HEADINGS[:-1])):
-            continue
-        found = [key for key, cells in fields.items() if _mostly(test, cells)]
-        if named:  # The photo has only an id.
-            names |= {key: role for key in found if _cross(fields[named[0]], fields[key])}
-        elif len(found) == 1:
-            names[found[0]] = role
-        elif found:
-            raise DataError(
-                f"{records[0][0]}: both “{found[0]}” and “{found[1]}” could hold the {what}. "
-                f"Call the right one “{role}”, or name it with {_FLAGS[role]}."
-            )
-        elif records:
-            raise NoCaptions(
-                f"{records[0][0]}: expected the names “file_name” and “caption”, but found {list(fields)[:9]}. "
-                f"Call the {what}'s “{role}”, or name it with {_FLAGS[role]}."
-            )
-    return names
-
-
-def _by_field(records: Sequence[Record]) -> dict[str, list[Any]]:
-    keys = dict.fromkeys(key for _, fields in records for key in fields)
-    return {key: [fields.get(key) for _, fields in records[:_ROWS_TO_JUDGE]] for key in keys}
-
-
-def _cross(ids: Sequence[Any], names: Sequence[Any]) -> bool:
-    """Whether an id, taken for a name, would mean the photo of another row."""
-    stems = [name_path(str(name)).stem.lstrip("0") for name in names]
-    keys, known = [str(key).lstrip("0") for key in ids], set(stems)
-    return any(key != stem and key in known for key, stem in zip(keys, stems, strict=True))
-
-
-def _values(cells: Sequence[Any]) -> list[Any]:
-    return [value for cell in cells for value in (cell if isinstance(cell, list) else [cell]) if value]
-
-
-def _mostly(test: Callable[[str], bool], cells: Sequence[Any]) -> bool:
-    values = _values(cells)
-    return 2 * sum(isinstance(value, str) and test(value) for value in values) > len(values)
-
-
-def _is_sentence(text: str) -> bool:
-    """And no id, date or address."""
-    return is_prose(text) and len(tokenize(text)) > 1 and (" " in text.strip() or not text.isascii())
-
-
-def rival_prose(records: Sequence[Record]) -> str | None:
-    """A field called "comment" or "text" may hold remarks or a prompt, with the captions in another. This says so."""
-    fields = _by_field(records)
-    if _matching(list(fields), _CAPTION_HEADINGS[:1]) or not (named := named_like("caption", list(fields))):
-        return None
-    texts = {key: {own for own in _values(cells) if isinstance(own, str)} for key, cells in fields.items()}
-    words = {key: sum(len(tokenize(text)) for text in own if _is_sentence(text)) for key, own in texts.items()}
-    for key in fields:
-        least = 0 if "caption" in _plain(key) else max(words[named[0]], 2 * len(fields[key]))
-        if key not in named and words[key] > least:
-            advice = "Call the right one “caption”, or name it with --caption-column."
-            return f"both “{key}” and “{named[0]}” could hold the caption. {advice}"
-    return None
-
-
-def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
-    if doubt := rival_prose(as_records(header, body, place)):
-        raise DataError(f"{place}: {doubt}")
-
-
-def as_records(header: Sequence[str], body: Sequence[Row], place: str) -> list[Record]:
-    return [(place, dict(itertools.zip_longest(header, cells[: len(header)]))) for _, cells in body[:_ROWS_TO_JUDGE]]
 
 
 def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:
@@ -261,7 +220,7 @@ def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:
         for role, test in (("photo", names_photo), ("caption", is_prose), ("split", split_name)):
             for column, cell in enumerate(cells):
                 if test(cell) and found.setdefault(role, column) != column:
-                    flag = f", or name it with --{role}-column" * (role != "split")
+                    flag = f", or name it with --{role}-column" * (role != "split" and not reads_results())
                     raise DataError(
                         f"{at_line(file, line)}: both column {found[role] + 1} and column {column + 1} could hold "
                         f"the {role}. Head the columns “file_name” and “caption”{flag}. Put a caption "

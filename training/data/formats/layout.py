@@ -28,6 +28,7 @@ class Layout:
     passed_over: list[str] = dataclasses.field(default_factory=list)  # why files that might hold captions gave none
     unsure: dict[Path, str | None] = dataclasses.field(default_factory=dict)  # files for unsure.py, with their splits
     named: tuple[Path, ...] = ()  # photos that count as being there, and are not on disk
+    damaged: dict[str, str] = dataclasses.field(default_factory=dict)  # by split, why its file cannot be read
 
 
 def add_file(layout: Layout, file: Path, split: str | None) -> None:

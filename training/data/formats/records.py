@@ -1,7 +1,6 @@
 """JSON of any shape, and Parquet, become records with named fields. One rule then finds the photo and the captions."""
 
 import json
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -16,13 +15,11 @@ from training.data.formats.columns import (
     is_header,
     named_like,
     names_photo,
-    renamed_by_content,
-    rival_prose,
 )
+from training.data.formats.fields import field_roles
 from training.data.splits import split_name
 from training.data.text import read_json
 
-log = logging.getLogger(__name__)
 _LINES_TO_SNIFF = 50
 _ASKING, _ANSWERING = {"human", "user", "system"}, {"gpt", "assistant", "model"}
 
@@ -34,9 +31,7 @@ def read_records(records: Iterable[Record]) -> list[Entry]:
         (place, dict(zip(as_chosen(list(fields)), map(_plain, fields.values()), strict=True)))
         for place, fields in records
     ]
-    names, entries = renamed_by_content(records), []
-    if doubt := rival_prose(records):  # In an imagefolder's metadata, "text" is the caption whatever else is there.
-        log.warning("%s: %s Until then, the second is read.", records[0][0], doubt)
+    names, entries = field_roles(records), []
     for place, fields in records:
         fields = {names.get(key, key): value for key, value in fields.items()}
         fields |= {role: "" for role in ("file_name", "caption") if not named_like(role, list(fields))}

@@ -1,9 +1,9 @@
-"""A text file beside each photo, with a caption on each line."""
+"""A text file beside each photo, with a caption on each line or one description in paragraphs."""
 
 import logging
 import re
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from captioner.language.text import sentences
@@ -14,6 +14,7 @@ from training.data.photos import fold
 from training.data.text import blank_if_no_caption, read_text
 
 log = logging.getLogger(__name__)
+_SENTENCE_END = re.compile(r"[.!?…。！？।؟][\"'”’)*]*\s*$")
 
 
 def find_sidecars(files: Sequence[Path], suffix: str = ".txt") -> dict[Path, list[Path]]:
@@ -30,26 +31,19 @@ def find_sidecars(files: Sequence[Path], suffix: str = ".txt") -> dict[Path, lis
 def read_sidecars(root: Path, files: Sequence[Path], suffix: str = ".txt") -> list[Entry]:
     check_none_chosen(root)
     entries, sidecars = [], find_sidecars(files, suffix)
-    prose, twins, first = list[Path](), list[str](), dict[Path, Path]()
+    twins, first = list[str](), dict[Path, Path]()
+    contents = {text: read_text(text).strip() for text in sidecars}
+    descriptions = _descriptions(contents)
     for text, (photo, *others) in sidecars.items():
         if others:
             raise DataError(
                 f"{at_line(text, 1)}: this could describe “{photo.name}” or “{others[0].name}”. "
                 f"Name it after one of them in full, as in “{photo.name}{suffix}”."
             )
-        content = read_text(text).strip()
-        if _is_in_paragraphs(content):
-            prose.append(text)
         if first.setdefault(photo, text) != text:
             twins.append(f"“{first[photo]}” and “{text}”")
-        lines = tuple(blank_if_no_caption(line) for line in content.split("\n") if line.strip())
-        entries.append(Entry(photo.relative_to(root).as_posix(), lines, f"“{text}”"))
-    if prose:
-        log.warning(
-            "Text files that look like one description in paragraphs: %d, such as “%s”. Each line is read as a "
-            "caption of its own, so put one description on one line.",
-            *(len(prose), prose[0]),
-        )
+        captions = (contents[text],) if text in descriptions else caption_lines(contents[text])
+        entries.append(Entry(photo.relative_to(root).as_posix(), captions, f"“{text}”"))
     if twins:
         log.warning("Two files give one photo's captions, and both are read:\n  %s", "\n  ".join(twins))
     described = {photos[0] for photos in sidecars.values()}
@@ -62,7 +56,28 @@ def read_sidecars(root: Path, files: Sequence[Path], suffix: str = ".txt") -> li
     return entries
 
 
+def caption_lines(text: str) -> tuple[str, ...]:
+    return tuple(blank_if_no_caption(line) for line in text.split("\n") if line.strip())
+
+
+def _descriptions(contents: Mapping[Path, str]) -> set[Path]:
+    """The files in paragraphs. Where there are some, lines of several sentences each are paragraphs too."""
+    found = {file for file, text in contents.items() if _is_in_paragraphs(text)}
+    if found:
+        found |= {file for file, text in contents.items() if text and all(map(_is_prose, text.split("\n")))}
+    return found
+
+
 def _is_in_paragraphs(text: str) -> bool:
-    """A line ends in a colon, or empty lines part groups of sentences. A double-spaced list has neither."""
-    parts = re.split(r"\n\s*\n", text)
-    return bool(re.search(r":\W*\n", text)) or (len(parts) > 1 and len(sentences(text)) > len(parts))
+    """A line ends in a colon, or empty lines part the sentences. Phrases are a list, however they are spaced."""
+    if re.search(r":\W*\n", text):
+        return True
+    parts, lines = re.split(r"\n\s*\n", text), text.split("\n")
+    if len(parts) == 1:
+        return False
+    ends = sum(bool(_SENTENCE_END.search(line)) for line in lines)  # More, and it is a list with a stray empty line.
+    return any(map(_is_prose, lines)) or (ends == len(parts) and all(map(_SENTENCE_END.search, parts)))
+
+
+def _is_prose(line: str) -> bool:
+    return len(sentences(line)) > 1

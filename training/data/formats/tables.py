@@ -15,16 +15,14 @@ from training.data.formats.columns import (
     Columns,
     Row,
     as_chosen,
-    as_records,
     check_chosen,
-    check_no_other_prose,
     columns_by_content,
     columns_by_heading,
     is_header,
     is_prose,
     names_photo,
-    renamed_by_content,
 )
+from training.data.formats.fields import as_records, field_roles
 from training.data.splits import split_name
 
 _DELIMITERS = "\t;|,"
@@ -111,9 +109,8 @@ def _layout(file: Path, rows: Sequence[Row]) -> tuple[int, list[str], list[Row],
     line, header = rows[header_at]
     body = [row for row in rows[header_at + 1 :] if row[1] != header]  # Files may have been joined end to end.
     header, place = as_chosen(header), at_line(file, line)
-    names = renamed_by_content(as_records(header, body, place))
+    names = field_roles(as_records(header, body, place))
     columns = columns_by_heading([names.get(heading, heading) for heading in header], place)
-    check_no_other_prose(header, body, columns, place)
     return line, header, body, columns
 
 

@@ -5,7 +5,7 @@ import logging
 from collections.abc import Callable
 from pathlib import Path
 
-from captioner.photo import is_photo
+from captioner.photo import PHOTO_SUFFIXES, is_photo
 from training.data.examples import DataError, Entry, Listing
 from training.data.formats.columns import NoCaptions
 from training.data.formats.flickr import ANY_LINE, read_tokens
@@ -35,12 +35,14 @@ def add_unsure(layout: Layout, all_files: Callable[[], list[Path]], cache: Path 
             say_unread(file, rival)
             continue
         try:
-            entries = _read_unsure(file, store)
+            entries = read_unsure(file, store)
         except DataError as error:
             if (is_parquet or split) and not rival and not isinstance(error, NoCaptions):  # A part would be lost.
                 if is_parquet or not sure:
                     raise
                 log.warning("%s So that file gives the %s split no captions.", error, split)
+                if split and _mentions_photo(file):
+                    layout.damaged[split] = str(error)
             layout.passed_over.append(str(error))
             continue
         names = [name_path(fold(entry.name)).name for entry in entries if entry.name and any(entry.captions)]
@@ -53,6 +55,12 @@ def add_unsure(layout: Layout, all_files: Callable[[], list[Path]], cache: Path 
             layout.listings.append(Listing(file, entries.copy, None if own_splits else split, (file.parent, store)))
 
 
+def _mentions_photo(file: Path) -> bool:
+    """Else a file such as train_args.json may well be about something else."""
+    content = file.read_bytes().lower()
+    return any(suffix.encode() in content for suffix in PHOTO_SUFFIXES)
+
+
 def say_unread(file: Path, rival: Listing) -> None:
     read = f"“{rival.path}”" if rival.path.is_file() else "the .txt beside each photo"
     log.warning("The captions come from %s. “%s” may hold some too, and is not read.", read, file)
@@ -62,7 +70,8 @@ def photo_stems(files: list[Path]) -> set[str]:
     return {fold(file.stem).lstrip("0") for file in files if is_photo(file.name)}
 
 
-def _read_unsure(file: Path, store: Path) -> list[Entry]:
+def read_unsure(file: Path, store: Path) -> list[Entry]:
+    """By its ending and its first characters. Photos that lie inside it are written to `store`."""
     suffix = file.suffix.lower()
     if suffix in (".parquet", ".xlsx"):
         return read_parquet(file, store) if suffix == ".parquet" else read_workbook(file)
