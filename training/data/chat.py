@@ -16,7 +16,12 @@ _ANSWER = re.compile(
     re.VERBOSE | re.MULTILINE,
 )
 _NEXT_TURN = re.compile(r"\bUSER:|^(?:### )?(?:User|Human):|<\|im_start\|>|<\|user\|>|\[INST\]", re.MULTILINE)
-_MARK = re.compile(r"(?s:\A.*</think>)|<[|｜][^\s<>]+[|｜]>|</?(?:image|img)>|<end_of_(?:turn|utterance)>")
+_MARK = re.compile(
+    r"""(?s:\A.*</think>)
+    | <[|｜][^\s<>]+[|｜]> | <end_of_(?:turn|utterance)> | </?(?:image|img|p|b|i|em|strong|br)\ ?/?>
+    | \x1b\[[\d;]*m  # a terminal's colour""",
+    re.VERBOSE,
+)
 # A first sentence that asks for something, and speaks of the photo.
 _PROMPT = re.compile(
     r"""\A(?:(?:please\ )?(?:describe|caption|write|provide|generate|give)\b | (?:what|can\ you)\b(?=[^.\n]*\?))

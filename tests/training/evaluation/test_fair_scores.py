@@ -61,6 +61,13 @@ def test_two_fields_that_could_be_the_models_words_are_refused_until_one_is_name
     assert both["bleu_1"] == both["against"]["bleu_1"] == 75
 
 
+@pytest.mark.parametrize("file", ["r.json", "r.csv"])
+def test_an_id_may_be_written_with_a_point(score, file):
+    assert (
+        score([{"image_id": float(name[0]), "caption": text} for name, text in SAID.items()], file=file)["bleu_1"] == 75
+    )
+
+
 def test_a_prompt_and_a_reference_are_not_the_models_words(score):
     more = {"prompt": "Say what this is.", "model": "My tiny model"}
     rows = [{"image": name, "reference": TRUE[name], "text": text, **more} for name, text in SAID.items()]
@@ -98,6 +105,8 @@ def test_our_own_tables_are_results_and_data(score, file, more):
         "<think>It may be a pet.</think>{}",
         "Question: what is this? Answer: {}",
         "Describe the photo briefly. {}",
+        "<p>{}</p>",
+        "\x1b[32m{}\x1b[0m",
     ],
 )
 def test_a_chats_markers_and_prompt_are_dropped_with_a_note(score, caplog, form):

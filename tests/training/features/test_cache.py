@@ -5,10 +5,12 @@ import types
 import pytest
 import torch
 
+import captioner
 from captioner import CaptionerError, load_photo
 from captioner.encoders import Encoder, describe_encoder, load_encoder
 from tests.made_up import COLOURS, shape_photo
 from training.features.cache import FeatureCache
+from training.features.mirror import _MirrorEncoder
 
 
 @pytest.fixture
@@ -99,3 +101,23 @@ def test_a_photo_that_arrives_or_changes_during_the_fill_spoils_nothing(fill, en
         assert list(FeatureCache(encoder, tmp_path / "cache").fill(photos)) == photos[:2]
     shape_photo(COLOURS[1], "ring").save(photos[1])
     assert fill(photos) == 2
+
+
+@pytest.mark.parametrize("kind", ["siglip", "mirrored", "hub"])
+def test_each_precision_has_its_own_features(kind, tiny_siglip, tiny_captioner, photos, tmp_path, monkeypatch):
+    def filled(precision, root):
+        monkeypatch.setenv("CAPTIONER_PRECISION", precision)
+        monkeypatch.setattr("captioner.encoders.network._loaded", {})
+        if kind == "hub":
+            encoder = captioner.load(tiny_captioner("llava")[0]).encoder
+        else:
+            encoder = load_encoder(describe_encoder(str(tiny_siglip), 32))
+        cache = FeatureCache(_MirrorEncoder(encoder) if kind == "mirrored" else encoder, tmp_path / root)
+        cache.fill(photos)
+        return cache
+
+    coarse, after, alone = filled("bf16", "shared"), filled("fp32", "shared"), filled("fp32", "own")
+    assert torch.equal(after.rows(photos), alone.rows(photos))
+    assert not torch.equal(after.rows(photos), coarse.rows(photos))
+    after.encoder.precision = None  # as in a cache that does not record it
+    assert FeatureCache(after.encoder, tmp_path / "shared").folder not in (coarse.folder, after.folder)

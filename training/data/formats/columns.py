@@ -69,7 +69,7 @@ class Columns:
         captions = [caption for column in self.captions for caption in _captions(cell(column), place)]
         if len(self.captions) > 1:  # A photo need not fill all of caption_1 to caption_5.
             captions = [caption for caption in captions if caption.strip()]
-        key, name, text = str(cell(self.id)).strip(), str(cell(self.photo)).strip(), cell(self.captions[0])
+        key, name, text = _as_key(cell(self.id)), _as_key(cell(self.photo)), cell(self.captions[0])
         if self.model is not None and isinstance(text, str) and len(self.captions) == 1:
             name, captions = _FORMULA_MARK.sub("", name), [_FORMULA_MARK.sub("", text)]
         stated = str(cell(self.checksum)).strip()
@@ -180,6 +180,11 @@ def is_header(cells: Sequence[str]) -> bool:
     else:
         is_named = matching(cells, PHOTO_HEADINGS) and matching(cells, CAPTION_HEADINGS)
     return bool(is_named) or any(map(is_chosen, cells))
+
+
+def _as_key(cell: Any) -> str:
+    """pandas writes the id 12 as 12.0 once its column has a gap."""
+    return re.sub(r"^(\d+)\.0+$", r"\1", str(cell).strip())
 
 
 def _photo_name(cell: str) -> str:

@@ -14,7 +14,7 @@ from training.data.photos import fold
 from training.data.text import blank_if_no_caption, read_text
 
 log = logging.getLogger(__name__)
-_SENTENCE_END = re.compile(r"[.!?…。！？।؟][\"'”’)*]*\s*$")
+_SENTENCE_END = re.compile(r"[.!?…。！？।؟][\"'”’)*]*\s*(<\S+>\s*)?$")
 
 
 def find_sidecars(files: Sequence[Path], suffix: str = ".txt") -> dict[Path, list[Path]]:
