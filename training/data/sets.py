@@ -229,7 +229,7 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
         if places:
             log.warning("Skipping %s (%d):\n  %s", fault, len(places), "\n  ".join(dict.fromkeys(places)))
     if drafts := sum(entry.status == "draft" for entry in entries):
-        log.info("%d of %d captions are a model's unedited drafts.", drafts, len(entries))
+        log.warning("%d of %d captions are a model's unedited drafts.", drafts, len(entries))
     _say_how_read([caption for own in captions.values() for caption in own])
     splits: Splits = {}
     for photo, entry in first.items():
