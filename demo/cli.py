@@ -7,7 +7,7 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.cli.running import run_command, write_unicode
+from captioner.cli.running import add_base, run_command, write_unicode
 from captioner.errors import OptionError
 from captioner.starters import PAIR
 from demo.server.memory import share_between_threads
@@ -24,6 +24,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--baseline", default="baseline", metavar="M", help="the left panel's model")
     parser.add_argument("--enhanced", default="enhanced", metavar="M", help="the right panel's model")
     parser.add_argument("--model", action="append", default=[], metavar="M", help="one more to pick; may be repeated")
+    add_base(parser)
     parser.add_argument(
         "--real-pair",
         nargs="?",
@@ -53,7 +54,8 @@ def _serve(options: argparse.Namespace) -> None:
     from training.disk import real_pair_folder
 
     examples = EXAMPLES if options.examples is None else read_examples(options.examples)
-    studio = Studio(load_models(options.baseline, options.enhanced, options.model), judge=not options.no_judge)
+    models = load_models(options.baseline, options.enhanced, options.model, options.base)
+    studio = Studio(models, judge=not options.no_judge)
     pair = PairJob(studio, Path(options.real_pair or real_pair_folder()).expanduser())
     if options.real_pair is not None:
         pair.start()

@@ -17,7 +17,7 @@ from captioner.checkpoint.format import Checkpoint
 from captioner.encoders import EncoderConfig, siglip
 from captioner.judging import load_judge
 from captioner.models.about import About
-from captioner.models.loading import describe, load_checkpoint_of
+from captioner.models.loading import bases_for, describe, load_checkpoint_of
 from captioner.photo import small_jpeg
 from captioner.starters import LARGE, OPEN, TUNED, starter_names
 from demo.server.loader import Loader, Loading
@@ -43,18 +43,19 @@ class _Photo:
     captions: dict[str, tuple[object, Caption, float]] = dataclasses.field(default_factory=dict)  # each model's latest
 
 
-def load_models(baseline: str, enhanced: str, others: Sequence[str]) -> dict[str, Model]:
+def load_models(baseline: str, enhanced: str, others: Sequence[str], base: str | None = None) -> dict[str, Model]:
     """The models by the name that their picker shows."""
-    models = {"baseline": captioner.load(baseline), "enhanced": captioner.load(enhanced)}
+    bases, pair = bases_for([baseline, enhanced, *others], base), {"baseline": baseline, "enhanced": enhanced}
+    models = {name: captioner.load(source, base=bases.get(source)) for name, source in pair.items()}
     for source in others:
-        model = captioner.load(source)
+        model = captioner.load(source, base=bases.get(source))
         # A folder's full path is nothing for visitors to see.
         parts = [source] if Path(source).is_dir() else source.split("+")
-        name = base = "+".join(Path(part).resolve().name if Path(part).is_dir() else part for part in parts)
+        name = plain = "+".join(Path(part).resolve().name if Path(part).is_dir() else part for part in parts)
         number = 1
         while name in models:
             number += 1
-            name = f"{base} ({number})"
+            name = f"{plain} ({number})"
         models[name] = model
     return models
 

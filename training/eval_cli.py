@@ -7,7 +7,7 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.cli.running import positive_int, write_unicode
+from captioner.cli.running import add_base, positive_int, write_unicode
 from captioner.errors import ModelError, OptionError
 from captioner.files import write_atomically
 from training.commands import CACHE_HELP, DATA_HELP, add_columns, add_device, run_on_device
@@ -35,6 +35,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     add_columns(parser)
     parser.add_argument("--split", help="train, val, test or all (default: test, or the one that --results is for)")
     parser.add_argument("--against", metavar="OTHER", help="a second model or results file, for a paired test")
+    add_base(parser)
     parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
     parser.add_argument("--length-penalty", type=float, metavar="X", help="default: the checkpoint's")
     parser.add_argument(
@@ -65,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _evaluate(options: argparse.Namespace) -> None:
     from captioner.judging import load_judge
-    from captioner.models.loading import load
+    from captioner.models.loading import bases_for, load
     from training.data import open_data
     from training.data.formats.columns import NoCaptions
     from training.data.formats.recognise import CAPTION_SUFFIXES
@@ -127,11 +128,19 @@ def _evaluate(options: argparse.Namespace) -> None:
             raise OptionError(f"--{flag} needs a model, and a results file has only captions.")
     if options.erase is not None:
         check_category(options.erase, examples)
+    bases = bases_for([source for source in sources if isinstance(source, str)], options.base)
     entrants = [
         Entrant.from_results(source, data, split, results[source])
         if isinstance(source, Path)
         else Entrant.from_model(
-            source, examples, changes, options.cache, not options.no_naming, options.prompt, options.erase
+            source,
+            examples,
+            changes,
+            options.cache,
+            not options.no_naming,
+            options.prompt,
+            options.erase,
+            bases.get(source),
         )
         for source in sources
     ]
@@ -162,7 +171,7 @@ def _evaluate(options: argparse.Namespace) -> None:
     add_scores(report, searched, len(examples))
     report["unavailable"] |= unavailable
     if options.retrieval:
-        model = load(options.model, device=start_accelerator().device)
+        model = load(options.model, base=bases.get(options.model), device=start_accelerator().device)
         add_scores(report, retrieval_scores(model, examples, options.cache), len(examples))
     print(json.dumps(report) if options.json else report_text(report))
     if options.per_photo or options.report:

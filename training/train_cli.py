@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.cli.running import positive_int, write_unicode
+from captioner.cli.running import add_base, positive_int, write_unicode
 from captioner.errors import OptionError
 from captioner.files import check_unused
 from captioner.starters import BEST
@@ -40,6 +40,7 @@ def _parser() -> argparse.ArgumentParser:
 
     tune = command("tune", "fit a model to a small set of your own, in minutes and with no settings", DATA_HELP)
     tune.add_argument("--init", metavar="MODEL", help=f"the model to start from (default: {BEST})")
+    add_base(tune)
     _add_settings(tune)
     tune.set_defaults(action=_tune, encoder=None)
 
@@ -121,6 +122,7 @@ def _add_pair(parser: argparse.ArgumentParser, out: str, photos: object) -> None
 
 def _add_training(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--init", metavar="MODEL", help="start from this model, with its encoder and sizes")
+    add_base(parser)
     _add_changes(parser)
     parser.add_argument("--config", type=Path, metavar="FILE", help="settings in TOML; the command line wins over it")
     parser.add_argument("--val-data", metavar="DATA", help="validate on this data set alone")
@@ -182,7 +184,7 @@ def _train(options: argparse.Namespace) -> None:
     def stage(recipe: str, **own: object) -> None:
         given, changed = inputs.model_copy(update=own), changes | _changes(options)
         if recipe in ADAPTERS:
-            made = adapter_recipe(load(str(given.init)), flatten(entry.settings) | changed)
+            made = adapter_recipe(load(str(given.init), base=given.base), flatten(entry.settings) | changed)
         else:
             made = make_recipe(recipe, changed, None if given.init is None else load_checkpoint_of(given.init))
         train(made, **dict(given))
@@ -201,7 +203,7 @@ def _train(options: argparse.Namespace) -> None:
 def _tune(options: argparse.Namespace) -> None:
     from training.tuning import tune
 
-    print(tune(changes=_changes(options), **_given(options, ("data", "out", "init", "cache"))))
+    print(tune(changes=_changes(options), **_given(options, ("data", "out", "init", "base", "cache"))))
 
 
 def _pair(options: argparse.Namespace) -> None:

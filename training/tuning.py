@@ -41,6 +41,7 @@ def tune(
     out: Path,
     *,
     init: Source = BEST,
+    base: Source | None = None,
     changes: Mapping[str, Any] | None = None,
     cache: Path | None = None,
 ) -> str:
@@ -53,13 +54,15 @@ def tune(
     if parent is not None and not parent.config.recipe.get("teacher_forcing", True):
         raise OptionError(f"“{init}” was trained to be weak, and tuning would undo that. Start from another model.")
     # It is loaded again below, since a large one must not lie in memory beside the one that learns.
-    recipe = _recipe(captioner.load(init, device=device), parent, training, changes or {})
-    train(recipe, data, out, cache=cache, init=init)
+    recipe = _recipe(captioner.load(init, base=base, device=device), parent, training, changes or {})
+    train(recipe, data, out, cache=cache, init=init, base=base)
 
     held_out = source.split("test" if source.has("test") else "val", boxes=False)
     gc.collect()
-    old, new = (captioner.load(model, device=device) for model in (init, out))
-    command = command_line("captioner-demo", "--baseline", init, "--enhanced", out, "--open")
+    old, new = captioner.load(init, base=base, device=device), captioner.load(out, device=device)
+    command = command_line(
+        "captioner-demo", "--baseline", init, "--enhanced", out, *(["--base", base] if base else []), "--open"
+    )
     return "\n\n".join(
         [
             _before_and_after(old, new, sample(held_out, _PHOTOS_SHOWN), cache),

@@ -50,6 +50,8 @@ def _check_complete(network: nn.Module, weights: Path) -> None:
     """For a feature extractor timm loads what it finds, and would leave the rest random without a word."""
     with safetensors.safe_open(weights, "pt") as file:
         stored = set(file.keys())
+    if surplus := stored - network.state_dict().keys() - dict(network.named_buffers()).keys():
+        raise ModelError(f"its architecture has no place for the weight {min(surplus)}.")
     network.reset_classifier(0)  # type: ignore[operator]
     for name in network.state_dict():
         if name not in stored and not name.endswith("num_batches_tracked"):

@@ -23,6 +23,11 @@ CLASSES = {"dinov2": "Dinov2Model", "vit": "ViTModel", "siglip": "SiglipVisionMo
 _TOWERS = ("siglip_vision_model", "siglip_text_model")
 _DETECTOR_BACKBONES = ("resnet", "timm_backbone", "resnet18", "resnet34", "resnet50", "resnet101")
 _FETCHING = re.compile("implementation|quantization|auto_map|custom|kernel_config|pretrained|_weights$|backbone_kwargs")
+# Heads for other tasks, SigLIP's other tower, and buffers that are no weights.
+_UNUSED = re.compile(
+    r"^((\w+\.)?(classifier|pooler)|decoder|mask_head|bbox_attention|text_model|vision_model)\.|^logit_"
+    r"|(position_ids|num_batches_tracked|mask_token)$"
+)
 DETECTOR, DETECTOR_SIZE = "facebook/detr-resnet-50", 384
 _MOST_LAYERS = 256
 REGIONS = 36
@@ -107,6 +112,8 @@ def load_network(folder: Path, class_name: str, section: str | None = None, **op
         network, report = pretrained(kind, folder, torch.float32, config=config, use_safetensors=True, **options)
     if report["missing_keys"]:
         raise ModelError(f"its weights lack {min(report['missing_keys'])}.")
+    if surplus := [name for name in report["unexpected_keys"] if not _UNUSED.search(name)]:
+        raise ModelError(f"its config.json has no place for the weight {min(surplus)}.")
     return network
 
 

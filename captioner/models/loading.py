@@ -67,6 +67,16 @@ def load(
         return Model(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
 
 
+def bases_for(models: Sequence[str], base: Source | None) -> dict[str, Source]:
+    """For a command with several models and one --base, which goes to those that are somebody's own adapters."""
+    if base is None:
+        return {}
+    found = {model: find_foreign(model) for model in models if model not in LARGE and not _names_ensemble(model)}
+    if not (tuned := [model for model, foreign in found.items() if foreign and has_adapters(foreign.folder)]):
+        raise OptionError("--base goes with LoRA adapters, and none of the models is.", option="base")
+    return dict.fromkeys(tuned, base)
+
+
 def load_base(tuned: Foreign, *, base: Source | None = None, device: str | torch.device = "cpu") -> Model:
     """The model that adapters belong to, without them, so that they can be attached and learn further."""
     whole = _base_of(tuned, base)

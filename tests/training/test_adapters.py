@@ -15,9 +15,10 @@ from captioner.language.lexicon import RARE
 from captioner.models.hub import adapters, naming
 from captioner.models.hub.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, FILES
 from demo.examples import EXAMPLES
+from demo.studio import load_models
 from tests import made_up, tiny_captioners
 from tests.training.test_tuning import tune
-from training import train_cli
+from training import eval_cli, train_cli
 from training.data import Example
 from training.losses.batches import caption_batch
 from training.losses.told_names import _swapped, agreed_part, told_batch
@@ -206,3 +207,17 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     assert tune(own, tmp_path / "further", tmp_path / "out", "--epochs", 1) == 0
     assert "gives the new model no names" in capsys.readouterr().out
     assert adapters.tuning_of(tmp_path / "further").recipe["decoder"]["rank"] == 16
+
+
+def test_every_command_can_be_told_where_the_base_is(tiny_captioner, tiny_run, own, tmp_path, capsys):
+    base, moved = str(tiny_captioner("llava")[0]), tmp_path / "moved"
+    assert tune(own, moved, base, "--epochs", 1) == 0
+    said, config = captioner.load(moved).caption(PHOTO).text, json.loads((moved / ADAPTER_CONFIG).read_text())
+    (moved / ADAPTER_CONFIG).write_text(json.dumps(config | {"base_model_name_or_path": "/gone/base"}))
+
+    assert load_models(str(tiny_run), str(moved), [], base)["enhanced"].caption(PHOTO).text == said
+    scoring = ["--data", str(own), "--base", base]
+    assert eval_cli.main([str(moved), "--against", base, *scoring]) == 0
+    assert eval_cli.main([base, *scoring]) == 1 and "none of the models is" in capsys.readouterr().err
+    assert tune(own, tmp_path / "further", moved, "--epochs", 1, "--base", base) == 0
+    assert captioner.load(tmp_path / "further").caption(PHOTO).words

@@ -14,7 +14,7 @@ from captioner.encoders import siglip
 from captioner.language.text import goes_by_character, is_joined, joined_words, markers_note, tokenize
 from captioner.metrics import Counts
 from captioner.options import SearchOptions
-from training.data import DataError, DataSet, Example
+from training.data import DataError, DataSet, Example, Source
 from training.evaluation import java_scores
 from training.evaluation.captioning import caption_usable
 from training.evaluation.erasing import erase_report
@@ -51,8 +51,9 @@ class Entrant:
         naming: bool = True,
         prompt: str | None = None,
         erase: str | None = None,
+        base: Source | None = None,
     ) -> "Entrant":
-        model = captioner.load(name, device=start_accelerator().device)
+        model = captioner.load(name, base=base, device=start_accelerator().device)
         if prompt is not None and model.about.prompt is None:
             log.warning("%s takes no prompt, so it is given none.", name)
         prompt = model.about.prompt and (prompt or model.about.prompt)

@@ -40,7 +40,7 @@ _PHOTOS_ON_A_CPU = 2
 
 
 class AdapterPupil:
-    def __init__(self, recipe: Recipe, init: Source, device: torch.device) -> None:
+    def __init__(self, recipe: Recipe, init: Source, device: torch.device, base: Source | None = None) -> None:
         """`init` is a Hub captioner, or adapters that are to learn further."""
         if (
             recipe.finetune_blocks
@@ -53,7 +53,10 @@ class AdapterPupil:
         if found is None:
             raise OptionError(f"Adapters are for the Hub's captioners, and “{init}” is one of our own checkpoints.")
         earlier = found.folder if adapters.has_adapters(found.folder) else None
-        model = captioner.load(init, device=device) if earlier is None else load_base(found, device=device)
+        if earlier is None:
+            model = captioner.load(init, base=base, device=device)
+        else:
+            model = load_base(found, base=base, device=device)
         assert isinstance(model, HubModel)
         if recipe.name_share and model.about.prompt is None:
             raise OptionError(f"name_share puts names in the prompt, and {model.about.name} takes none.")

@@ -14,7 +14,7 @@ import torch
 from accelerate import Accelerator
 
 from captioner.checkpoint.format import TrainingData
-from captioner.errors import CaptionerError
+from captioner.errors import CaptionerError, OptionError
 from captioner.files import write_atomically
 from captioner.language.text import joined_words
 from captioner.models.loading import load_checkpoint_of
@@ -51,18 +51,20 @@ def train(
     data_name: str | None = None,
     data_terms: str = "",
     init: Source | None = None,
+    base: Source | None = None,
     val_data: Source | None = None,
 ) -> None:
     """Leave the best epoch's checkpoint in `out`. `limit` caps the photos of each split.
 
     Several data sets are mixed, in validation too unless `val_data` names one for that. `init` is a model to start
-    from, for which `make_recipe` has an argument as well.
+    from, for which `make_recipe` has an argument as well. If it is adapters, `base` can say where their model is.
     """
     sources = [data] if isinstance(data, str | os.PathLike) else data
     inputs = Inputs(
         data=list(map(_lasting, sources)),
         val_data=None if val_data is None else _lasting(val_data),
         init=None if init is None else _lasting(init),
+        base=None if base is None else _lasting(base),
         limit=limit,
         data_name=data_name,
         data_terms=data_terms,
@@ -72,7 +74,7 @@ def train(
     sets = [open_run_data(source, out, cache) for source in sources]
     val_sets = sets if val_data is None else [open_run_data(val_data, out, cache)]
     # Before any download of data, as it may be refused.
-    pupil = _pupil(recipe, init, accelerator.device)
+    pupil = _pupil(recipe, init, base, accelerator.device)
     encoder = pupil.encoder
 
     features = PhotoFeatures(encoder) if recipe.finetune_blocks else FeatureCache(encoder, cache)
@@ -136,12 +138,16 @@ class _CheckpointPupil:
         return Trainer(self._recipe, self._start, features, run, accelerator)
 
 
-def _pupil(recipe: Recipe, init: Source | None, device: torch.device) -> "_CheckpointPupil | AdapterPupil":
+def _pupil(
+    recipe: Recipe, init: Source | None, base: Source | None, device: torch.device
+) -> "_CheckpointPupil | AdapterPupil":
     if init is None or not isinstance(recipe.decoder, LoraSettings):
+        if base is not None:
+            raise OptionError("--base goes with an --init that is LoRA adapters.")
         return _CheckpointPupil(recipe, init, device)
     from training.loop.adapters import AdapterPupil  # peft takes seconds to import.
 
-    return AdapterPupil(recipe, init, device)
+    return AdapterPupil(recipe, init, device, base)
 
 
 def _lasting(source: Source) -> str:

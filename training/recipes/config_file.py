@@ -21,6 +21,7 @@ class Inputs(pydantic.BaseModel):
     out: Path | None = None
     cache: Path | None = None
     init: str | None = None
+    base: str | None = None
     limit: pydantic.PositiveInt | None = None
     data_name: str | None = None
     data_terms: str = ""

@@ -1,5 +1,6 @@
 import dataclasses
 import json
+import shutil
 
 import pytest
 import safetensors.torch
@@ -88,3 +89,16 @@ def test_missing_or_wrong_weights_are_an_error_and_never_random(tmp_path):
 def test_an_unknown_encoder_is_named(name):
     with pytest.raises(ModelError, match=name):
         describe_encoder(name, 32)
+
+
+@pytest.mark.parametrize(
+    ("fixture", "name"), [("tiny_encoder", "layer9.0.conv1.weight"), ("tiny_siglip", "encoder.layers.9.mlp.fc1.bias")]
+)
+def test_a_weight_that_finds_no_place_is_refused(request, tmp_path, fixture, name):
+    folder = shutil.copytree(request.getfixturevalue(fixture), tmp_path / "encoder")
+    weights = safetensors.torch.load_file(folder / "model.safetensors")
+    name = f"vision_model.{name}" if fixture == "tiny_siglip" else name
+    safetensors.torch.save_file(weights | {name: torch.zeros(2)}, folder / "more.safetensors")
+    (folder / "more.safetensors").replace(folder / "model.safetensors")
+    with pytest.raises(ModelError, match="no place for the weight"):
+        load_encoder(describe_encoder(str(folder), 32))
