@@ -11,8 +11,8 @@ import transformers
 import captioner
 from benchmarks.server import Server, serving
 from benchmarks.timing import jpegs, report, side_by_side
+from captioner.checkpoint.shipped import OPEN, SMOLVLM, SMOLVLM_REPO, TUNED
 from captioner.encoders.siglip import working_dtype
-from captioner.starters import OPEN, SMOLVLM, SMOLVLM_REPO, TUNED
 
 _ROUNDS = 8
 

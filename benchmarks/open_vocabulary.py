@@ -7,7 +7,7 @@ from pathlib import Path
 from scipy.stats import kendalltau
 
 import captioner
-from captioner.judging import load_judge
+from captioner.explain.judging import load_judge
 from captioner.language.text import tokenize
 from training.data import Example
 from training.evaluation.captioning import caption_usable
@@ -20,9 +20,9 @@ def subjects(model: str, folder: Path) -> None:
     right = {file: about["names"] for file, about in json.loads((folder / "names.json").read_bytes()).items()}
     loaded, examples = captioner.load(model), [Example(file, folder / "images" / file, ()) for file in right]
     hits = 0
-    for example, caption in zip(*caption_usable(loaded, examples, loaded.search_options()), strict=True):
+    for example, caption in zip(*caption_usable(loaded, examples, loaded.about.search), strict=True):
         names = [" ".join(tokenize(name)) for name in right[example.photo.name]]
-        texts = " ".join(tokenize(caption.text)), *(caption.offered if caption.named else ())
+        texts = " ".join(tokenize(caption.text)), *(caption.given_names if caption.named else ())
         said = " ".join(f" {text} " for text in texts)
         hits += (hit := any(f" {name}{ending} " in said for name in names for ending in ("", "s", "es")))
         print(example.id, "right" if hit else "wrong", "named" if caption.named else "plain", caption, sep="\t")
@@ -37,7 +37,7 @@ def ratings(flickr8k: Path, marks: Path) -> None:
     judge = load_judge()
     photos = FeatureCache(judge.encoder)
     photos.fill([photo for photo, _, _ in pairs])
-    scored = [(judge.verdict(judge.whole(*photos.features([photo])), text).score, own) for photo, text, own in pairs]
+    scored = [(judge.verdict(judge.pooled(*photos.features([photo])), text).score, own) for photo, text, own in pairs]
     found = kendalltau(*zip(*((score, int(mark)) for score, own in scored for mark in own), strict=True), variant="c")
     print(f"Kendall's τc is {100 * found.statistic:.1f}, on {len(pairs):,} pairs of a photo and a caption.")
 

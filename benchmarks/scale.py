@@ -11,7 +11,10 @@ from benchmarks.timing import ROOT, jpegs
 
 _USUAL = 200
 # Each prints the seconds of its work, without the imports, which would flatter the larger size.
-_START = "import sys, time, pathlib, captioner.album, captioner.models.loading, training.loop; folder = sys.argv[1]\n"
+_START = (
+    "import sys, time, pathlib, captioner.explain.album, captioner.models.loading, training.loop\n"
+    "folder = sys.argv[1]\n"
+)
 _WORKS = {
     "A captioned folder": "from captioner.cli.command import main; main(['caption', folder, '--model', 'baseline'])",
     "An album, and a search": (

@@ -7,8 +7,8 @@ import torch
 import captioner
 from benchmarks.timing import ROOT, jpegs, processor, side_by_side
 from captioner.checkpoint.labels import encoder_label
-from captioner.files import write_json
-from captioner.starters import STARTERS, starter_names
+from captioner.checkpoint.shipped import STARTERS, starter_names
+from captioner.support.files import write_json
 
 _ROUNDS = 20
 

@@ -50,7 +50,7 @@ def compare(name: str, folder: Path) -> None:
         optimizer.step()
 
     def cached(_: int) -> None:
-        step(examples, cache.read([example.photo for example in examples]))
+        step(examples, encoder.from_row(cache.rows([example.photo for example in examples])).cells)
 
     def again(_: int) -> None:
         with torch.no_grad():  # One by one, which on a CPU is quicker than in a batch.

@@ -8,17 +8,18 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from captioner._released import TABLE, OldPaths, submodule
-from captioner.errors import CaptionerError, ModelError, OptionError, PhotoError
+from captioner.support.errors import CaptionerError, ModelError, OptionError, PhotoError
+from captioner.support.imports import subpackage
 
 if TYPE_CHECKING:
-    from captioner.album import Album
     from captioner.caption import Caption
     from captioner.encoders import Features
-    from captioner.judging import Verdict, judge
+    from captioner.explain.album import Album
+    from captioner.explain.judging import Verdict, judge
     from captioner.models.loading import load
     from captioner.models.model import Model
     from captioner.photo import load_photo
+    from captioner.request import Request
 
 __version__ = "0.2.0"
 __all__ = [
@@ -30,6 +31,7 @@ __all__ = [
     "ModelError",
     "OptionError",
     "PhotoError",
+    "Request",
     "Verdict",
     "judge",
     "load",
@@ -38,22 +40,22 @@ __all__ = [
 
 # Imported on first use, so that a command's --help need not wait for torch.
 _MODULES = {
-    "Album": "album",
+    "Album": "explain.album",
     "Caption": "caption",
     "Features": "encoders",
     "Model": "models.model",
-    "Verdict": "judging",
-    "judge": "judging",
+    "Request": "request",
+    "Verdict": "explain.judging",
+    "judge": "explain.judging",
     "load": "models.loading",
     "load_photo": "photo",
 }
-OldPaths(TABLE).install()
 
 
 def __getattr__(name: str) -> Any:
-    if name not in _MODULES:
-        return submodule(__name__, name)
-    return getattr(importlib.import_module(f"captioner.{_MODULES[name]}"), name)
+    if name in _MODULES:
+        return getattr(importlib.import_module(f"captioner.{_MODULES[name]}"), name)
+    return subpackage(__name__, name)
 
 
 def __dir__() -> list[str]:

@@ -5,22 +5,17 @@ import dataclasses
 import html
 import json
 import os
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import torch
 from numpy.typing import NDArray
 from PIL import Image
-from torch import Tensor
 
-from captioner.encoders.regions import spread_over_grid
-from captioner.encoders.single_tensor import region_boxes
-from captioner.errors import OptionError
 from captioner.language.text import join_words
 from captioner.output import figures, pictures
 from captioner.photo import Photo
-from captioner.search.beam import Hypothesis
+from captioner.request import Request
+from captioner.support.errors import OptionError
 
 _MOST_BOXES = 3
 
@@ -50,40 +45,18 @@ class Caption:
     boxes: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [regions, 4]
     box_attention: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)  # [words, regions]
     photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
+    model: str = dataclasses.field(default="", repr=False)  # its name
+    request: Request = dataclasses.field(default=Request(), repr=False)  # Every explanation reads it under this.
     named: tuple[Named, ...] = ()
-    offered: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # the names that the decoder was given
+    given_names: tuple[str, ...] = dataclasses.field(default=(), repr=False)  # the names that the decoder was given
     # Of a model whose tokens are parts of words:
     written: str | None = dataclasses.field(default=None, repr=False)  # the text, with its own spaces and line breaks
     tokens: tuple[int, ...] = dataclasses.field(default=(), repr=False)  # without the end
-    prompt: str | None = None
+    prompt: str | None = None  # as the model read it, with any name
     # Where `attention` is a corrected map: the plain mean of the heads, as `attention` is laid out.
     raw_attention: NDArray[np.float32] | None = dataclasses.field(default=None, repr=False)
     # Of a sentence that was scored: the words that the model lacks. They have its unknown token's probability.
     unknown_words: tuple[str, ...] = ()
-
-    @classmethod
-    def from_hypothesis(cls, found: Hypothesis, words: Sequence[str], grid: Sequence[int]) -> "Caption":
-        count = len(words)
-        return cls(
-            words=list(words),
-            log_prob=float(found.log_probs.sum()),
-            probabilities=found.log_probs[:count].exp().numpy(),
-            attention=None if found.attention is None else found.attention[:count].view(count, *grid).numpy(),
-            gates=None if found.gates is None else found.gates[:count].numpy(),
-            cut_off=not found.finished,
-        )
-
-    def over_boxes(self, boxes: Tensor) -> "Caption":
-        """For a caption whose cells are regions, with these boxes [regions, 4]."""
-        if self.attention is None:
-            return self
-        weights = self.attention[..., 0]
-        maps = spread_over_grid(torch.from_numpy(weights), boxes).numpy()
-        return dataclasses.replace(self, attention=maps, boxes=boxes.numpy(), box_attention=weights)
-
-    def over_regions(self, regions: Tensor) -> "Caption":
-        """The same, from `Features.grid`."""
-        return self.over_boxes(region_boxes(regions))
 
     @property
     def text(self) -> str:

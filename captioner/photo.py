@@ -13,7 +13,7 @@ import numpy as np
 import pillow_heif
 from PIL import ExifTags, Image, ImageCms, ImageFile, JpegImagePlugin
 
-from captioner.errors import PhotoError
+from captioner.support.errors import PhotoError
 
 Photo = str | os.PathLike[str] | bytes | Image.Image
 

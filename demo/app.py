@@ -15,7 +15,7 @@ from demo.api import add_api
 from demo.examples import EXAMPLES, ExamplePhoto
 from demo.pair.job import PairJob
 from demo.server import gradio_internals
-from demo.server.desk import Desk
+from demo.server.dispatcher import Dispatcher
 from demo.server.guard import Guard
 from demo.server.routes import STATIC, PageRoutes
 from demo.server.zero_gpu import add_gpu_handler
@@ -31,33 +31,33 @@ import(new URL("page/static/main.js", location.href))
     throw error;
   });
 """
-_CALLS = 4 * limits.QUEUE_LENGTH  # Gradio must pass them on at once, so that they wait in the desk's fair queues.
-_pages = weakref.WeakKeyDictionary[gr.Blocks, tuple[Desk, Studio, Mapping[str, ExamplePhoto], PairJob]]()
+_CALLS = 4 * limits.QUEUE_LENGTH  # Gradio must pass them on at once, so that they wait in the dispatcher's fair queues.
+_pages = weakref.WeakKeyDictionary[gr.Blocks, tuple[Dispatcher, Studio, Mapping[str, ExamplePhoto], PairJob]]()
 
 
 def build_app(
     studio: Studio, examples: Mapping[str, ExamplePhoto] = EXAMPLES, pair: PairJob | None = None
 ) -> gr.Blocks:
     """The page has no Gradio event and no Gradio state, so Gradio never reloads it or forgets a part of it."""
-    desk = Desk()
+    dispatcher = Dispatcher()
     with gr.Blocks(title="Captioner", analytics_enabled=False) as app:
         gr.HTML(html_template='<div id="app"></div>', js_on_load=_START, apply_default_css=False, padding=False)
-        add_api(studio, desk)
+        add_api(studio, dispatcher)
         add_gpu_handler()
-    _pages[app] = desk, studio, examples, pair or PairJob(studio, real_pair_folder())
+    _pages[app] = dispatcher, studio, examples, pair or PairJob(studio, real_pair_folder())
     return app.queue(max_size=_CALLS)
 
 
 def launch(app: gr.Blocks, **options: Any) -> None:
     gradio_internals.check(app)
     gradio_internals.allow_fewer_arguments(app)
-    desk, *_, pair = _pages[app]
+    dispatcher, *_, pair = _pages[app]
     sweeps = album.forget_unused, lambda: gradio_internals.forget_sessions(app, limits.SWEEP_SECONDS)
     options.setdefault("max_threads", _CALLS)
 
     @contextlib.asynccontextmanager
     async def serving(server: object) -> AsyncIterator[None]:
-        async with desk.serving(*sweeps):
+        async with dispatcher.serving(*sweeps):
             pair.resume()
             try:
                 yield
@@ -76,7 +76,7 @@ def launch(app: gr.Blocks, **options: Any) -> None:
         app_kwargs={
             "routes": [
                 PageRoutes(*_pages[app]).mount(),
-                Route(gradio_internals.UPLOAD_ROUTE, desk.upload, methods=["POST"]),
+                Route(gradio_internals.UPLOAD_ROUTE, dispatcher.upload, methods=["POST"]),
             ],
             "middleware": [Middleware(Guard)],
             "lifespan": serving,

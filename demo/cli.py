@@ -7,9 +7,9 @@ import threading
 from collections.abc import Sequence
 from pathlib import Path
 
+from captioner.checkpoint.shipped import PAIR
 from captioner.cli.running import add_base, run_command, write_unicode
-from captioner.errors import OptionError
-from captioner.starters import PAIR
+from captioner.support.errors import OptionError
 from demo.server.memory import share_between_threads
 from demo.server.zero_gpu import import_spaces
 
@@ -49,7 +49,7 @@ def _serve(options: argparse.Namespace) -> None:
     from demo.app import build_app, launch
     from demo.examples import EXAMPLES, read_examples
     from demo.pair.job import PairJob
-    from demo.server.lanes import closing
+    from demo.server.queues import closing
     from demo.studio import Studio, load_models
     from training.disk import real_pair_folder
 

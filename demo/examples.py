@@ -6,9 +6,9 @@ from pathlib import Path
 
 import pydantic
 
-from captioner.errors import OptionError, describe_invalid
-from captioner.files import list_files
 from captioner.photo import is_photo, load_photo
+from captioner.support.errors import OptionError, describe_invalid
+from captioner.support.files import list_files
 from demo.limits import EXAMPLE_PHOTOS
 from demo.server.uploads import content_hash
 

@@ -7,6 +7,7 @@ from pydantic import Field
 
 from captioner import Model, OptionError
 from captioner.language.subwords import Subwords
+from captioner.request import OPTIONS
 
 ALBUM_PHOTOS, ALBUMS, EXAMPLE_PHOTOS = 200, 50, 50
 MASK_SIDE = 56
@@ -28,15 +29,17 @@ TURN_SECONDS = 0.5
 UNDER_WAY = 4, 3, 2  # jobs that a queue has begun, which keep their memory: in all, of one address, of one visitor
 UPLOAD_SECONDS, SWEEP_SECONDS = 3600, 10
 UPLOADS_BYTES, UPLOADS_KEPT = 2_000_000_000, 500  # A smaller file counts as an equal share of the room.
+# The texts that a model reads. Banned words only filter what it writes.
+_READ = {"sentence", "rival", "query", *(name for name in OPTIONS if OPTIONS[name].kind in (str, tuple))} - {"ban"}
 
 
 def check_tokens(model: Model, texts: Mapping[str, object]) -> None:
     """A Chinese character can take three tokens, and an English word of five letters one. `texts` are by option."""
     if not isinstance(model.vocabulary, Subwords):
         return
-    for option in ("prompt", "prefix", "require", "sentence", "rival", "query"):
-        given = texts.get(option) or ""
-        count = model.vocabulary.count(" ".join(map(str, given)) if isinstance(given, list) else str(given))
+    for option in [name for name in texts if name in _READ]:
+        given = texts[option] or ""
+        count = model.vocabulary.count(" ".join(map(str, given)) if isinstance(given, list | tuple) else str(given))
         if count > TEXT_TOKENS:
             message = f"That text takes {count:,} of the model's tokens, and this app allows {TEXT_TOKENS}. Shorten it."
             raise OptionError(message, option=option)

@@ -12,15 +12,16 @@ from captioner.checkpoint.labels import (
     reported_scores,
     score_label,
 )
+from captioner.checkpoint.shipped import LARGE, OPEN, PAIR, STARTERS, TUNED, starter_names
 from captioner.explain.references import MAX_REFERENCES
 from captioner.models.about import PAPERS, About
 from captioner.models.loading import describe
-from captioner.options import MAX_BEAM_WIDTH
 from captioner.photo import MAX_BYTES
-from captioner.starters import LARGE, OPEN, PAIR, STARTERS, TUNED, starter_names
+from captioner.request import MAX_BEAM_WIDTH
 from demo import limits
 from demo.examples import ExamplePhoto
 from demo.pair.job import NAMES as REAL_PAIR
+from demo.questions import LINK_OPTIONS
 from demo.studio import Studio
 from demo.tabs import album_captions
 
@@ -52,6 +53,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
         "beam": abouts["enhanced"].search.beam_width,
         "best": {"name": TUNED, "measure": _BEST_MEASURE, "cost": _BEST_COST} if TUNED in abouts else None,
         "judge": OPEN if studio.has_judge else None,
+        "options": list(LINK_OPTIONS),
         "captionFiles": album_captions.SUFFIXES,
         "limits": {
             "photoBytes": MAX_BYTES,

@@ -1,5 +1,6 @@
 """What the tabs' answers share. An answer is a function of its request alone: the server only caches."""
 
+import contextlib
 import dataclasses
 import functools
 import itertools
@@ -11,12 +12,13 @@ import numpy as np
 import pydantic
 from numpy.typing import ArrayLike
 
-from captioner import Caption, Features, Model
+from captioner import Caption, Features, Model, OptionError
 from captioner.checkpoint.format import load_lexicon
+from captioner.checkpoint.shipped import OPEN, STARTERS
 from captioner.explain import Inside
 from captioner.language.lexicon import Lexicon
 from captioner.language.text import plain_word
-from captioner.starters import OPEN, STARTERS
+from captioner.request import OPTIONS, Option, Request
 from demo.figures import shown
 from demo.limits import Text
 from demo.server.errors import MissingPhotos
@@ -26,7 +28,9 @@ from demo.studio import Studio, Timed
 
 Answer = dict[str, Any]
 Digest = Annotated[str, pydantic.Field(pattern="^[0-9a-f]{64}$")]
-LaneName = Literal["compare", "views", "slow", "judge"]
+QueueName = Literal["compare", "views", "slow", "judge"]
+_WITH_A_CONTROL = "beam_width", "prompt", "prefix", "require", "ban"
+LINK_OPTIONS = {name: option for name, option in OPTIONS.items() if name not in _WITH_A_CONTROL}
 
 
 class Asked(pydantic.BaseModel, extra="allow"):
@@ -37,10 +41,24 @@ class Asked(pydantic.BaseModel, extra="allow"):
     model: str = ""
     beam: int | None = None
     prompt: Text | None = None
+    options: dict[str, Text] = {}  # any of `LINK_OPTIONS`, as a link spells them
+
+    def request(self) -> Request:
+        if unknown := self.options.keys() - LINK_OPTIONS.keys():
+            raise OptionError(f"This app has no option “{min(unknown)[:60]}”.")
+        options = {name: _parsed(LINK_OPTIONS[name], text) for name, text in self.options.items()}
+        return Request(beam_width=self.beam, prompt=self.prompt, **options)
+
+
+def _parsed(option: Option, text: str) -> Any:
+    """What is no number is passed on as it is, for `Request` to refuse."""
+    with contextlib.suppress(ValueError):
+        return text if option.kind in (str, tuple) else pydantic.TypeAdapter(option.kind).validate_python(text)
+    return text
 
 
 @dataclasses.dataclass(frozen=True)
-class Scene:
+class Context:
     """What a question is about."""
 
     studio: Studio
@@ -73,10 +91,15 @@ class Scene:
         return self.studio.features(self.path, self.asked.model)
 
     @property
+    def request(self) -> Request:
+        """Every caption of a view is written under this."""
+        return self.asked.request()
+
+    @property
     def timed(self) -> Timed:
-        """No `cached_property`: in Python 3.11 all scenes would share its lock, and so wait for the slowest model."""
+        """No `cached_property`: in Python 3.11 all contexts would share its lock, and so wait for the slowest model."""
         if not self._timed:
-            self._timed.append(self.studio.caption(self.path, self.asked.model, self.asked.beam, self.asked.prompt))
+            self._timed.append(self.studio.caption(self.path, self.asked.model, self.request))
         return self._timed[0]
 
     @property
@@ -85,11 +108,11 @@ class Scene:
 
 
 class Question:
-    """A function of a `Scene` and of arguments that are checked by their types, and the queue that it waits in."""
+    """A function of a `Context` and of arguments that are checked by their types, and the queue that it waits in."""
 
-    def __init__(self, answer: Callable[..., Answer], lane: LaneName = "views") -> None:
+    def __init__(self, answer: Callable[..., Answer], queue: QueueName = "views") -> None:
         checks = pydantic.ConfigDict(allow_inf_nan=False, arbitrary_types_allowed=True)
-        self.answer, self.lane = pydantic.validate_call(config=checks)(answer), lane
+        self.answer, self.queue = pydantic.validate_call(config=checks)(answer), queue
 
 
 def caption_value(caption: Caption) -> Answer:

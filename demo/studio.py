@@ -12,14 +12,14 @@ from pathlib import Path
 from PIL import Image
 
 import captioner
-from captioner import Caption, Features, Model, OptionError, PhotoError, load_photo
+from captioner import Caption, Features, Model, OptionError, PhotoError, Request, load_photo
 from captioner.checkpoint.format import Checkpoint
+from captioner.checkpoint.shipped import LARGE, OPEN, TUNED, starter_names
 from captioner.encoders import EncoderConfig, siglip
-from captioner.judging import load_judge
+from captioner.explain.judging import load_judge
 from captioner.models.about import About
 from captioner.models.loading import bases_for, describe, load_checkpoint_of
 from captioner.photo import small_jpeg
-from captioner.starters import LARGE, OPEN, TUNED, starter_names
 from demo.server.loader import Loader, Loading
 from demo.server.memory import release_now_and_then, share_weights
 from demo.server.uploads import GONE, mark_used, small_copy
@@ -40,7 +40,7 @@ class Timed:
 class _Photo:
     preview: str | None = None  # made when a page first asks, since the API never does
     features: dict[EncoderConfig, tuple[Features, float]] = dataclasses.field(default_factory=dict)
-    captions: dict[str, tuple[object, Caption, float]] = dataclasses.field(default_factory=dict)  # each model's latest
+    captions: dict[str, tuple[Caption, float]] = dataclasses.field(default_factory=dict)  # each model's latest
 
 
 def load_models(baseline: str, enhanced: str, others: Sequence[str], base: str | None = None) -> dict[str, Model]:
@@ -122,7 +122,7 @@ class Studio:
         about = self.about(str(name))
         return hashlib.sha256(repr((about.name, about.encoder, about.source, about.history)).encode()).hexdigest()[:16]
 
-    def lane(self, usual: str, name: object) -> str:
+    def queue(self, usual: str, name: object) -> str:
         """A large model's work waits apart, so that it holds up no small one's."""
         return "large" if name in self.names and self.about(str(name)).is_large else usual
 
@@ -138,17 +138,16 @@ class Studio:
     def features(self, path: Path, name: str) -> Features:
         return self._encoded(path, self.model(name))[0]
 
-    def caption(self, path: Path, name: str, beam_width: int | None, prompt: str | None = None) -> Timed:
+    def caption(self, path: Path, name: str, request: Request) -> Timed:
         model = self.model(name)
-        width = model.check(beam_width=beam_width, prompt=prompt).beam_width  # A bad one is refused before any work.
+        model.check(request=request)  # A bad one is refused before any work.
         photo = self._photo(path)
         reused = model.encoder.config in photo.features
         features, encoder_seconds = self._encoded(path, model)
-        if (latest := photo.captions.get(name)) is None or latest[0] != (width, prompt):
+        if (latest := photo.captions.get(name)) is None or latest[0].request != request:
             start = time.perf_counter()
-            found = model.caption(features, width, prompt=prompt)
-            latest = photo.captions[name] = (width, prompt), found, time.perf_counter() - start
-        return Timed(latest[1], encoder_seconds, latest[2], reused)
+            latest = photo.captions[name] = model.caption(features, request=request), time.perf_counter() - start
+        return Timed(latest[0], encoder_seconds, latest[1], reused)
 
     def _encoded(self, path: Path, model: Model) -> tuple[Features, float]:
         mark_used(path)

@@ -164,3 +164,8 @@ def shapes_named_right(model, shapes):
     """Of the 36 test photos."""
     results = model.caption_many(shapes / f"images/test-{number}.png" for number in range(36))
     return sum(result.words[:3] == ["a", COLOURS[at % 3], SHAPES[at // 3 % 2]] for at, result in enumerate(results))
+
+
+def cells_of(photos):
+    """[photos, rows, columns, D], from their `Features`."""
+    return torch.stack([features.cells for features in photos])

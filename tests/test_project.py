@@ -11,9 +11,9 @@ from huggingface_hub import SpaceCard
 from packaging.requirements import Requirement
 
 from captioner.checkpoint.format import load_checkpoint
+from captioner.checkpoint.shipped import SMOLVLM_REPO, STARTERS, starter_names
 from captioner.cli import command
 from captioner.encoders.transformers_networks import DETECTOR
-from captioner.starters import SMOLVLM_REPO, STARTERS, starter_names
 from tests.made_up import ROOT
 from training import train_cli
 from training.recipes.catalogue import CATALOGUE
@@ -48,7 +48,7 @@ def test_a_space_installs_what_the_app_imports_in_versions_that_the_package_allo
     ("modules", "unwanted"),
     [
         (
-            "captioner.models.loading, captioner.explain, captioner.album, captioner.checkpoint.publishing",
+            "captioner.models.loading, captioner.explain, captioner.explain.album, captioner.checkpoint.publishing",
             {"demo", "training", "gradio", "plotly"},
         ),
         ("demo.app", {"accelerate", "tensorboard", "inflect"}),

@@ -3,8 +3,7 @@
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from captioner._released import OldPaths, submodule
-from training._released import TABLE
+from captioner.support.imports import subpackage
 
 if TYPE_CHECKING:
     from training.data import open_data
@@ -29,10 +28,9 @@ _MODULES = {
     "tune": "tuning",
     "use_device": "devices",
 }
-OldPaths(TABLE).install()
 
 
 def __getattr__(name: str) -> Any:
     if name not in _MODULES:
-        return submodule(__name__, name)
+        return subpackage(__name__, name)
     return getattr(importlib.import_module(f"{__name__}.{_MODULES[name]}"), name)

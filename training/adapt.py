@@ -14,10 +14,9 @@ from captioner.checkpoint.format import save_checkpoint
 from captioner.checkpoint.labels import encoder_title
 from captioner.encoders import describe_encoder, load_encoder, nearest_stride
 from captioner.encoders.adapter import Adapter, AdapterConfig
-from captioner.errors import OptionError
-from captioner.files import check_unused
-from captioner.models.ensemble import Ensemble
 from captioner.models.loading import load_checkpoint_of
+from captioner.support.errors import OptionError
+from captioner.support.files import check_unused
 from training.data import Example, Source, read_photos
 from training.features.cache import FeatureCache
 from training.features.photos import CHUNK, cached_examples
@@ -48,8 +47,6 @@ def adapt(
     accelerator = start_accelerator()
     device = accelerator.device
     model = captioner.load(init, device=device)
-    if isinstance(model, Ensemble):
-        raise OptionError("An ensemble cannot be adapted. Adapt its models one by one.")
     checkpoint = load_checkpoint_of(init)
     if checkpoint.lexicon is not None:
         raise OptionError(

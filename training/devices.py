@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 import torch
 
-from captioner.errors import OptionError
 from captioner.models.loading import check_device
+from captioner.support.errors import OptionError
 from training.processes import start_accelerator
 
 log = logging.getLogger(__name__)

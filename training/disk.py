@@ -10,7 +10,7 @@ from pathlib import Path
 from filelock import FileLock, Timeout
 from tqdm import tqdm
 
-from captioner.errors import CaptionerError, OptionError
+from captioner.support.errors import CaptionerError, OptionError
 
 
 def default_cache_folder() -> Path:

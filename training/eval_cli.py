@@ -7,9 +7,11 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
+from captioner.cli.options import add_request_options, request_from
 from captioner.cli.running import add_base, positive_int, write_unicode
-from captioner.errors import ModelError, OptionError
-from captioner.files import write_atomically
+from captioner.request import OPTIONS
+from captioner.support.errors import ModelError, OptionError
+from captioner.support.files import write_atomically
 from training.commands import CACHE_HELP, DATA_HELP, add_columns, add_device, run_on_device
 
 
@@ -36,15 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--split", help="train, val, test or all (default: test, or the one that --results is for)")
     parser.add_argument("--against", metavar="OTHER", help="a second model or results file, for a paired test")
     add_base(parser)
-    parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
-    parser.add_argument("--length-penalty", type=float, metavar="X", help="default: the checkpoint's")
-    parser.add_argument(
-        "--allow-repeats", action="store_true", help="let captions repeat a phrase, to compare with papers"
-    )
-    parser.add_argument("--prompt", metavar="TEXT", help="for a model that takes one (default: its own)")
-    parser.add_argument(
-        "--no-naming", action="store_true", help="give m2-open or smolvlm-tuned no name from the lexicon"
-    )
+    add_request_options(parser)
     parser.add_argument(
         "--judge", action="store_true", help="add SigLIP's score, which needs no captions: DATA may be any photos"
     )
@@ -65,7 +59,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _evaluate(options: argparse.Namespace) -> None:
-    from captioner.judging import load_judge
+    from captioner.explain.judging import load_judge
     from captioner.models.loading import bases_for, load
     from training.data import open_data
     from training.data.formats.columns import NoCaptions
@@ -118,14 +112,10 @@ def _evaluate(options: argparse.Namespace) -> None:
         photos=options.judge or bool(options.report) or any(isinstance(source, str) for source in sources),
         whole_file=True,
     )
-    changes = {
-        "beam_width": options.beam_width,
-        "length_penalty": options.length_penalty,
-        "block_repeats": False if options.allow_repeats else None,
-    }
-    for flag in ("prompt", "erase"):
-        if vars(options)[flag] is not None and all(isinstance(source, Path) for source in sources):
-            raise OptionError(f"--{flag} needs a model, and a results file has only captions.")
+    request = request_from(options)
+    flags = [OPTIONS[name].flag for name in request.given()] + ["--erase"] * (options.erase is not None)
+    if flags and all(isinstance(source, Path) for source in sources):
+        raise OptionError(f"{flags[0]} needs a model, and a results file has only captions.")
     if options.erase is not None:
         check_category(options.erase, examples)
     bases = bases_for([source for source in sources if isinstance(source, str)], options.base)
@@ -135,10 +125,8 @@ def _evaluate(options: argparse.Namespace) -> None:
         else Entrant.from_model(
             source,
             examples,
-            changes,
+            request,
             options.cache,
-            not options.no_naming,
-            options.prompt,
             options.erase,
             bases.get(source),
         )

@@ -13,10 +13,11 @@ from captioner.checkpoint.card import write_card
 from captioner.checkpoint.format import CARD, SCORES, load_checkpoint, save_checkpoint
 from captioner.checkpoint.labels import score_label
 from captioner.checkpoint.tensors import Bits
-from captioner.files import check_unused, json_bytes, write_together
+from captioner.models.building import from_checkpoint
 from captioner.models.hub import adapters
 from captioner.models.loading import find_foreign
-from captioner.models.model import Model
+from captioner.request import Request
+from captioner.support.files import check_unused, json_bytes, write_together
 from training.data import DataSet, Source, open_data
 from training.evaluation.captioning import evaluate
 from training.processes import start_accelerator
@@ -45,14 +46,14 @@ def export(
     accelerator = start_accelerator()
     exact, source = captioner.load(run, device=accelerator.device), open_data(data, cache)
     validation, test = source.split("val"), source.split("test")
-    search = exact.search_options(beam_width=beam_width, length_penalty=length_penalty)
+    search = Request(beam_width=beam_width, length_penalty=length_penalty).search(exact.about.search)
     exact.checkpoint.config = dataclasses.replace(exact.checkpoint.config, search=search)
     name = data_name or source.name
     full = evaluate(exact, validation, name, cache=cache).metrics["cider"]
     for bits in get_args(Bits):  # At 32 nothing is lost, so the loop always finds one.
         with tempfile.TemporaryDirectory() as scratch:
             save_checkpoint(exact.checkpoint, Path(scratch), bits=bits)
-            stored = Model(load_checkpoint(Path(scratch)), exact.encoder)
+            stored = from_checkpoint(load_checkpoint(Path(scratch)), exact.encoder)
         scores = evaluate(stored, validation, name, cache=cache)
         log.info("Val CIDEr is %.2f at %d bits, against %.2f.", scores.metrics["cider"], bits, full)
         if full - scores.metrics["cider"] < _CIDER_ALLOWANCE:
@@ -74,7 +75,7 @@ def _export_adapters(
     with tempfile.TemporaryDirectory() as scratch:
         write_together({Path(scratch, name): content for name, content in contents.items()})
         stored = captioner.load(scratch, device=start_accelerator().device)
-    search, name = stored.search_options(**changes), data_name or data.name
+    search, name = Request(**changes).search(stored.about.search), data_name or data.name
     scores = {split: evaluate(stored, data.split(split), name, search, cache) for split in ("val", "test")}
     tuning = dataclasses.replace(adapters.tuning_of(run), search=search)
     about = dataclasses.replace(stored.about, search=search, scores=scores)

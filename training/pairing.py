@@ -9,9 +9,10 @@ from typing import Any
 
 from captioner.checkpoint.labels import encoder_title
 from captioner.encoders import Encoder
-from captioner.errors import OptionError
-from captioner.files import write_atomically
 from captioner.language.vocabulary import Vocabulary
+from captioner.request import Request
+from captioner.support.errors import OptionError
+from captioner.support.files import write_atomically
 from training.commands import command_line
 from training.data import Example, Source, open_data
 from training.disk import check_replaceable, check_room
@@ -71,7 +72,9 @@ def pair(
         accelerator.wait_for_everyone()
     examples = source.split(held_out, limit)
     entrants = [
-        dataclasses.replace(Entrant.from_model(str(folder), examples, {}, cache), name=f"{own.name} ({folder.name})")
+        dataclasses.replace(
+            Entrant.from_model(str(folder), examples, Request(), cache), name=f"{own.name} ({folder.name})"
+        )
         for folder, own in recipes.items()
     ]
     if not accelerator.is_main_process:

@@ -10,7 +10,7 @@ import torch
 from accelerate import Accelerator, InitProcessGroupKwargs, PartialState
 from accelerate.utils import gather_object
 
-from captioner.progress import Bar
+from captioner.support.progress import Bar
 
 T = TypeVar("T")
 R = TypeVar("R")

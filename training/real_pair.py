@@ -19,12 +19,12 @@ import captioner
 from captioner.checkpoint.card import write_card
 from captioner.checkpoint.format import CONFIG, Checkpoint, load_checkpoint, save_checkpoint
 from captioner.checkpoint.labels import encoder_label, encoder_title, reported_scores
+from captioner.checkpoint.shipped import PAIR, STARTERS
 from captioner.encoders import describe_encoder
 from captioner.encoders.adapter import Adapter, AdapterConfig
 from captioner.encoders.network import encoder_source, trial_encoder
-from captioner.errors import OptionError
-from captioner.files import check_unused
-from captioner.starters import PAIR, STARTERS
+from captioner.support.errors import OptionError
+from captioner.support.files import check_unused
 from training import adapt
 from training.commands import command_line
 from training.data import DataSet, Example, Source, open_data

@@ -4,10 +4,10 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
+from captioner.checkpoint.shipped import BEST
 from captioner.cli.running import add_base, positive_int, write_unicode
-from captioner.errors import OptionError
-from captioner.files import check_unused
-from captioner.starters import BEST
+from captioner.support.errors import OptionError
+from captioner.support.files import check_unused
 from training.commands import CACHE_HELP, DATA_HELP, add_columns, add_device, run_on_device
 from training.recipes.catalogue import ADAPTERS, CATALOGUE, PAIR_DATA, PAIR_ENCODERS, PAIR_OUT, REAL_PAIR_PHOTOS
 
@@ -233,7 +233,7 @@ def _export(options: argparse.Namespace) -> None:
 
 def _frequencies(options: argparse.Namespace) -> None:
     from captioner.explain.references import FREQUENCIES, frequencies_bytes
-    from captioner.files import write_atomically
+    from captioner.support.files import write_atomically
     from training.data import open_data
 
     examples = open_data(options.data, options.cache).split("train", photos=False, boxes=False)

@@ -11,14 +11,14 @@ from typing import Any
 
 import captioner
 from captioner.checkpoint.format import Checkpoint
+from captioner.checkpoint.shipped import BEST, SMOLVLM, TUNED
 from captioner.cli.formats import printable
-from captioner.errors import OptionError
 from captioner.language.text import written_words
 from captioner.language.vocabulary import Vocabulary
 from captioner.models.loading import find_foreign, load_checkpoint_of
 from captioner.models.model import Model
-from captioner.options import MAX_LENGTH
-from captioner.starters import BEST, SMOLVLM, TUNED
+from captioner.request import MAX_LENGTH
+from captioner.support.errors import OptionError
 from training.commands import command_line
 from training.data import DataError, Example, Source
 from training.data.splits import sample
@@ -118,8 +118,8 @@ def _adapter_settings(training: Sequence[Example]) -> dict[str, Any]:
 
 
 def _before_and_after(old: Model, new: Model, examples: Sequence[Example], cache: Path | None) -> str:
-    examples, before = caption_usable(old, examples, old.search_options(), cache)
-    after = caption_usable(new, examples, new.search_options(), cache)[1]
+    examples, before = caption_usable(old, examples, old.about.search, cache)
+    after = caption_usable(new, examples, new.about.search, cache)[1]
     lines = ["On photos that it did not train on:"]
     for example, *captions in zip(examples, before, after, strict=True):
         texts = zip(("wanted", "before", "after"), (example.captions[0], *captions), strict=True)

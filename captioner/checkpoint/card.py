@@ -14,7 +14,7 @@ from captioner.checkpoint.labels import (
     search_label,
     stand_in_label,
 )
-from captioner.files import write_atomically
+from captioner.support.files import write_atomically
 
 _SCORES = {"bleu_1": "BLEU-1", "bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr-D"}
 _SETTINGS = {

@@ -19,11 +19,11 @@ from captioner.checkpoint.tensors import MAX_BINARY_BYTES, Bits, detached, narro
 from captioner.decoders import ARCHITECTURES, Decoder
 from captioner.encoders import EncoderConfig, tuned_digest
 from captioner.encoders.adapter import Adapter, AdapterConfig
-from captioner.errors import ModelError, describe_invalid
-from captioner.files import MAX_JSON_BYTES, json_bytes, read_at_most, write_together
 from captioner.language.lexicon import Lexicon, Name
 from captioner.language.vocabulary import Vocabulary
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
+from captioner.support.errors import ModelError, describe_invalid
+from captioner.support.files import MAX_JSON_BYTES, json_bytes, read_at_most, write_together
 
 FORMAT_VERSION = 2  # the latest. A checkpoint without a lexicon is written as 1.
 WEIGHTS, CONFIG, VOCABULARY = "model.safetensors", "config.json", "vocabulary.json"

@@ -6,7 +6,7 @@ from pathlib import PurePath
 from typing import Protocol
 
 from captioner.checkpoint.format import Checkpoint, Scores
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 
 _TITLES = {
     "facebook/dinov2-small": "DINOv2-small",

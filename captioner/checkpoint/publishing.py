@@ -10,14 +10,14 @@ from pathlib import Path, PurePosixPath
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceCard, errors
 
-from captioner import hub
 from captioner.checkpoint.card import card_text
 from captioner.checkpoint.format import CARD, CONFIG, FILES, WEIGHTS, Checkpoint, load_checkpoint
-from captioner.errors import CaptionerError, ModelError, OptionError
+from captioner.checkpoint.shipped import PAIR, VARIABLES
 from captioner.models.hub import adapters, processors
 from captioner.models.hub.opening import Foreign, fetch_adapters, named_base
 from captioner.models.loading import checkpoint_folder, find_foreign
-from captioner.starters import PAIR, VARIABLES
+from captioner.support import hub
+from captioner.support.errors import CaptionerError, ModelError, OptionError
 
 ZERO_GPU = "zero-a10g"
 

@@ -9,8 +9,8 @@ import safetensors.torch
 import torch
 from torch import Tensor
 
-from captioner.errors import ModelError
-from captioner.files import read_at_most
+from captioner.support.errors import ModelError
+from captioner.support.files import read_at_most
 
 Bits = Literal[8, 16, 32]
 MAX_BINARY_BYTES = 8_000_000_000

@@ -4,7 +4,7 @@ import contextlib
 import signal
 import sys
 import threading
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
@@ -13,8 +13,8 @@ from tqdm import tqdm
 from captioner.cli.exports import Exports
 from captioner.cli.formats import FORMATS, printable
 from captioner.cli.inputs import Input
-from captioner.errors import OptionError, PhotoError
-from captioner.options import MAX_LENGTH
+from captioner.request import MAX_LENGTH, Request
+from captioner.support.errors import OptionError, PhotoError
 
 if TYPE_CHECKING:
     from captioner.models.model import Model
@@ -25,7 +25,7 @@ T = TypeVar("T")
 def caption_files(
     model: "Model",
     inputs: Iterable[Input],
-    search: Mapping[str, Any],
+    request: Request,
     form: str,
     exports: Sequence[str],
     out: Path | None,
@@ -36,7 +36,7 @@ def caption_files(
     """Write each caption once it is there. If some files were bad, end with a `PhotoError` that counts them."""
     from captioner.caption import Row
 
-    model.check(**search)  # A bad option is refused before anything is written.
+    model.check(request=request)  # A bad option is refused before anything is written.
     if exports and out is not None:
         out.mkdir(parents=True, exist_ok=True)
     files = Exports(exports, out, full_names, skip_existing)
@@ -58,7 +58,7 @@ def caption_files(
                 bad.add(count)
                 _write(f"Skipped: {printable(str(error))}\n", sys.stderr, bar)
                 continue
-            caption = model.caption(image, **search)
+            caption = model.caption(image, request=request)
             if caption.cut_off:
                 limit = f"did not end within {len(caption.words)} words. Raise --max-length, which goes to {MAX_LENGTH}"
                 _write(f"Cut off: the caption of “{printable(one.name)}” {limit}.\n", sys.stderr, bar)

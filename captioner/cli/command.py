@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import captioner
+from captioner.checkpoint.shipped import BEST, SMALL, describe_starters
 from captioner.cli.formats import FORMATS
+from captioner.cli.options import add_request_options, request_from
 from captioner.cli.running import add_base, run_command, write_unicode
-from captioner.errors import ModelError, OptionError
-from captioner.options import MAX_LENGTH
-from captioner.starters import BEST, OPEN, SMALL, SMOLVLM, TUNED, describe_starters
+from captioner.support.errors import ModelError, OptionError
 
 _MODEL_HELP = "a name from `captioner models`, a folder or owner/repo[@revision]"
 
@@ -40,16 +40,8 @@ def _add_caption(parser: argparse.ArgumentParser) -> None:
     )
     parser.add_argument("--model", metavar="M", help=f"{_MODEL_HELP} (default: {BEST})")
     add_base(parser)
-    parser.add_argument("--beam-width", type=int, metavar="K", help="1 to 20 (default: the checkpoint's)")
-    parser.add_argument(
-        "--max-length", type=int, metavar="N", help=f"in words, 1 to {MAX_LENGTH} (default: the checkpoint's)"
-    )
     parser.add_argument("--format", choices=list(FORMATS), default="text", help="of standard output (default: text)")
-    parser.add_argument("--prompt", metavar="TEXT", help=f"ask this of a model that takes a prompt, such as {SMOLVLM}")
-    parser.add_argument("--prefix", metavar="WORDS", help="begin each caption so")
-    parser.add_argument("--require", action="append", metavar="WORDS", help="say this; may be given three times")
-    parser.add_argument("--ban", action="append", metavar="WORDS", help="never say this; may be repeated")
-    parser.add_argument("--no-naming", action="store_true", help=f"give {OPEN} or {TUNED} no name from the lexicon")
+    add_request_options(parser)
     parser.add_argument(
         "--export",
         action="append",
@@ -118,10 +110,7 @@ def _caption(options: argparse.Namespace) -> None:
     inputs, more = find_inputs(options.paths), {name: vars(options)[name] for name in ("full_names", "skip_existing")}
     from captioner.models.loading import load
 
-    search = {
-        name: getattr(options, name) for name in ("beam_width", "max_length", "prefix", "require", "ban", "prompt")
-    }
-    search["naming"] = not options.no_naming
+    request = request_from(options)
     try:
         model = load(BEST if options.model is None else options.model, base=options.base, device=options.device)
     except ModelError as error:
@@ -129,7 +118,7 @@ def _caption(options: argparse.Namespace) -> None:
             raise
         advice = f"To go on with a smaller model, add --model {SMALL}."
         raise ModelError(f"The default model, {BEST}, is unavailable. {error} {advice}") from error
-    caption_files(model, inputs, search, options.format, options.export or (), options.out, **more)
+    caption_files(model, inputs, request, options.format, options.export or (), options.out, **more)
 
 
 def _models(options: argparse.Namespace) -> None:

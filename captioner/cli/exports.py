@@ -12,8 +12,8 @@ from PIL import Image
 
 from captioner.cli.inputs import RAW_SUFFIXES, Input
 from captioner.cli.numbered import NumberedFiles, is_empty, photo_hash, with_hash
-from captioner.errors import OptionError
 from captioner.output import sidecars
+from captioner.support.errors import OptionError
 
 if TYPE_CHECKING:
     from captioner.caption import Caption

@@ -11,9 +11,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from captioner.errors import OptionError, PhotoError
-from captioner.files import endless_fault, list_files
 from captioner.photo import MAX_BYTES, is_photo, load_photo
+from captioner.support.errors import OptionError, PhotoError
+from captioner.support.files import endless_fault, list_files
 
 # Photos that cannot be read. In a folder they are reported, unless the camera put a JPEG or the like beside them.
 RAW_SUFFIXES = (".arw", ".cr2", ".cr3", ".dng", ".nef", ".orf", ".pef", ".raf", ".rw2", ".srw", ".jxl")

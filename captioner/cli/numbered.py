@@ -13,8 +13,8 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.cli.inputs import Input
-from captioner.files import read_at_most
 from captioner.photo import MAX_BYTES
+from captioner.support.files import read_at_most
 
 _NAME = re.compile(r"(?P<stem>.*)-caption(-(?P<number>[0-9]+))?\.(gif|png|json)", re.DOTALL)
 _KEY = b"photo_sha256"

@@ -6,7 +6,7 @@ import os
 import sys
 from collections.abc import Callable
 
-from captioner.errors import CaptionerError
+from captioner.support.errors import CaptionerError
 
 
 def write_unicode() -> None:

@@ -15,6 +15,8 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from captioner.language.vocabulary import Spelling
+
 Fraction = Annotated[float, Field(ge=0, lt=1)]
 
 
@@ -44,14 +46,14 @@ class Step:
 class Hints:
     """What a decoder may be told beside the cells."""
 
-    whole: Tensor | None = None  # [B, D]: each photo's own vector
+    pooled: Tensor | None = None  # [B, D]: each photo's own vector
     # [B, names, D + traits], or in `forward` a row for each caption: names that it is to say, with zeros for none
     names: Tensor | None = None
     prompt: tuple[int, ...] | None = None
 
     def to(self, device: torch.device) -> "Hints":
-        whole, names = (None if hint is None else hint.to(device) for hint in (self.whole, self.names))
-        return Hints(whole, names, self.prompt)
+        pooled, names = (None if hint is None else hint.to(device) for hint in (self.pooled, self.names))
+        return Hints(pooled, names, self.prompt)
 
 
 NO_HINTS = Hints()
@@ -104,6 +106,7 @@ class InferenceDecoder(nn.Module, abc.ABC):
 
     photos_at_once = 32  # in one search
     kept_heads: Tensor | None = None
+    looks_back = False  # A word's map comes from the step after it.
 
     @property
     def heads(self) -> tuple[int, int] | None:
@@ -150,6 +153,18 @@ class InferenceDecoder(nn.Module, abc.ABC):
         """This decoder, or its nearest version whose output has no jumps, for methods that integrate gradients."""
         return self
 
+    def prompt_tokens(self, prompt: str) -> tuple[int, ...]:
+        """For `Hints.prompt`. Only a decoder that takes a prompt is asked."""
+        raise NotImplementedError
+
+    def looks(self, spelling: Spelling) -> Tensor:
+        """[words, steps], with the end's step: how much each step's attention counts toward each word's map."""
+        return torch.eye(len(spelling.words), len(spelling.words) + 1)
+
+    def word_maps(self, attention: Tensor, spelling: Spelling) -> tuple[Tensor, Tensor | None]:
+        """From its steps' attention: [words, L] to show, and if that is corrected, the raw attention as well."""
+        return attention[: len(spelling.words)], None
+
     def word_vectors(self) -> Tensor:
         """[V, width]"""
         return self.get_parameter("embedding.weight")
@@ -177,6 +192,9 @@ class MaskedDecoder(InferenceDecoder):
     def __init__(self, decoder: InferenceDecoder, visible: Tensor) -> None:
         super().__init__()
         self.decoder, self._visible = decoder, visible
+
+    def smooth(self) -> InferenceDecoder:
+        return MaskedDecoder(self.decoder.smooth(), self._visible)
 
     def start(self, features: Tensor) -> State:
         return self.decoder.start_within(features, self._visible)

@@ -21,7 +21,7 @@ from captioner.decoders.base import Fraction, State
 from captioner.decoders.probe import probe
 from captioner.decoders.statistics import BatchNorm
 from captioner.decoders.transformer import Attention, FeedForward, TransformerConfig, TransformerDecoder, sinusoids
-from captioner.errors import OptionError
+from captioner.support.errors import OptionError
 
 _UP, _DOWN, _LEFT, _RIGHT = (-1, 0), (1, 0), (0, -1), (0, 1)
 _SHIFTS = ((_UP, _DOWN, _LEFT, _RIGHT), (_LEFT, _RIGHT, _UP, _DOWN))  # for each layer, whence each quarter comes

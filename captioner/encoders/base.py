@@ -13,10 +13,8 @@ from PIL import Image
 from pydantic import Field
 from torch import Tensor
 
-from captioner import hub
-from captioner.encoders import single_tensor
-from captioner.encoders.regions import spread_over_grid
-from captioner.errors import ModelError
+from captioner.support import hub
+from captioner.support.errors import ModelError
 
 GREY = (124, 116, 104)  # ImageNet's mean colour, which most encoders take for 0
 CARRIED = ("resnet101", "resnet152", "resnet50", "resnet34", "resnet18", "vgg19")  # what a checkpoint may hold whole
@@ -61,7 +59,7 @@ class EncoderConfig:
             raise ModelError("its encoder must be a Hub repo, or a full path together with the SHA-256 of its weights.")
 
 
-@dataclasses.dataclass(frozen=True, eq=False, init=False)
+@dataclasses.dataclass(frozen=True, eq=False)
 class Features:
     """An encoded photo. It stands in for the photo with every model that has the same encoder."""
 
@@ -69,7 +67,7 @@ class Features:
     # [rows, columns, D]. A detector's regions are one column, the surest first.
     cells: Tensor = dataclasses.field(repr=False)
     photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
-    whole: Tensor | None = dataclasses.field(default=None, repr=False)  # [D]: SigLIP's vector of the whole photo
+    pooled: Tensor | None = dataclasses.field(default=None, repr=False)  # [D]: SigLIP's vector of the whole photo
     # Of regions. [regions, 4]: left, top, right and bottom, in fractions of the photo; and then [regions] each.
     boxes: Tensor | None = dataclasses.field(default=None, repr=False)
     classes: Tensor | None = dataclasses.field(default=None, repr=False)
@@ -79,26 +77,9 @@ class Features:
     # The photo's file or a small copy, for a model that shows it to a second encoder only when it needs to.
     source: Path | Image.Image | None = dataclasses.field(default=None, repr=False)
 
-    def __init__(
-        self, encoder: EncoderConfig, grid: Tensor | None = None, photo: Image.Image | None = None, **fields: Any
-    ) -> None:
-        """The cells may be given as `grid`."""
-        given = fields | {"encoder": encoder, "photo": photo} | ({} if grid is None else {"cells": grid})
-        for field in dataclasses.fields(self):
-            object.__setattr__(self, field.name, given.pop(field.name, getattr(Features, field.name, None)))
-        if given:
-            raise TypeError(f"Features has no field {min(given)}.")
-
     @property
-    def grid(self) -> Tensor:
-        """The cells, and behind them any boxes and other encoders' cells, as `single_tensor` lays them out."""
-        return single_tensor.pack(self)
-
-    def maps(self, weights: Tensor, shape: Sequence[int] | None = None) -> Tensor:
-        """From weights [..., L] on the cells, or on a grid of another `shape`, to maps over the photo."""
-        if self.boxes is not None:
-            return spread_over_grid(weights, self.boxes.cpu())
-        return weights.unflatten(-1, shape or self.cells.shape[:2])
+    def has_regions(self) -> bool:
+        return any(features.boxes is not None for features in (self, *self.others))
 
     def tensors(self) -> Iterator[Tensor]:
         yield from (value for value in vars(self).values() if isinstance(value, Tensor))
@@ -130,8 +111,13 @@ class ImageEncoder(Protocol):
         return image
 
     def pool(self, cells: Tensor) -> Tensor | None:
-        """What `Features.whole` would be if the photo had only these cells [B, L, D]. Gradients pass."""
+        """What `Features.pooled` would be if the photo had only these cells [B, L, D]. Gradients pass."""
         return None
+
+    @property
+    def networks(self) -> tuple[str, ...]:
+        """The names of those that it runs."""
+        return (self.config.name,)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -150,6 +136,3 @@ class ImageEncoder(Protocol):
         """The reverse of `Features.to_row`. From a stack of rows, each field is a stack too."""
         parts = iter(row.float().split([tensor.numel() for tensor in self.blank.tensors()], -1))
         return self.blank.map(lambda tensor: next(parts).unflatten(-1, tensor.shape))
-
-    def __call__(self, images: Sequence[Image.Image]) -> Tensor:
-        return single_tensor.stack(self.encode(images))

@@ -19,12 +19,12 @@ from PIL import Image
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from captioner import hub
 from captioner.encoders import siglip, transformers_networks
 from captioner.encoders.base import GREY, EncoderConfig, Features, ImageEncoder
 from captioner.encoders.timm_networks import build_backbone, fold_batch_norms, offered_strides, timm_repo
-from captioner.errors import ModelError
-from captioner.files import MAX_JSON_BYTES, read_at_most
+from captioner.support import hub
+from captioner.support.errors import ModelError
+from captioner.support.files import MAX_JSON_BYTES, read_at_most
 
 _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 

@@ -13,7 +13,7 @@ from torch.nn import functional as F
 
 from captioner.encoders import transformers_networks
 from captioner.encoders.base import EncoderConfig
-from captioner.errors import OptionError
+from captioner.support.errors import OptionError
 
 MODEL_TYPE, TOKENIZER = "siglip", "tokenizer.json"
 # The judge's and m2-open's, which is why the two share one copy.
@@ -40,7 +40,7 @@ def working_dtype(device: torch.device) -> torch.dtype:
 class ImageTower(transformers_networks.PatchGrid):
     def fields(self, pixels: Tensor) -> dict[str, Tensor]:
         found = self.model(pixels)
-        return {"cells": self._cells(found.last_hidden_state, pixels), "whole": found.pooler_output}
+        return {"cells": self._cells(found.last_hidden_state, pixels), "pooled": found.pooler_output}
 
     def pool(self, cells: Tensor) -> Tensor:
         """The head that makes the whole photo's vector from its patches, on cells [B, L, D] instead."""

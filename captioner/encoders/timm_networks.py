@@ -9,7 +9,7 @@ from timm.models.resnet import BasicBlock, Bottleneck
 from torch import nn
 from torch.nn.utils.fusion import fuse_conv_bn_eval
 
-from captioner.errors import ModelError
+from captioner.support.errors import ModelError
 
 
 def offered_strides(architecture: str) -> list[int]:

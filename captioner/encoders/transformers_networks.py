@@ -15,8 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn import functional as F
 
-from captioner.encoders import single_tensor
-from captioner.errors import ModelError
+from captioner.support.errors import ModelError
 
 # By a config's model_type. A repo can choose among these classes, and name no other code.
 CLASSES = {"dinov2": "Dinov2Model", "vit": "ViTModel", "siglip": "SiglipVisionModel", "detr": "DetrForObjectDetection"}
@@ -31,7 +30,6 @@ _UNUSED = re.compile(
 DETECTOR, DETECTOR_SIZE = "facebook/detr-resnet-50", 384
 _MOST_LAYERS = 256
 REGIONS = 36
-REGION_FACTS = single_tensor.REGION_FACTS
 _loading, _wanted = threading.Lock(), ContextVar[torch.dtype | None]("wanted", default=None)
 
 
@@ -44,7 +42,7 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> list[Tensor]:
         """As a timm network's."""
-        return [single_tensor.join(**self.fields(pixels))]
+        return [self.fields(pixels)["cells"]]
 
 
 class PatchGrid(Backbone):

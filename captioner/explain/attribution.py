@@ -15,16 +15,17 @@ from torch.nn import functional as F
 
 from captioner.caption import Caption
 from captioner.encoders import Features
-from captioner.errors import OptionError
 from captioner.explain.tree import Progress
 from captioner.language.text import join_words, tokenize
 from captioner.language.vocabulary import UNKNOWN, Vocabulary
+from captioner.models.connector import Grid
 from captioner.models.model import Model
-from captioner.models.setup import Setup
+from captioner.models.setup import Setup, read_sentence
 from captioner.output import figures, notebook, pictures
 from captioner.photo import Photo, load_photo
 from captioner.search.likelihood import token_log_probs
 from captioner.search.painting import erase
+from captioner.support.errors import OptionError
 
 SIDE = 7  # of the grid on which the photo is covered, and on which maps are compared
 _PATCH = 2  # cells
@@ -73,13 +74,13 @@ def integrated_gradients(
 
     Zero features would not do as the start: a decoder that normalises them is constant along that line.
     """
-    setup = model.prepare_for(photo, caption)
-    words, tokens = model.read_sentence(caption, setup.vocabulary)
+    setup = Setup.to_read(model, model.encode(photo), caption)
+    words, tokens = read_sentence(caption, setup.vocabulary)
 
     def log_probs(photos: Sequence[Features]) -> Tensor:
         return word_log_probs(model, setup, photos, tokens[:-1], smooth=True)
 
-    at_once = setup.decoder.photos_to_read(len(tokens))
+    at_once = setup.photos_to_read(len(tokens))
     maps, gains = _integrated(model, setup.features, log_probs, len(words), at_once, steps, progress)
     return Attribution(words, maps, gains, setup.features.photo)
 
@@ -97,11 +98,11 @@ def contrast(
 
     It is Integrated Gradients of log p(word) − log p(rival), both after the caption's earlier words.
     """
-    setup = model.prepare_for(photo, caption)
-    words, own = read_through(model, setup, caption, position)
+    setup = Setup.to_read(model, model.encode(photo), caption)
+    words, own = read_through(setup, caption, position)
     if not isinstance(rival, str) or not tokenize(rival):
         raise OptionError(f"The rival must be a word, not {rival!r:.60}.", option="rival")
-    other = model.read_sentence(join_words([*words[:position], rival]), setup.vocabulary)[1][:-1]
+    other = read_sentence(join_words([*words[:position], rival]), setup.vocabulary)[1][:-1]
     if isinstance(setup.vocabulary, Vocabulary) and UNKNOWN in other[position:]:
         raise OptionError(f"The model does not know the word “{rival[:60]}”.", option="rival")
     own, other = map(setup.vocabulary.unpunctuated, (own, other))
@@ -110,15 +111,13 @@ def contrast(
         mine, theirs = (word_log_probs(model, setup, photos, one, smooth=True)[:, position:] for one in (own, other))
         return mine.sum(1, True) - theirs.sum(1, True)
 
-    at_once = setup.decoder.photos_to_read(max(len(own), len(other)))
+    at_once = setup.photos_to_read(max(len(own), len(other)))
     return _integrated(model, setup.features, lead, 1, at_once, steps, progress)[0][0]
 
 
-def read_through(
-    model: Model, setup: Setup, caption: Caption | str, position: object
-) -> tuple[Sequence[str], list[int]]:
+def read_through(setup: Setup, caption: Caption | str, position: object) -> tuple[Sequence[str], list[int]]:
     """All of the caption's words, and its tokens up to the end of the word at `position`."""
-    words, tokens = model.read_sentence(caption, setup.vocabulary)
+    words, tokens = read_sentence(caption, setup.vocabulary)
     if not isinstance(position, Integral) or not 0 <= int(position) < len(words):
         raise OptionError(f"The position is a word's, from 0 to {len(words) - 1}, not {position!r}.", option="position")
     return words, tokens[: sum(setup.vocabulary.spell(tokens[:-1]).spans[: int(position) + 1])]
@@ -144,9 +143,13 @@ def _integrated(
     change = features.cells.to(blank.device) - blank
 
     def values(grids: Tensor) -> Tensor:
-        wholes = model.encoder.pool(grids.flatten(1, 2))  # Made anew, so that what it adds is traced to the cells too.
+        pooled_vectors = model.encoder.pool(
+            grids.flatten(1, 2)
+        )  # Made anew, so that what it adds is traced to the cells too.
         photos = [
-            dataclasses.replace(features, cells=cells, whole=features.whole if wholes is None else wholes[at])
+            dataclasses.replace(
+                features, cells=cells, pooled=features.pooled if pooled_vectors is None else pooled_vectors[at]
+            )
             for at, cells in enumerate(grids)
         ]
         return measure(photos)
@@ -164,7 +167,7 @@ def _integrated(
             del weighted  # Else its graph would stay while the next is built.
     with torch.no_grad():
         on_blank, on_photo = values(torch.stack([blank, blank + change])).cpu()
-    maps = model.maps(sums.flatten(1).cpu(), features) if model.encoder.gives_regions else sums.cpu()
+    maps = Grid.of(features).maps(sums.flatten(1).cpu()) if model.encoder.gives_regions else sums.cpu()
     return maps.numpy(), (on_photo - on_blank).numpy()
 
 
@@ -180,8 +183,8 @@ def occlusion(
         raise OptionError("Occlusion covers pixels, so it needs the photo and not its features.")
     loaded = load_photo(photo)
     image = loaded.resize((model.encoder.config.size,) * 2, Image.Resampling.BICUBIC)
-    setup = model.prepare_for(image, caption)
-    words, tokens = model.read_sentence(caption, setup.vocabulary)
+    setup = Setup.to_read(model, model.encode(image), caption)
+    words, tokens = read_sentence(caption, setup.vocabulary)
     corners = list(itertools.product(range(SIDE - _PATCH + 1), repeat=2))
     masks, photos = torch.zeros(len(corners), SIDE, SIDE), [setup.features]
     for done, (top, left) in enumerate(corners):
@@ -202,12 +205,13 @@ def word_log_probs(
     kept_heads: Tensor | None = None,
 ) -> Tensor:
     """[photos, words]. Gradients pass."""
-    parts, size = [], setup.decoder.photos_to_read(len(tokens))
+    parts, size = [], setup.photos_to_read(len(tokens))
     for batch in (photos[first : first + size] for first in range(0, len(photos), size)):
-        decoder = model.decoder_for(batch, setup.offers, prompt=setup.prompt)
+        decoder = setup.decoder_for(batch, kept_heads)
         decoder = decoder.smooth() if smooth else decoder
-        decoder = decoder if kept_heads is None else decoder.with_heads(kept_heads)
-        parts.append(token_log_probs(decoder, decoder.start(model.cells(batch)), [tokens], setup.vocabulary.start))
+        parts.append(
+            token_log_probs(decoder, decoder.start(model.connector.cells(batch)), [tokens], setup.vocabulary.start)
+        )
     found, spelling = torch.cat(parts)[:, 0], setup.vocabulary.spell(tokens)
     choices = _choice_of_names(model, setup, photos, spelling.words)
     return found @ spelling.sums().T.to(found.device) + choices.to(found.device)
@@ -219,12 +223,14 @@ def _choice_of_names(model: Model, setup: Setup, photos: Sequence[Features], wor
     The decoder only places a name. Without this, a name's map would not show why it was that name. Where
     SigLIP is not the model's encoder, no gradient leads from here to the cells.
     """
-    found, said, lexicon = torch.zeros(len(photos), len(words)), setup.names_in(words), model.lexicon
-    if said and lexicon and (wholes := [own for own in map(model.vector_to_name, photos) if own is not None]):
-        whole = torch.stack(wholes)
-        for at, _, offer in said:
-            found[:, at] = lexicon.fits(whole, offer.vector[None])[:, 0] - lexicon.fits(whole).logsumexp(1)
-    return found
+    choices, said, namer = torch.zeros(len(photos), len(words)), setup.names_in(words), model.namer
+    if not said or namer is None:
+        return choices
+    if vectors := [vector for photo in photos if (vector := namer.pooled(photo, setup.request)) is not None]:
+        pooled, lexicon = torch.stack(vectors), namer.lexicon
+        for at, _, candidate in said:
+            choices[:, at] = lexicon.fits(pooled, candidate.vector[None])[:, 0] - lexicon.fits(pooled).logsumexp(1)
+    return choices
 
 
 def agreement(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:

@@ -13,11 +13,12 @@ from torch.nn import functional as F
 
 from captioner.caption import Caption
 from captioner.encoders import Features, ImageEncoder
-from captioner.errors import OptionError
 from captioner.explain.attribution import read_through, word_log_probs
 from captioner.explain.tree import Progress
 from captioner.models.model import Model
+from captioner.models.setup import Setup, read_sentence
 from captioner.photo import Photo
+from captioner.support.errors import OptionError
 
 OTHER_PHOTOS = sorted(Path(__file__).with_name("other_photos").glob("*.jpg"))  # small copies of the app's examples
 _SAME_PHOTO = 0.6  # the cosine of two photos' features, less the others' mean, above which they are one
@@ -44,8 +45,8 @@ def photo_gain(
 
     These are by default eight photos that ship with the package, less any that is this one.
     """
-    setup = model.prepare_for(photo, caption)
-    tokens = model.read_sentence(caption, setup.vocabulary)[1][:-1]
+    setup = Setup.to_read(model, model.encode(photo), caption)
+    tokens = read_sentence(caption, setup.vocabulary)[1][:-1]
     rest = _usual_others(model, setup.features, progress) if others is None else list(map(model.encode, others))
     if not rest:
         raise OptionError("The others must be one photo or more.", option="others")
@@ -76,8 +77,8 @@ def head_effects(
 ) -> HeadEffects:
     """Each head is switched off in turn. Of over 64, only the 16 with the largest gradient are (Michel et al. 2019)."""
     model.about.require("heads")
-    setup = model.prepare_for(photo, caption)
-    _, tokens = read_through(model, setup, caption, position)
+    setup = Setup.to_read(model, model.encode(photo), caption)
+    _, tokens = read_through(setup, caption, position)
     kept = torch.ones(model.decoder.heads or (), device=setup.cells.device)
 
     def bits(own: torch.Tensor) -> torch.Tensor:

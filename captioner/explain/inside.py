@@ -1,6 +1,7 @@
 """What else a decoder weighed at each word, and what its layers did."""
 
 import dataclasses
+from typing import Any
 
 import numpy as np
 import torch
@@ -11,9 +12,11 @@ from captioner.caption import Caption
 from captioner.decoders.probe import Recorded, recording
 from captioner.encoders import Features
 from captioner.explain.rivals import rivals, written
+from captioner.models.connector import Grid
 from captioner.models.model import Model
+from captioner.models.setup import Setup
 from captioner.photo import Photo
-from captioner.search.painting import Mask
+from captioner.support.errors import OptionError
 
 Array = NDArray[np.float32]
 
@@ -40,51 +43,46 @@ class Inside:
     written: list[tuple[str, float]] = dataclasses.field(default_factory=list, repr=False)
 
 
-def look_inside(
-    model: Model,
-    photo: Photo | Features,
-    caption: Caption | str | None = None,
-    *,
-    focus: Mask | None = None,
-    hide: Mask | None = None,
-    prompt: str | None = None,
-) -> Inside:
-    """Of the given caption, or else of the model's own. Under a mask, only the rivals are given."""
+def look_inside(model: Model, photo: Photo | Features, caption: Caption | str | None = None, **options: Any) -> Inside:
+    """Of the given caption, or else of the model's own under these options. Under a mask, only the rivals are given."""
     features = model.encode(photo)
-    caption = model.caption(features, focus=focus, hide=hide, prompt=prompt) if caption is None else caption
-    setup = model.prepare_for(features, caption, focus=focus, hide=hide, prompt=prompt)
-    words, tokens = model.read_sentence(caption, setup.vocabulary)
+    if isinstance(caption, Caption) and options:
+        raise OptionError("A Caption is explained under the options that it was written with, and takes no others.")
+    if caption is None:
+        caption = model.caption(features, **options)
+    setup = Setup.to_read(model, features, caption, None if isinstance(caption, Caption) else model.check(**options))
     with recording() as recorded:
-        path = setup.follow(tokens)
-    scored, layered = model.finish(setup, path, words), model.decoder.heads and focus is None and hide is None
-    layers = _layers(model, features, recorded, model.looks(setup.spell(path))) if layered else {}
-    if recorded["context"] and "context" not in model.about.lacks and focus is None and hide is None:
+        scored, path = setup.scored(caption)
+    parts: dict[str, Array] = {}
+    if model.decoder.heads and not setup.request.is_painted:
+        parts |= _layers(setup.grid, recorded, model.decoder.looks(setup.spell(path)))
+    if recorded["context"] and "context" not in model.about.lacks and not setup.request.is_painted:
         steps = torch.stack([context.flatten() for context in recorded["context"]]).float().cpu()
-        layers["contexts"] = steps.expand(len(tokens), -1)[: len(words)].numpy()  # Show and Tell has one for all.
-    scored = dataclasses.replace(scored, unknown_words=setup.vocabulary.unknown_words(words, str(caption)))
+        # Show and Tell has one for all.
+        parts["contexts"] = steps.expand(len(path.tokens), -1)[: len(scored.words)].numpy()
     shown = caption if isinstance(caption, Caption) and caption.tokens == scored.tokens else scored
-    own = written(setup, path, scored)
-    return Inside(shown, rivals(setup, path, own), written=own, **layers)
+    said = written(setup, path, scored)
+    return Inside(shown, rivals(setup, path, said), written=said, **parts)
 
 
-def _layers(model: Model, features: Features, recorded: Recorded, looks: Tensor) -> dict[str, Array]:
+def _layers(grid: Grid, recorded: Recorded, looks: Tensor) -> dict[str, Array]:
     def by_word(name: str) -> Tensor:
         """[words, decoder layers, levels, ...]"""
         return torch.tensordot(looks, torch.stack(recorded[name])[:, :, 0].cpu().unflatten(0, (looks.shape[1], -1)), 1)
 
     def by_cell(values: Tensor) -> Array:
         """For regions, the mean of those that cover each cell."""
-        cover = model.maps(torch.ones(values.shape[-1]), features)
-        return (model.maps(values.cpu(), features) / cover.clamp_min(1e-9)).numpy()
+        cover = grid.maps(torch.ones(values.shape[-1]))
+        return (grid.maps(values.cpu()) / cover.clamp_min(1e-9)).numpy()
 
     heads = by_word("heads").mean(2)[..., 0, :]
     shares = heads.sum(-1)
-    found = {"heads": model.maps(heads / shares[..., None].clamp_min(1e-30), features).numpy()}
-    found["head_shares"] = shares.numpy()
+    views = {"heads": grid.maps(heads / shares[..., None].clamp_min(1e-30)).numpy()}
+    views["head_shares"] = shares.numpy()
     if recorded["mesh"]:
-        found["mesh_gates"] = by_word("mesh").mean((-2, -1)).numpy()
+        views["mesh_gates"] = by_word("mesh").mean((-2, -1)).numpy()
     if recorded["memory"]:
-        found["memory_share"] = by_cell(torch.cat(recorded["memory"]).sum(-1).mean(1))
+        views["memory_share"] = by_cell(torch.cat(recorded["memory"]).sum(-1).mean(1))
     if recorded["locality"]:
-        found["locality"] = by_cell(torch.cat(recorded["locality"]).mean(-1))
-    return found
+        views["locality"] = by_cell(torch.cat(recorded["locality"]).mean(-1))
+    return views

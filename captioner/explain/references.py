@@ -13,10 +13,10 @@ import numpy as np
 import safetensors.numpy
 from numpy.typing import NDArray
 
-from captioner.errors import OptionError
-from captioner.metrics import Cider, benchmark_tokens, bleu_counts, bleu_scores, document_frequencies
-from captioner.options import MAX_LENGTH
-from captioner.starters import STARTERS
+from captioner.checkpoint.shipped import STARTERS
+from captioner.language.metrics import Cider, benchmark_tokens, bleu_counts, bleu_scores, document_frequencies
+from captioner.request import MAX_LENGTH
+from captioner.support.errors import OptionError
 
 FREQUENCIES = STARTERS / "frequencies.safetensors"
 MAX_REFERENCES = 10

@@ -10,8 +10,8 @@ from captioner.decoders.base import State
 from captioner.language.subwords import Subwords
 from captioner.language.vocabulary import END, SPECIAL_TOKENS
 from captioner.models.setup import Setup
-from captioner.progress import before_pass
 from captioner.search.beam import Hypothesis
+from captioner.support.progress import before_pass
 
 Rivals = list[tuple[str, float]]
 _RIVALS, _MOST_PARTS = 8, 6

@@ -5,7 +5,7 @@ import itertools
 import math
 import os
 from collections.abc import Callable, Sequence
-from typing import Literal
+from typing import Any, Literal
 
 from torch import Tensor
 
@@ -13,9 +13,10 @@ from captioner.caption import Caption
 from captioner.encoders import Features
 from captioner.language.vocabulary import END, SPECIAL_TOKENS, START
 from captioner.models.model import Model
-from captioner.options import MAX_BEAM_WIDTH, SearchOptions
+from captioner.models.setup import Plan, Setup
 from captioner.output import figures, notebook
 from captioner.photo import Photo
+from captioner.request import MAX_BEAM_WIDTH, SearchOptions
 from captioner.search.beam import beam_paths
 
 Progress = Callable[[float], object]  # It gets the share that is done. An error from it ends the work.
@@ -82,16 +83,11 @@ class SearchTree:
         return [] if branch is None else [*self.path(self.branches[branch].parent), branch]
 
 
-def search_tree(
-    model: Model,
-    photo: Photo | Features,
-    beam_width: int | None = None,
-    *,
-    length_penalty: float | None = None,
-    prompt: str | None = None,
-) -> SearchTree:
-    setup = model.prepare(photo, prompt=prompt)
-    options = model.search_options(setup.constraints, beam_width=beam_width, length_penalty=length_penalty)
+def search_tree(model: Model, photo: Photo | Features, beam_width: int | None = None, **options: Any) -> SearchTree:
+    """The `options` are those of `Model.caption`."""
+    request, features = model.check(beam_width=beam_width, **options), model.encode(photo)
+    plan = Plan.of(model, features, request)
+    setup = Setup(model, features, request, plan.candidates)
     vocabulary, branches = setup.vocabulary, [Branch(SPECIAL_TOKENS[START], 0, None, 0.0, 0.0, "kept")]
     beams = [[0]]  # by step, the branch in each beam
     parts: list[list[int]] = [[]]  # each branch's own tokens
@@ -120,17 +116,17 @@ def search_tree(
             grow(at // others.shape[-1], at % others.shape[-1], total, kept=False)
         beams.append(grown)
 
-    paths = beam_paths(setup.decoder, setup.cells, options, setup.constraints, observe=observe)
+    paths = beam_paths(setup.decoder, setup.cells, plan.search, plan.rules, observe=observe)
     ends = [beams[length][beam] for length, beam in paths.ends[0]]
     gone = outgrown - {*ends, *(branch.parent for branch in branches)}
     order = sorted((at for at in range(len(branches)) if at not in gone), key=lambda at: branches[at].step)
     places: dict[int | None, int] = {at: place for place, at in enumerate(order)}
     seen, n_best = model.about.seen, []
     for rank, end in enumerate(ends):
-        caption = model.finish(setup, paths.hypothesis(0, rank))
+        caption = setup.caption(paths.hypothesis(0, rank))
         n_best.append(Finalist(caption, places[end], None if seen is None else caption.text not in seen))
     shown = [dataclasses.replace(branches[at], parent=places.get(branches[at].parent)) for at in order]
-    return SearchTree(options, shown, n_best)
+    return SearchTree(plan.search, shown, n_best)
 
 
 def captions_by_width(
@@ -138,12 +134,11 @@ def captions_by_width(
     photo: Photo | Features,
     widths: Sequence[int] = range(1, MAX_BEAM_WIDTH + 1),
     *,
-    length_penalty: float | None = None,
     progress: Progress = lambda share: None,
-    prompt: str | None = None,
+    **options: Any,
 ) -> dict[int, Caption]:
     features, captions = model.encode(photo), {}
     for done, width in enumerate(widths):
         progress(sum(widths[:done]) / sum(widths))
-        captions[width] = model.caption(features, width, length_penalty=length_penalty, prompt=prompt)
+        captions[width] = model.caption(features, width, **options)
     return captions

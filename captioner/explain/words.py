@@ -6,18 +6,20 @@ import numpy as np
 from numpy.typing import NDArray
 from torch.nn import functional as F
 
-from captioner.errors import OptionError
 from captioner.language.text import tokenize
 from captioner.language.vocabulary import Vocabulary
 from captioner.models.model import Model
-from captioner.search.constraints import as_texts, known_tokens
+from captioner.search.constraints import known_tokens
+from captioner.support.errors import OptionError
 
 
 def neighbours(model: Model, word: str, count: int = 10) -> list[tuple[str, float]]:
     """The nearest words in the embedding, each with its cosine similarity."""
     _check_count(count)
     words, vectors = _vectors(model)
-    if len(typed := model.vocabulary.read(*as_texts([word], "the search"))[0]) != 1:
+    if not isinstance(word, str):
+        raise OptionError(f"the search takes text, not {word!r}.")
+    if len(typed := model.vocabulary.read(word)[0]) != 1:
         raise OptionError(f"Give one word, not {len(typed)}.")
     if (plain := typed[0] if typed[0] in words else " ".join(tokenize(word))) not in words:
         if isinstance(model.vocabulary, Vocabulary):

@@ -6,15 +6,16 @@ from pathlib import Path
 from captioner.checkpoint.card import write_card
 from captioner.checkpoint.format import Checkpoint, ModelConfig, TrainingData, save_checkpoint
 from captioner.encoders import load_encoder
-from captioner.errors import ModelError
-from captioner.files import check_unused
 from captioner.importers.encoders import choose_encoder
 from captioner.importers.layouts import convert_decoder, recognise
 from captioner.importers.torch_file import read_tensors
 from captioner.importers.word_maps import read_word_map
 from captioner.language.vocabulary import Vocabulary
+from captioner.models.building import from_checkpoint
 from captioner.models.model import Model
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
+from captioner.support.errors import ModelError
+from captioner.support.files import check_unused
 
 __all__ = ["import_checkpoint"]
 _MAX_LENGTH = 51  # of all three projects' searches
@@ -45,7 +46,7 @@ def import_checkpoint(
             recipe={"imported_from": layout.name, "decoder": dataclasses.asdict(decoder.config)},
         )
         checkpoint = Checkpoint(config, decoder, Vocabulary(vocabulary), tuned_encoder=carried)
-        model = Model(checkpoint, load_encoder(encoder_config, tuned=carried))
+        model = from_checkpoint(checkpoint, load_encoder(encoder_config, tuned=carried))
     except ModelError as error:
         raise ModelError(f"“{file}” cannot be imported. {error}") from error
     save_checkpoint(checkpoint, out)

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from captioner.encoders import CARRIED, EncoderConfig, build_backbone, describe_encoder, tuned_digest
-from captioner.errors import ModelError
 from captioner.importers.layouts import Layout
+from captioner.support.errors import ModelError
 
 _IN_FILE = re.compile(r"encoder\.(?:res)?net\.(\d+)\.(.+)")
 _RESNET_PARTS = {"0": "conv1", "1": "bn1", "4": "layer1", "5": "layer2", "6": "layer3", "7": "layer4"}

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from captioner.decoders.soft_attention import SoftAttentionConfig, SoftAttentionDecoder
-from captioner.errors import ModelError
+from captioner.support.errors import ModelError
 
 _OURS = ("key", "query", "energy", "gate", "lstm", "logits")
 _SHARED = {"embedding": "embedding", "init_h": "initial_hidden", "init_c": "initial_cell"}

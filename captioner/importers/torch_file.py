@@ -17,7 +17,7 @@ from typing import IO, Any
 import torch
 from torch import Tensor
 
-from captioner.errors import ModelError
+from captioner.support.errors import ModelError
 
 _OLD_MAGIC = 0x1950A86A20F9469CFC6C
 _MOST_OBJECTS, _DEEPEST = 100_000, 16

@@ -5,8 +5,8 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from captioner.errors import ModelError
 from captioner.importers.layouts import Layout
+from captioner.support.errors import ModelError
 
 
 def read_word_map(file: Path, layout: Layout, size: int) -> tuple[list[int], list[str]]:

@@ -82,14 +82,14 @@ class Lexicon:
     def __len__(self) -> int:
         return len(self.names)
 
-    def fits(self, whole: Tensor, vectors: Tensor | None = None) -> Tensor:
-        """[..., names]: SigLIP's log-odds that each name describes the photo whose vector is `whole` [..., D]."""
-        cosines = F.normalize(whole.float().cpu(), dim=-1) @ (self.vectors if vectors is None else vectors).T
+    def fits(self, pooled: Tensor, vectors: Tensor | None = None) -> Tensor:
+        """[..., names]: SigLIP's log-odds that each name describes the photo whose vector is `pooled` [..., D]."""
+        cosines = F.normalize(pooled.float().cpu(), dim=-1) @ (self.vectors if vectors is None else vectors).T
         return self.scale * cosines + self.bias
 
-    def doubts(self, whole: Tensor) -> Tensor:
+    def doubts(self, pooled: Tensor) -> Tensor:
         """[names]: those that the photo does not bear out."""
-        return self.fits(whole) < self._doubt_levels
+        return self.fits(pooled) < self._doubt_levels
 
     def mentions(self, words: Sequence[str]) -> Iterator[Mention]:
         """The names in a sentence, from left to right. The longest wins, so "hot dog" is no "dog"."""

@@ -8,9 +8,9 @@ from typing import Any
 
 import regex
 
-from captioner.errors import OptionError
 from captioner.language.text import join_words, without_markers, written_words
 from captioner.language.vocabulary import BaseVocabulary, Spelling
+from captioner.support.errors import OptionError
 
 BROKEN = "\ufffd"  # what a text has in place of a character that lacks some of its bytes
 _ANCHOR = "a"  # Tokenizers treat the start of a text in their own ways, so a part is read behind this word.
@@ -18,6 +18,8 @@ _CLOSING = regex.compile(r"[^\p{L}\p{N}\p{M}]+\Z")
 
 
 class Subwords(BaseVocabulary):
+    in_parts = True
+
     def __init__(self, tokenizer: Any, size: int, start: int, end: int, *, most_tokens: int, spaced: bool) -> None:
         """A caption has at most `most_tokens`. If `spaced`, its first word follows a space, as after "Assistant:"."""
         self._tokenizer, self._size, self.start, self.end = tokenizer, size, start, end

@@ -34,6 +34,7 @@ class BaseVocabulary(abc.ABC):
     start: int
     end: int
     silent: tuple[int, ...] = ()  # tokens that are never offered as words
+    in_parts = False  # A word may take several tokens.
 
     @abc.abstractmethod
     def __len__(self) -> int: ...

@@ -7,8 +7,8 @@ from typing import Literal
 from captioner.checkpoint.format import Checkpoint, Scores
 from captioner.checkpoint.labels import adapter_label, data_label, encoder_label, stand_in_label
 from captioner.checkpoint.seen import SeenCaptions
-from captioner.errors import OptionError
-from captioner.options import SearchOptions
+from captioner.request import Request, SearchOptions
+from captioner.support.errors import OptionError
 
 View = Literal["heads", "neighbours", "gradients", "context"]  # those that not every model has
 # By recipe, in order of history.
@@ -60,6 +60,12 @@ class About:
             lacks={} if checkpoint.decoder.heads else {"heads": no_heads},
             names_things=checkpoint.lexicon is not None,
         )
+
+    def prompt_for(self, request: Request) -> str | None:
+        """The request's, or else its own."""
+        if self.prompt is None and request.prompt is not None:
+            raise OptionError(f"{self.name} takes no prompt. To give its first words, use prefix.", option="prompt")
+        return (request.prompt or "").strip() or self.prompt
 
     def require(self, view: View) -> None:
         if view in self.lacks:

@@ -9,84 +9,73 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from captioner.caption import Caption
 from captioner.checkpoint.labels import encoder_title
-from captioner.decoders.base import InferenceDecoder, State, Step
+from captioner.decoders.base import NO_HINTS, Hints, InferenceDecoder, State, Step
 from captioner.encoders import EncoderConfig, Features, ImageEncoder
-from captioner.errors import ModelError
-from captioner.language.naming import Offer
-from captioner.language.vocabulary import Vocabulary
 from captioner.models.about import About, View
+from captioner.models.connector import Connector, Grid
 from captioner.models.model import Model
-from captioner.models.setup import Heads, kept_heads
-from captioner.photo import Photo
-from captioner.search.beam import Hypothesis
-from captioner.search.painting import Mask
+from captioner.request import Request
+from captioner.support.errors import ModelError
 
 
-class Ensemble(Model):
+def ensemble_of(members: Sequence[Model]) -> Model:
     """The first member gives the search options. The attention is the mean of those on the first one's grid.
 
     It keeps to the vocabulary that its members share, so it names nothing from a lexicon.
     """
+    first = members[0]
+    for other in members:
+        if other.vocabulary.in_parts:
+            raise ModelError(f"{other.about.name} writes in parts of words, so it cannot join an ensemble.")
+        if other.vocabulary.whole_words != first.vocabulary.whole_words:
+            raise ModelError(
+                f"{first.about.name} and {other.about.name} have different vocabularies. "
+                "An ensemble's models must learn from the same data."
+            )
+    encoders = list(dict.fromkeys(member.encoder for member in members))
+    encoder, decoder = encoders[0] if len(encoders) == 1 else _Together(encoders), _Averaged(members).eval()
+    connector = _EachMembers(members, encoders, decoder.lead)
+    return Model(_about(members, encoder), encoder, connector, decoder, first.vocabulary)
 
-    def __init__(self, members: Sequence[Model]) -> None:
-        first = members[0]
-        for other in members:
-            if not isinstance(other.vocabulary, Vocabulary):
-                raise ModelError(f"{other.about.name} writes in parts of words, so it cannot join an ensemble.")
-            if other.vocabulary.whole_words != first.vocabulary.whole_words:
-                raise ModelError(
-                    f"{first.about.name} and {other.about.name} have different vocabularies. "
-                    "An ensemble's models must learn from the same data."
-                )
-        self.members, self.vocabulary = tuple(members), first.vocabulary
-        self._encoders = encoders = list(dict.fromkeys(member.encoder for member in members))
-        self.encoder = encoders[0] if len(encoders) == 1 else _Together(encoders)
-        self.decoder = self._averaged = _Averaged(members).eval()
 
-    @property
-    def about(self) -> About:
-        names, first = [member.about.name for member in self.members], self.members[0].about
-        lacks: dict[View, str] = {
-            "heads": "An ensemble has no layers of its own. Pick one of its models.",
-            "context": "Each model of an ensemble has a context of its own. Pick one of them.",
-            "neighbours": "An ensemble has no embedding of its own. Pick one of its models.",
-        }
-        if len(self._encoders) > 1:
-            lacks["gradients"] = "Integrated Gradients needs one grid of features, and this model has several encoders."
-        description = f"An ensemble of {', '.join(names[:-1])} and {names[-1]}"
-        encoder = encoder_title(self.encoder.config.name)
-        return About("+".join(names), description, encoder, first.source, first.search, seen=first.seen, lacks=lacks)
+def _about(members: Sequence[Model], encoder: ImageEncoder) -> About:
+    names, first = [member.about.name for member in members], members[0].about
+    lacks: dict[View, str] = {
+        "heads": "An ensemble has no layers of its own. Pick one of its models.",
+        "context": "Each model of an ensemble has a context of its own. Pick one of them.",
+        "neighbours": "An ensemble has no embedding of its own. Pick one of its models.",
+    }
+    if len(encoder.networks) > 1:
+        lacks["gradients"] = "Integrated Gradients needs one grid of features, and this model has several encoders."
+    description = f"An ensemble of {', '.join(names[:-1])} and {names[-1]}"
+    title = encoder_title(encoder.config.name)
+    return About("+".join(names), description, title, first.source, first.search, seen=first.seen, lacks=lacks)
 
-    def decoder_for(
-        self,
-        photos: Sequence[Features],
-        offers: Sequence[Offer] = (),
-        focus: Mask | None = None,
-        hide: Mask | None = None,
-        prompt: str | None = None,
-        without_heads: Heads = (),
+
+class _EachMembers(Connector):
+    """Each member reads the features of its own encoder. The maps lie on the grid of the `lead`."""
+
+    def __init__(self, members: Sequence[Model], encoders: Sequence[ImageEncoder], lead: Model) -> None:
+        self._members, self._encoders, self._lead = members, encoders, lead
+
+    def cells(self, photos: Sequence[Features]) -> Tensor:
+        """A search passes its decoder one tensor, so the members' cells travel end to end."""
+        return torch.cat([member.connector.cells(self._of(member, photos)).flatten(1) for member in self._members], 1)
+
+    def grid(self, features: Features) -> Grid:
+        return self._lead.connector.grid(*self._of(self._lead, [features]))
+
+    def condition(
+        self, decoder: InferenceDecoder, photos: Sequence[Features], request: Request, hints: Hints = NO_HINTS
     ) -> InferenceDecoder:
-        kept_heads(None, without_heads)
-        return self._averaged.using(
-            [own.decoder_for(self._own(own, photos), (), focus, hide, prompt) for own in self.members]
+        assert isinstance(decoder, _Averaged)
+        return decoder.using(
+            [member.connector.condition(member.decoder, self._of(member, photos), request) for member in self._members]
         )
 
-    def caption_of(self, found: Hypothesis, features: Features, words: Sequence[str] | None = None) -> Caption:
-        lead = self._averaged.lead
-        return lead.caption_of(found, dataclasses.replace(self._own(lead, [features])[0], photo=features.photo), words)
-
-    def cells_under(self, photo: Photo | Features, mask: Mask) -> Tensor:
-        lead = self._averaged.lead
-        return lead.cells_under(self._own(lead, [self.encode(photo)])[0], mask)
-
-    def _cells(self, photos: Sequence[Features]) -> Tensor:
-        """A search passes its decoder one tensor, so the members' cells travel end to end."""
-        return torch.cat([member.cells(self._own(member, photos)).flatten(1) for member in self.members], 1)
-
-    def _own(self, member: Model, photos: Sequence[Features]) -> list[Features]:
-        return [(one, *one.others)[self._encoders.index(member.encoder)] for one in photos]
+    def _of(self, member: Model, photos: Sequence[Features]) -> list[Features]:
+        return [(features, *features.others)[self._encoders.index(member.encoder)] for features in photos]
 
 
 class _Together(ImageEncoder):
@@ -98,6 +87,10 @@ class _Together(ImageEncoder):
         self.precision = "+".join(encoder.precision for encoder in encoders if encoder.precision) or None
         self.blank = self._joined(*(encoder.blank for encoder in encoders))
 
+    @property
+    def networks(self) -> tuple[str, ...]:
+        return tuple(encoder.config.name for encoder in self._encoders)
+
     def encode(self, images: Sequence[Image.Image]) -> list[Features]:
         return list(map(self._joined, *(encoder.encode(images) for encoder in self._encoders)))
 
@@ -106,22 +99,21 @@ class _Together(ImageEncoder):
 
 
 class _Averaged(InferenceDecoder):
-    architecture = "ensemble"
-
     def __init__(self, members: Sequence[Model]) -> None:
         super().__init__()
         self._decoders = [member.decoder for member in members]
         self.decoders = nn.ModuleList(self._decoders)
         with torch.no_grad():  # One empty photo tells how large each member's state is, and whether it attends.
-            blank = [member.adapter(member.encoder.blank.cells[None]) for member in members]
-            self._shapes = [grid.flatten(1, 2).shape[1:] for grid in blank]
-            states = [member.decoder.start(grid.flatten(1, 2)) for member, grid in zip(members, blank, strict=True)]
+            blank = [member.connector.cells([member.encoder.blank]) for member in members]
+            self._shapes = [cells.shape[1:] for cells in blank]
+            states = [member.decoder.start(cells) for member, cells in zip(members, blank, strict=True)]
             start = torch.full((1, 1), members[0].vocabulary.start, device=blank[0].device)
             steps = [member.decoder.step(state, start)[0] for member, state in zip(members, states, strict=True)]
         self._sizes = [(len(state.memory), len(state.carry)) for state in states]
         attentive = [at for at, step in enumerate(steps) if step.attention is not None]
         self.lead = members[attentive[0] if attentive else 0]
-        self._shown = [at for at in attentive if blank[at].shape[1:3] == blank[attentive[0]].shape[1:3]]
+        grids = [member.connector.grid(member.encoder.blank).shape for member in members]
+        self._shown = [at for at in attentive if grids[at] == grids[attentive[0]]]
 
     def using(self, decoders: list[InferenceDecoder]) -> "_Averaged":
         """The same ensemble, with other versions of its members' decoders."""

@@ -9,12 +9,12 @@ from pathlib import Path
 import torch
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
 
-from captioner import hub
 from captioner.checkpoint.format import CONFIG, FILES, Checkpoint, check_format, load_checkpoint
+from captioner.checkpoint.shipped import LARGE, SMOLVLM, SMOLVLM_REPO, STARTERS, TUNED, VARIABLES, starter_names
 from captioner.encoders import fetch_encoder, load_encoder, siglip
-from captioner.errors import ModelError, OptionError
 from captioner.models.about import About
-from captioner.models.ensemble import Ensemble
+from captioner.models.building import from_checkpoint
+from captioner.models.ensemble import ensemble_of
 from captioner.models.hub.adapters import ADAPTER_CONFIG, about_tuned, has_adapters
 from captioner.models.hub.opening import (
     ELSEWHERE,
@@ -29,7 +29,8 @@ from captioner.models.hub.opening import (
     open_captioner,
 )
 from captioner.models.model import Model
-from captioner.starters import LARGE, SMOLVLM, SMOLVLM_REPO, STARTERS, TUNED, VARIABLES, starter_names
+from captioner.support import hub
+from captioner.support.errors import ModelError, OptionError
 
 Source = str | os.PathLike[str]
 _NAME_THE_BASE = "Say where the base model is with --base, or with captioner.load(adapters, base=FOLDER_OR_REPO)."
@@ -52,7 +53,7 @@ def load(
         model = str(model).split("+")
     if isinstance(model, list | tuple) and model:
         members = [load(member, base=base, device=device) for member in model]
-        return members[0] if len(members) == 1 else Ensemble(members)
+        return members[0] if len(members) == 1 else ensemble_of(members)
     with _configured(model) as source:  # type: ignore[arg-type]
         try:
             checkpoint = _find(source)
@@ -64,7 +65,7 @@ def load(
                 raise ModelError(f"{error} {ELSEWHERE}") from error
             raise
         _refuse_base(source, base)
-        return Model(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
+        return from_checkpoint(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
 
 
 def bases_for(models: Sequence[str], base: Source | None) -> dict[str, Source]:

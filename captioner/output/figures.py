@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING, Any
 
 from PIL import Image
 
-from captioner.errors import OptionError
-from captioner.files import write_atomically
 from captioner.output.fonts import font_for
+from captioner.support.errors import OptionError
+from captioner.support.files import write_atomically
 
 if TYPE_CHECKING:
     from captioner.explain.tree import Branch

@@ -6,8 +6,8 @@ import unicodedata
 import regex
 from PIL import ImageFont, features
 
-from captioner.errors import OptionError
 from captioner.language.text import goes_by_character
+from captioner.support.errors import OptionError
 
 _NEEDS_SHAPING = regex.compile(r"[\p{Bidi_Class=R}\p{Bidi_Class=AL}\p{Indic_Syllabic_Category=Consonant}]")
 

@@ -10,11 +10,11 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFont
 
-from captioner.errors import OptionError
 from captioner.language.text import goes_by_character
 from captioner.output import figures
 from captioner.output.fonts import font_for, runs_leftward
 from captioner.photo import Photo, load_photo
+from captioner.support.errors import OptionError
 
 _BLUR = 0.55  # the Gaussian's σ in cells, as in the app's player
 _INK, _PAPER, _MARKER = "#1c1917", "#ffffff", "#fcd34d"

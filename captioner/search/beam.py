@@ -8,12 +8,12 @@ import torch
 from torch import Tensor
 
 from captioner.decoders.base import InferenceDecoder, Step
-from captioner.errors import ModelError, OptionError
 from captioner.language.vocabulary import END, START
-from captioner.options import SearchOptions
-from captioner.progress import before_pass
+from captioner.request import SearchOptions
 from captioner.search.constraints import Constraints
 from captioner.search.rules import Rules
+from captioner.support.errors import ModelError, OptionError
+from captioner.support.progress import before_pass
 
 # Sees each step: every candidate's total [B, K, V], and the survivors' totals, parents and tokens [B, K'].
 Observer = Callable[[Tensor, Tensor, Tensor, Tensor], None]

@@ -4,19 +4,19 @@ import dataclasses
 import difflib
 import functools
 import math
-from collections.abc import Iterable, Sequence, Sized
+from collections.abc import Sequence, Sized
 
 import torch
 from torch import Tensor
 
-from captioner.errors import OptionError
 from captioner.language.vocabulary import END, PAD, START, UNKNOWN, Vocabulary
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.rules import Choice
+from captioner.support.errors import OptionError
 
 MAX_REQUIRED, MAX_PHRASE_WORDS = 3, 3
 Phrase = tuple[int, ...]
-Phrases = str | Iterable[str] | None
+Phrases = Sequence[str]
 
 
 class UnknownWordError(OptionError):
@@ -208,23 +208,13 @@ def contradiction(phrase: str) -> OptionError:
     return OptionError(f"“{phrase}” is both asked for and banned.", option="ban")
 
 
-def as_texts(given: Phrases, role: str) -> list[str]:
-    texts = (
-        [] if given is None else [given] if isinstance(given, str) or not isinstance(given, Iterable) else list(given)
-    )
-    for text in texts:
-        if not isinstance(text, str):
-            raise OptionError(f"{role} takes text, not {text!r}.", option=role)
-    return texts
-
-
 def _phrases(vocabulary: Vocabulary, given: Phrases, role: str) -> tuple[Phrase, ...]:
-    return tuple(dict.fromkeys(filter(None, (known_tokens(vocabulary, text, role) for text in as_texts(given, role)))))
+    return tuple(dict.fromkeys(filter(None, (known_tokens(vocabulary, text, role) for text in given))))
 
 
 def known_tokens(vocabulary: Vocabulary, text: str, role: str) -> Phrase:
     """A word outside the vocabulary is refused, with the nearest ones. `role` is the argument's name."""
-    words = vocabulary.split(*as_texts([text], role))
+    words = vocabulary.split(text)
     for word in words:
         if word not in vocabulary:
             word = word if len(word) <= 40 else f"{word[:40]}…"

@@ -8,7 +8,7 @@ from torch.nn.utils.rnn import pad_sequence
 
 from captioner.decoders.base import InferenceDecoder, State
 from captioner.language.vocabulary import START
-from captioner.progress import before_pass
+from captioner.support.progress import before_pass
 
 
 def token_log_probs(

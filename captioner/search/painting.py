@@ -4,39 +4,22 @@ from collections.abc import Iterator
 
 import numpy as np
 import torch
-from numpy.typing import ArrayLike
 from PIL import Image
 from torch import Tensor
 from torch.nn import functional as F
 
 from captioner.encoders.base import GREY
 from captioner.encoders.regions import spread_over_grid
-from captioner.errors import OptionError
 from captioner.photo import Photo, load_photo
+from captioner.request import Mask, Painting
+from captioner.support.errors import OptionError
 
-# [height, width]: painted where it is not 0, or in a see-through image where it is not clear
-Mask = ArrayLike | Image.Image
 _PATCH_SIDE = 112  # Patches are told apart in a copy of the mask that is this large at most.
 
 
-def read_mask(mask: Mask) -> Tensor:
-    if isinstance(mask, Image.Image):
-        alpha = mask.convert("RGBA").getchannel("A")
-        mask = alpha if np.asarray(alpha).min() == 0 else mask.convert("L")
-    try:
-        painted = np.asarray(mask, dtype=np.float32) != 0
-    except (TypeError, ValueError) as error:
-        raise OptionError("A mask is a table of numbers or a PIL image, painted where it is not 0.") from error
-    if painted.ndim != 2:
-        raise OptionError(f"A mask has rows and columns, and this one has the shape {list(painted.shape)}.")
-    if not painted.any():
-        raise OptionError("Nothing is painted in the mask.")
-    return torch.from_numpy(painted).float()
-
-
-def erase(photo: Photo, mask: Mask) -> Image.Image:
+def erase(photo: Photo, mask: Painting) -> Image.Image:
     """A copy with the painted part in plain grey. Unlike `hide`, this keeps it from the encoder too."""
-    image, painted = load_photo(photo), Image.fromarray(read_mask(mask).bool().numpy())
+    image, painted = load_photo(photo), Image.fromarray(Mask.of(mask).painted)
     image.paste(GREY, mask=painted.resize(image.size, Image.Resampling.NEAREST))
     return image
 
@@ -54,7 +37,7 @@ def visible_cells(focus: Mask | None, hide: Mask | None, shape: tuple[int, int],
         return (shares > 0) & (shares >= shares.max() / 2)  # so that a thin stroke counts too
 
     def painted(mask: Mask) -> Tensor:
-        return torch.stack([under(patch) for patch in _patches(read_mask(mask))]).any(0)
+        return torch.stack([under(patch) for patch in _patches(torch.from_numpy(mask.painted).float())]).any(0)
 
     visible = torch.ones(shape[0] * shape[1], dtype=torch.bool) if focus is None else painted(focus)
     if hide is not None:

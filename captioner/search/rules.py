@@ -9,7 +9,7 @@ from typing import Protocol
 import torch
 from torch import Tensor
 
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 
 
 @dataclasses.dataclass(frozen=True)

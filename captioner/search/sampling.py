@@ -7,11 +7,11 @@ import torch
 from torch import Tensor
 
 from captioner.decoders.base import InferenceDecoder
-from captioner.errors import OptionError
-from captioner.options import SearchOptions
-from captioner.progress import before_pass
+from captioner.request import SearchOptions
 from captioner.search.beam import Paths, Round, on_host
 from captioner.search.rules import Rules
+from captioner.support.errors import OptionError
+from captioner.support.progress import before_pass
 
 
 @dataclasses.dataclass(frozen=True)

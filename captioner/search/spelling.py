@@ -17,8 +17,8 @@ from torch import Tensor
 
 from captioner.language.subwords import BROKEN, Subwords
 from captioner.language.text import WORD, goes_by_character, written_words
-from captioner.options import SearchOptions
-from captioner.search.constraints import Phrases, UnknownWordError, as_texts, check_required, contradiction
+from captioner.request import SearchOptions
+from captioner.search.constraints import Phrases, UnknownWordError, check_required, contradiction
 from captioner.search.rules import Choice
 
 _TOKENS_PER_WORD, _SPARE_CANDIDATES, _MET = 4, 12, -1
@@ -54,8 +54,8 @@ class _Required:
 class SpellingRules:
     def __init__(self, vocabulary: Subwords, prefix: str | None, require: Phrases, ban: Phrases) -> None:
         self.vocabulary, self.start, self.end = vocabulary, vocabulary.start, vocabulary.end
-        [beginning] = as_texts([prefix or ""] if prefix is None else [prefix], "prefix")
-        required, banned = _phrases(require, "require"), _phrases(ban, "ban")
+        beginning = prefix or ""
+        required, banned = _phrases(require), _phrases(ban)
         check_required(list(map(written_words, required)))
         self.prefix = tuple(vocabulary.encode(beginning.strip(), option="prefix"))
         self.required = [self._required(phrase) for phrase in required]
@@ -220,9 +220,9 @@ class _Referee:
                     yield _Candidate(total, at, token, after, rules.stage(after), verdict)
 
 
-def _phrases(given: Phrases, role: str) -> list[str]:
+def _phrases(given: Phrases) -> list[str]:
     """Without the punctuation around each, and without twins."""
-    found = (regex.search(rf"{_LETTER}(.*{_LETTER})?", " ".join(text.split())) for text in as_texts(given, role))
+    found = (regex.search(rf"{_LETTER}(.*{_LETTER})?", " ".join(text.split())) for text in given)
     return list({one[0].casefold(): one[0] for one in found if one}.values())
 
 

@@ -14,7 +14,7 @@ from typing import Literal
 
 from captioner import CaptionerError
 from captioner.checkpoint.format import CONFIG
-from captioner.starters import PAIR
+from captioner.checkpoint.shipped import PAIR
 from demo.studio import Studio
 
 log = logging.getLogger(__name__)

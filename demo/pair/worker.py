@@ -13,7 +13,7 @@ import threading
 
 import psutil
 
-from captioner import progress
+from captioner.support import progress
 from training import train_cli
 
 

@@ -9,7 +9,7 @@ import gradio as gr
 from gradio.context import LocalContext
 from starlette.requests import Request
 
-from captioner.errors import CaptionerError
+from captioner.support.errors import CaptionerError
 
 UPLOAD_ROUTE = "/gradio_api/upload"
 # Gradio's frame has margins for a form, and marks its dark theme by a class. static/ goes by `color-scheme`.

@@ -29,17 +29,17 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from captioner import PhotoError, load_photo
+from captioner.checkpoint.shipped import OPEN
 from captioner.photo import small_jpeg
-from captioner.starters import OPEN
 from demo.examples import ExamplePhoto
 from demo.limits import check_tokens
 from demo.page import page_setup
 from demo.pair.job import PairJob
 from demo.pair.routes import pair_route
-from demo.questions import Asked, Scene
-from demo.server.desk import NOT_UNDERSTOOD, Desk
-from demo.server.lanes import Line, Progress
+from demo.questions import Asked, Context
+from demo.server.dispatcher import NOT_UNDERSTOOD, Dispatcher
 from demo.server.loader import Loading
+from demo.server.queues import Line, Progress
 from demo.server.visitors import Visitor
 from demo.studio import PREVIEW_SIDE, Studio
 from demo.tabs import QUESTIONS
@@ -62,8 +62,10 @@ class _Revalidated(StaticFiles):
 
 
 class PageRoutes:
-    def __init__(self, desk: Desk, studio: Studio, examples: Mapping[str, ExamplePhoto], pair: PairJob) -> None:
-        self._desk, self._studio, self._pair = desk, studio, pair
+    def __init__(
+        self, dispatcher: Dispatcher, studio: Studio, examples: Mapping[str, ExamplePhoto], pair: PairJob
+    ) -> None:
+        self._dispatcher, self._studio, self._pair = dispatcher, studio, pair
         self._examples = {example.digest: example.path for example in examples.values()}
         self._setup = functools.lru_cache(1)(lambda *names: _JSON.dump_json(page_setup(studio, examples)))
 
@@ -88,7 +90,7 @@ class PageRoutes:
         return Response(_example_jpeg(path, side), headers=_KEEP, media_type="image/jpeg")
 
     def _download(self, request: Request) -> Response:
-        name, uploads = request.path_params["name"], self._desk.uploads
+        name, uploads = request.path_params["name"], self._dispatcher.uploads
         if not re.fullmatch("[0-9a-f]{32}", name) or not (path := uploads.download(name)).is_file():
             raise HTTPException(404)
         return FileResponse(path, filename="download", background=BackgroundTask(uploads.delete, path))
@@ -96,13 +98,13 @@ class PageRoutes:
     async def _photo(self, request: Request) -> Response:
         """The body is the file. The answer is its hash, and a copy that any browser can show."""
         visitor, name = Visitor.of(request), request.query_params.get("name", "photo")[:200]
-        with tempfile.TemporaryFile(dir=self._desk.uploads.folder) as content:
+        with tempfile.TemporaryFile(dir=self._dispatcher.uploads.folder) as content:
             try:
                 async for block in request.stream():
                     content.write(block)
             except ClientDisconnect:
                 return Response(status_code=400)
-            path = await asyncio.to_thread(self._desk.uploads.keep, visitor, content)
+            path = await asyncio.to_thread(self._dispatcher.uploads.keep, visitor, content)
 
         def preview(progress: Progress) -> dict[str, str]:
             try:
@@ -113,9 +115,9 @@ class PageRoutes:
                 raise
 
         async def lines() -> AsyncIterator[Line]:
-            async for line in self._desk.serve(visitor, "photos", preview, photo=(path, name)):
+            async for line in self._dispatcher.serve(visitor, "photos", preview, photo=(path, name)):
                 if "error" in line:
-                    self._desk.uploads.delete(path)
+                    self._dispatcher.uploads.delete(path)
                 yield line
 
         return _streamed(lines(), name)
@@ -138,15 +140,15 @@ class PageRoutes:
         needs: list[Callable[[], Loading | None]] = []
         needs += [lambda: self._studio.loading(asked.model)] if asked.model else []
         # In this order, m2-open tells how far SigLIP's download is.
-        needs += [lambda: self._studio.loading(OPEN), self._studio.loading_judge] if question.lane == "judge" else []
+        needs += [lambda: self._studio.loading(OPEN), self._studio.loading_judge] if question.queue == "judge" else []
 
         def work(progress: Progress) -> object:
-            scene = Scene(self._studio, self._examples, asked, progress, self._desk.uploads, visitor)
+            context = Context(self._studio, self._examples, asked, progress, self._dispatcher.uploads, visitor)
             if asked.model:
-                check_tokens(scene.model, arguments | {"prompt": asked.prompt})
-            return question.answer(scene, **arguments)
+                check_tokens(context.model, arguments | context.request.given())
+            return question.answer(context, **arguments)
 
-        async for line in self._desk.serve(visitor, self._studio.lane(question.lane, asked.model), work, needs):
+        async for line in self._dispatcher.serve(visitor, self._studio.queue(question.queue, asked.model), work, needs):
             yield line | {"by": self._studio.identity(asked.model)} if line.keys() & {"answer", "error"} else line
 
 

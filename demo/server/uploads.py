@@ -14,7 +14,7 @@ from typing import IO
 
 from filelock import FileLock
 
-from captioner.errors import PhotoError
+from captioner.support.errors import PhotoError
 from demo import limits
 from demo.server.gradio_internals import upload_folder
 from demo.server.visitors import Visitor, first_of_greediest

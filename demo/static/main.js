@@ -8,7 +8,7 @@ import { reset, set, state, watch } from "./core/store.js";
 import { offline } from "./core/transport.js";
 import { slider } from "./parts/controls.js";
 import { picker } from "./parts/picker.js";
-import { promptBar } from "./parts/prompt.js";
+import { optionsLine, promptBar } from "./parts/prompt.js";
 import { albumTab } from "./tabs/album.js";
 import { compareTab } from "./tabs/compare.js";
 import { resultsTab } from "./tabs/results.js";
@@ -94,6 +94,6 @@ export function start(root) {
     h("p", "", "Two models describe your photo. Watch where each one looks, word by word."),
   );
   const bar = h("div", "tab-bar", list, beam);
-  fill(root, masthead, chooser.root, bar, promptBar(), ...panels, footer(chooser.relist), offline);
+  fill(root, masthead, chooser.root, bar, promptBar(), optionsLine(), ...panels, footer(chooser.relist), offline);
   followServer();
 }

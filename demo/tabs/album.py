@@ -10,11 +10,12 @@ from pydantic import Field
 
 from captioner import Album, CaptionerError
 from captioner.explain import score_against
-from captioner.judging import load_judge
+from captioner.explain.judging import load_judge
 from captioner.language.text import tokenize
+from captioner.models.setup import read_sentence
 from demo import limits
 from demo.limits import ALBUM_PHOTOS, References, Text
-from demo.questions import Answer, Digest, Question, Scene
+from demo.questions import Answer, Context, Digest, Question
 from demo.server.errors import FieldError, MissingPhotos
 from demo.server.visitors import Visitor, first_of_greediest
 
@@ -28,10 +29,10 @@ class _Cached:
     album: Album  # Its rows are named by their photos' hashes.
     used: float = 0
 
-    def add(self, scene: Scene, digest: str, path: Path) -> None:
+    def add(self, context: Context, digest: str, path: Path) -> None:
         """Two requests may add a photo at once, to no harm. A lock could be held by one that waits for its turn."""
         if self.lacks(digest):
-            self.album.add(scene.studio.features(path, scene.asked.model), digest, 1)
+            self.album.add(context.studio.features(path, context.asked.model), digest, 1)
 
     def lacks(self, digest: str) -> bool:
         return all(row.image != digest for row in self.album.rows)
@@ -41,43 +42,43 @@ _cache: dict[tuple[str, str], _Cached] = {}  # by the page's name for its album,
 _changing = threading.Lock()
 
 
-def draft(scene: Scene, album: Text | None = None) -> Answer:
+def draft(context: Context, album: Text | None = None) -> Answer:
     """With `album`, the photo is kept for a search by this model."""
     if album is not None:
-        _cached(scene, album).add(scene, str(scene.asked.photo), scene.path)
-    return {"caption": scene.caption.text, "log_prob": scene.caption.log_prob, "cut_off": scene.caption.cut_off}
+        _cached(context, album).add(context, str(context.asked.photo), context.path)
+    return {"caption": context.caption.text, "log_prob": context.caption.log_prob, "cut_off": context.caption.cut_off}
 
 
-def verdicts(scene: Scene, album: Text, texts: Texts) -> Answer:
+def verdicts(context: Context, album: Text, texts: Texts) -> Answer:
     """It is asked of the model that has the judge's encoder."""
     judge = load_judge("cpu")
-    _cached(scene, album).add(scene, str(scene.asked.photo), scene.path)
-    return {"all": [judge.verdict(judge.whole(scene.features), text) for text in texts]}
+    _cached(context, album).add(context, str(context.asked.photo), context.path)
+    return {"all": [judge.verdict(judge.pooled(context.features), text) for text in texts]}
 
 
-def scores(scene: Scene, texts: Texts, references: list[Text]) -> Answer:
+def scores(context: Context, texts: Texts, references: list[Text]) -> Answer:
     return {"all": [{"text": text, "cider": score_against(text, references)["cider"]} for text in texts]}
 
 
 def search(
-    scene: Scene,
+    context: Context,
     album: Text,
     photos: Annotated[list[Digest], Field(max_length=ALBUM_PHOTOS)],
     query: Text,
     by: Literal["likelihood", "judge"] = "likelihood",
 ) -> Answer:
     try:
-        words = scene.model.read_sentence(query)[0]
+        words = read_sentence(query, context.model.vocabulary)[0]
     except CaptionerError as error:
         raise FieldError("query", error) from error
     if by == "judge":
-        scene.studio.loading_judge().done.result()
-    cached, missing = _cached(scene, album), []
+        context.studio.loading_judge().done.result()
+    cached, missing = _cached(context, album), []
     for at, digest in enumerate(photos):
-        scene.progress(at / len(photos))
+        context.progress(at / len(photos))
         if cached.lacks(digest):
-            if path := scene.find(digest):
-                cached.add(scene, digest, path)
+            if path := context.find(digest):
+                cached.add(context, digest, path)
             else:
                 missing.append(digest)
     if missing:
@@ -85,7 +86,7 @@ def search(
     rows, matches = cached.album.rows, cached.album.search(query, by)
     shares = {rows[one.index].image: one.share for one in matches if rows[one.index].image in photos}
     known = {word for row in rows for word in tokenize(row.caption)}  # A caption may have a name from a lexicon.
-    unknown = [word for word in words if word not in scene.model.vocabulary and word not in known]
+    unknown = [word for word in words if word not in context.model.vocabulary and word not in known]
     total = sum(shares.values()) or 1
     return {
         "shares": {digest: share / total for digest, share in shares.items()},
@@ -100,12 +101,12 @@ def forget_unused() -> None:
             del _cache[key]
 
 
-def _cached(scene: Scene, name: str) -> _Cached:
-    model = scene.model
+def _cached(context: Context, name: str) -> _Cached:
+    model = context.model
     with _changing:
-        cached = _cache.pop(key := (name, scene.asked.model), None)
+        cached = _cache.pop(key := (name, context.asked.model), None)
         if cached is None or cached.album.model is not model or len(cached.album) >= 2 * ALBUM_PHOTOS:
-            cached = _Cached(key, scene.visitor, Album(model))
+            cached = _Cached(key, context.visitor, Album(model))
         cached.used, _cache[key] = time.monotonic(), cached
         while len(_cache) > limits.ALBUMS:  # An empty one, as a failed call leaves it, goes first.
             others = list(_cache.values())[:-1]

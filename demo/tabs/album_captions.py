@@ -17,7 +17,7 @@ from captioner import CaptionerError, OptionError
 from captioner.output.sidecars import description_in
 from demo import limits
 from demo.limits import ALBUM_PHOTOS, FileName
-from demo.questions import Answer, Question, Scene
+from demo.questions import Answer, Context, Question
 from demo.tabs import album_readme
 from training.data.examples import Entry
 from training.data.formats.recognise import CAPTION_SUFFIXES, recognise
@@ -42,16 +42,16 @@ class Row:
 
 
 def captions(
-    scene: Scene,
+    context: Context,
     photos: Annotated[list[_Name], Field(max_length=2 * ALBUM_PHOTOS)],
     files: Annotated[list[tuple[FileName, str]], Field(min_length=1, max_length=ALBUM_PHOTOS + 1)],
 ) -> Answer:
     """The rows of `files`, each a name and Base64. One that cannot be read gives a fault, and the rest go on."""
     rows, faults, notes = list[Row](), list[str](), list[album_readme.Note]()
     plain_names = list({fold(name): name for name in photos if name == Path(name).name}.values())
-    with tempfile.TemporaryDirectory(dir=scene.uploads.folder) as scratch:
+    with tempfile.TemporaryDirectory(dir=context.uploads.folder) as scratch:
         for at, (name, content) in enumerate(sorted(files, key=lambda file: file[0] != album_readme.NAME)):
-            scene.progress(at / len(files))
+            context.progress(at / len(files))
             # Each lies in a folder of its own, so that none is another's rival.
             (file := Path(scratch, str(at), name).resolve()).parent.mkdir()
             try:

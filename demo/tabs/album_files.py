@@ -13,7 +13,7 @@ from captioner.caption import Row
 from captioner.cli.formats import as_coco, csv_line
 from captioner.output.sidecars import description_in, sidecar, sidecar_stem
 from demo.limits import ALBUM_PHOTOS, DOWNLOAD_BYTES, FileName, References, Text
-from demo.questions import Answer, Digest, Question, Scene
+from demo.questions import Answer, Context, Digest, Question
 from demo.server.errors import MissingPhotos
 from demo.tabs import album_readme
 from training.data.examples import checksum
@@ -45,12 +45,12 @@ class Kept(pydantic.BaseModel):
 
 
 def download(
-    scene: Scene,
+    context: Context,
     rows: Annotated[list[Kept], pydantic.Field(max_length=ALBUM_PHOTOS)],
     kind: Literal["data", "csv", "coco", "txt", "xmp"],
 ) -> Answer:
     """The name under which /page/file gives it out."""
-    file = scene.new_download()
+    file = context.new_download()
     if kind == "csv":
         lines = [csv_line(["image", "model", "caption", "log_prob", "status", "sha256", "checksum"])]
         for row in rows:
@@ -63,16 +63,16 @@ def download(
     else:
         with zipfile.ZipFile(file, "w", strict_timestamps=False) as archive:
             if kind == "data":
-                _add_data_set(archive, scene, rows)
+                _add_data_set(archive, context, rows)
             else:
                 _add_sidecars(archive, rows, kind)
-    scene.uploads.weigh(file)
+    context.uploads.weigh(file)
     return {"file": file.parent.name}
 
 
-def _add_data_set(archive: zipfile.ZipFile, scene: Scene, rows: Sequence[Kept]) -> None:
+def _add_data_set(archive: zipfile.ZipFile, context: Context, rows: Sequence[Kept]) -> None:
     """Hugging Face's imagefolder layout."""
-    photos: dict[str, Path] = {row.hash: path for row in rows if (path := scene.find(row.hash))}
+    photos: dict[str, Path] = {row.hash: path for row in rows if (path := context.find(row.hash))}
     if missing := [row.hash for row in rows if row.hash not in photos]:
         raise MissingPhotos(missing)
     if sum(photos[row.hash].stat().st_size for row in rows) > DOWNLOAD_BYTES:
@@ -81,7 +81,7 @@ def _add_data_set(archive: zipfile.ZipFile, scene: Scene, rows: Sequence[Kept]) 
         )
     archive.writestr("/".join(ALBUM_LISTING), "".join(f"{json.dumps(row.record)}\n" for row in rows))
     for at, row in enumerate(rows):
-        scene.progress(at / len(rows))
+        context.progress(at / len(rows))
         archive.write(photos[row.hash], f"{ALBUM_LISTING[0]}/{row.image}")
 
 

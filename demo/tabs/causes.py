@@ -6,27 +6,27 @@ from pydantic import Field, NonNegativeInt
 
 from captioner import explain
 from demo.limits import Text
-from demo.questions import Answer, Question, Scene, caption_value, marked_word, rounded
+from demo.questions import Answer, Context, Question, caption_value, marked_word, rounded
 
 Heads = Annotated[list[tuple[NonNegativeInt, NonNegativeInt]], Field(max_length=1000)]
 
 
-def gain(scene: Scene) -> Answer:
-    found = explain.photo_gain(scene.model, scene.features, scene.caption, progress=scene.progress)
-    return {"words": scene.caption.words, "gains": rounded(found)}
+def gain(context: Context) -> Answer:
+    found = explain.photo_gain(context.model, context.features, context.caption, progress=context.progress)
+    return {"words": context.caption.words, "gains": rounded(found)}
 
 
-def effects(scene: Scene, word: NonNegativeInt | None) -> Answer:
-    at = marked_word(scene.caption, word)
-    found = explain.head_effects(scene.model, scene.features, scene.caption, at, scene.progress)
-    return {"word": scene.caption.words[at], "effects": rounded(found.effects), "measured": found.measured.tolist()}
+def effects(context: Context, word: NonNegativeInt | None) -> Answer:
+    at = marked_word(context.caption, word)
+    found = explain.head_effects(context.model, context.features, context.caption, at, context.progress)
+    return {"word": context.caption.words[at], "effects": rounded(found.effects), "measured": found.measured.tolist()}
 
 
-def without(scene: Scene, heads: Heads) -> Answer:
+def without(context: Context, heads: Heads) -> Answer:
     """The new caption, and the old one's probabilities with and without those heads."""
-    model, old = scene.model, scene.caption
-    new = model.caption(scene.features, scene.asked.beam, prompt=scene.asked.prompt, without_heads=heads)
-    after = model.score(scene.features, old, without_heads=heads)
+    model, old = context.model, context.caption
+    new = model.caption(context.features, request=context.request, without_heads=heads)
+    after = model.score(context.features, old, without_heads=heads)
     return {
         "words": old.words,
         "before": rounded(old.probabilities),
@@ -35,10 +35,10 @@ def without(scene: Scene, heads: Heads) -> Answer:
     }
 
 
-def contrast(scene: Scene, word: NonNegativeInt | None, rival: Text) -> Answer:
-    at = marked_word(scene.caption, word)
-    found = explain.contrast(scene.model, scene.features, scene.caption, at, rival, progress=scene.progress)
-    return {"word": scene.caption.words[at], "map": rounded(found)}
+def contrast(context: Context, word: NonNegativeInt | None, rival: Text) -> Answer:
+    at = marked_word(context.caption, word)
+    found = explain.contrast(context.model, context.features, context.caption, at, rival, progress=context.progress)
+    return {"word": context.caption.words[at], "map": rounded(found)}
 
 
 QUESTIONS = {

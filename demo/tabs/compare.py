@@ -1,28 +1,28 @@
 """Compare: each model's caption, the judge's verdict on two, and the numbers behind the diagram."""
 
+from captioner.checkpoint.shipped import OPEN
 from captioner.explain import look_inside
-from captioner.judging import load_judge
-from captioner.starters import OPEN
+from captioner.explain.judging import load_judge
 from demo.limits import References
-from demo.questions import Answer, Question, Scene, caption_value, rivals_value, rounded
+from demo.questions import Answer, Context, Question, caption_value, rivals_value, rounded
 
 _TOO_CLOSE = 2.0  # in the judge's log-odds; docs/judge.md says why
 _NUMBERS_SHOWN = 32
 
 
-def caption(scene: Scene) -> Answer:
-    timed = scene.timed
+def caption(context: Context) -> Answer:
+    timed = context.timed
     encoding = f"encoder {1000 * timed.encoder_seconds:.0f} ms{' (reused)' if timed.reused else ''}"
     return {"caption": caption_value(timed.caption), "time": f"{encoding}, search {1000 * timed.search_seconds:.0f} ms"}
 
 
-def verdict(scene: Scene, texts: tuple[References, References], models: tuple[str, str]) -> Answer:
+def verdict(context: Context, texts: tuple[References, References], models: tuple[str, str]) -> Answer:
     """On the very texts that the page shows."""
     judge = load_judge("cpu")
-    whole = judge.whole(scene.studio.features(scene.path, OPEN))
-    verdicts = {side: judge.verdict(whole, text) for side, text in zip(("left", "right"), texts, strict=True)}
+    pooled = judge.pooled(context.studio.features(context.path, OPEN))
+    verdicts = {side: judge.verdict(pooled, text) for side, text in zip(("left", "right"), texts, strict=True)}
     gap = verdicts["left"].score - verdicts["right"].score
-    found = {name: scene.studio.model(name) for name in models}
+    found = {name: context.studio.model(name) for name in models}
     favoured = [name for name, model in found.items() if model.encoder is judge.encoder or model.about.names_things]
     return {
         **verdicts,
@@ -31,11 +31,14 @@ def verdict(scene: Scene, texts: tuple[References, References], models: tuple[st
     }
 
 
-def flow(scene: Scene) -> Answer:
-    found, (rows, columns, width) = look_inside(scene.model, scene.features, scene.caption), scene.features.cells.shape
+def flow(context: Context) -> Answer:
+    found, (rows, columns, width) = (
+        look_inside(context.model, context.features, context.caption),
+        context.features.cells.shape,
+    )
     return {
-        "caption": caption_value(scene.caption),
-        "grid": {"rows": rows, "columns": columns, "width": width, "regions": scene.features.boxes is not None},
+        "caption": caption_value(context.caption),
+        "grid": {"rows": rows, "columns": columns, "width": width, "regions": context.features.boxes is not None},
         "contexts": None if found.contexts is None else rounded(found.contexts[:, :_NUMBERS_SHOWN]),
         "length": None if found.contexts is None else found.contexts.shape[1],
         "rivals": rivals_value(found),

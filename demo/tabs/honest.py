@@ -5,7 +5,7 @@ from typing import Literal
 
 from captioner import Caption
 from captioner.explain import Attribution, agreement, integrated_gradients, occlusion
-from demo.questions import Answer, Question, Scene, caption_value, rounded
+from demo.questions import Answer, Context, Question, caption_value, rounded
 
 _found = weakref.WeakKeyDictionary[Caption, tuple[Attribution, Attribution]]()  # while the studio keeps the caption
 _GRADIENTS_SHARE = 0.2  # of the work
@@ -14,14 +14,19 @@ _PASSES, _PASSES_PER_WORD, _WIDTHS = 41, 3.3, 48
 _GAIN, _CONTRAST = 9, 9  # in passes
 
 
-def honest(scene: Scene) -> Answer:
-    model, caption = scene.model, scene.caption
+def honest(context: Context) -> Answer:
+    model, caption = context.model, context.caption
     split = 1 - _PASSES / _passes(caption) if model.about.is_large else _GRADIENTS_SHARE
     if caption not in _found:
         _found[caption] = (
-            integrated_gradients(model, scene.features, caption, progress=lambda done: scene.progress(split * done)),
+            integrated_gradients(
+                model, context.features, caption, progress=lambda done: context.progress(split * done)
+            ),
             occlusion(
-                model, scene.studio.image(scene.path), caption, lambda done: scene.progress(split + (1 - split) * done)
+                model,
+                context.studio.image(context.path),
+                caption,
+                lambda done: context.progress(split + (1 - split) * done),
             ),
         )
     gradients, covered = _found[caption]
@@ -40,9 +45,9 @@ def honest(scene: Scene) -> Answer:
     }
 
 
-def how_long(scene: Scene, of: Literal["honest", "widths", "gain", "contrast"]) -> Answer:
+def how_long(context: Context, of: Literal["honest", "widths", "gain", "contrast"]) -> Answer:
     """A guess for a large model, from the time that this photo's caption took."""
-    timed, passes = scene.timed, {"honest": _passes(scene.caption), "gain": _GAIN, "contrast": _CONTRAST}
+    timed, passes = context.timed, {"honest": _passes(context.caption), "gain": _GAIN, "contrast": _CONTRAST}
     return {"seconds": _WIDTHS * timed.search_seconds if of == "widths" else passes[of] * timed.encoder_seconds}
 
 

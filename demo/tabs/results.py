@@ -6,23 +6,23 @@ from pathlib import Path
 from typing import Any
 
 from captioner.checkpoint.labels import reported_scores
+from captioner.checkpoint.shipped import BEST
 from captioner.models.about import About
 from captioner.models.loading import describe
-from captioner.starters import BEST
 from demo.examples import packaged
 from demo.figures import as_json
 from demo.figures.results import differences, learning_curves, quality_against_time
 from demo.limits import Text
-from demo.questions import Answer, Question, Scene
+from demo.questions import Answer, Context, Question
 from demo.studio import Studio
 
 _EXPERIMENTS = packaged("experiments", "docs/experiments")
 _PUBLISHED = Path(__file__).with_name("published.json")
 
 
-def results(scene: Scene, models: list[Text] | None = None) -> Answer:
+def results(context: Context, models: list[Text] | None = None) -> Answer:
     """The page names the `models` that it knows, so that it asks again when they change."""
-    return _results(scene.studio, *scene.studio.names)
+    return _results(context.studio, *context.studio.names)
 
 
 @functools.lru_cache(1)

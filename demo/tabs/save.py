@@ -10,10 +10,10 @@ from PIL import Image
 from pydantic import BaseModel, Field
 
 from captioner import OptionError
-from captioner.options import MAX_LENGTH
 from captioner.output import figures
+from captioner.request import MAX_LENGTH
 from demo.limits import ANIMATION_PIXELS, Text
-from demo.questions import Answer, Question, Scene
+from demo.questions import Answer, Context, Question
 from demo.studio import data_url
 
 _FRAME_MS = 850
@@ -25,7 +25,7 @@ class _Group(BaseModel):
     tiles: Annotated[list[tuple[Text, str]], Field(min_length=1, max_length=2 * MAX_LENGTH)]  # a label and a JPEG
 
 
-def animation(scene: Scene, frames: Annotated[list[str], Field(min_length=1, max_length=MAX_LENGTH + 1)]) -> Answer:
+def animation(context: Context, frames: Annotated[list[str], Field(min_length=1, max_length=MAX_LENGTH + 1)]) -> Answer:
     """From JPEGs of one size, each as a data: URL."""
     with _readable():
         images = list(map(_jpeg, frames))
@@ -36,7 +36,7 @@ def animation(scene: Scene, frames: Annotated[list[str], Field(min_length=1, max
             raise OptionError(f"An animation's frames have one size, and {ANIMATION_PIXELS:,} pixels in all at most.")
         reduced = []
         for at, image in enumerate(images):
-            scene.progress(at / len(images))
+            context.progress(at / len(images))
             palette = image.reduce(4).quantize(method=Image.Quantize.MEDIANCUT)
             reduced.append(image.quantize(palette=palette))
             image.close()
@@ -44,7 +44,7 @@ def animation(scene: Scene, frames: Annotated[list[str], Field(min_length=1, max
     return {"url": data_url(file.getvalue(), "image/gif")}
 
 
-def figure(scene: Scene, kind: Kind, groups: Annotated[list[_Group], Field(min_length=1, max_length=3)]) -> Answer:
+def figure(context: Context, kind: Kind, groups: Annotated[list[_Group], Field(min_length=1, max_length=3)]) -> Answer:
     with _readable():
         drawn = [(own.title, [label for label, _ in own.tiles], [_jpeg(url) for _, url in own.tiles]) for own in groups]
         if sum(view.width * view.height for _, _, views in drawn for view in views) > ANIMATION_PIXELS:

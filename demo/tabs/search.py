@@ -9,22 +9,20 @@ from pydantic import Field
 from captioner.explain import captions_by_width, search_tree
 from demo.figures import as_json
 from demo.figures.search import tree_figure
-from demo.questions import Answer, Question, Scene, marked_text
+from demo.questions import Answer, Context, Question, marked_text
 from demo.tabs.save import Kind, figure_value
 
 _PENALTIES = [tenths / 10 for tenths in range(-10, 31)]
 _SAMPLES = 6
 
 
-def tree(scene: Scene, penalty: float | None) -> Answer:
-    found = search_tree(
-        scene.model, scene.features, scene.asked.beam, length_penalty=penalty, prompt=scene.asked.prompt
-    )
+def tree(context: Context, penalty: float | None) -> Answer:
+    found = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
     penalty = found.options.length_penalty
     return {
         "figure": as_json(tree_figure(found)),
         "penalty": penalty,
-        "names": found.n_best[0].caption.offered,
+        "names": found.n_best[0].caption.given_names,
         "finalists": [
             {
                 "caption": marked_text(one.caption),
@@ -38,22 +36,21 @@ def tree(scene: Scene, penalty: float | None) -> Answer:
     }
 
 
-def tree_file(scene: Scene, penalty: float | None, kind: Kind) -> Answer:
-    asked = scene.asked
-    found = search_tree(scene.model, scene.features, asked.beam, length_penalty=penalty, prompt=asked.prompt)
+def tree_file(context: Context, penalty: float | None, kind: Kind) -> Answer:
+    found = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
     return figure_value(found.export(kind), kind)
 
 
-def widths(scene: Scene, penalty: float | None) -> Answer:
+def widths(context: Context, penalty: float | None) -> Answer:
     captions = captions_by_width(
-        scene.model, scene.features, length_penalty=penalty, progress=scene.progress, prompt=scene.asked.prompt
+        context.model, context.features, length_penalty=penalty, progress=context.progress, request=context.request
     )
     return {"by_width": _runs({width: marked_text(caption) for width, caption in captions.items()})}
 
 
-def samples(scene: Scene, temperature: float, top_p: float, seed: Annotated[int, Field(ge=0, lt=2**53)]) -> Answer:
-    drawn = scene.model.sample(
-        scene.features, _SAMPLES, temperature=temperature, top_p=top_p, seed=seed, prompt=scene.asked.prompt
+def samples(context: Context, temperature: float, top_p: float, seed: Annotated[int, Field(ge=0, lt=2**53)]) -> Answer:
+    drawn = context.model.sample(
+        context.features, _SAMPLES, temperature=temperature, top_p=top_p, seed=seed, request=context.request
     )
     return {"samples": [[marked_text(caption), caption.log_prob] for caption in drawn]}
 

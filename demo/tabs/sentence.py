@@ -5,14 +5,14 @@ from captioner.explain import score_against
 from demo.figures import as_json
 from demo.figures.sentence import surprise_bars
 from demo.limits import References, Text
-from demo.questions import Answer, Question, Scene, caption_value, marked_text
+from demo.questions import Answer, Context, Question, caption_value, marked_text
 from demo.server.errors import FieldError
 
 
-def read(scene: Scene, sentence: Text) -> Answer:
-    model, own = scene.model, scene.caption
+def read(context: Context, sentence: Text) -> Answer:
+    model, own = context.model, context.caption
     try:
-        scored = model.score(scene.features, sentence.strip() or own, prompt=scene.asked.prompt)
+        scored = model.score(context.features, sentence.strip() or own, request=context.request)
     except CaptionerError as error:
         raise FieldError("sentence", error) from error
     named, lexicon = {one.word for one in scored.named}, model.namer and model.namer.lexicon
@@ -28,8 +28,8 @@ def read(scene: Scene, sentence: Text) -> Answer:
     }
 
 
-def scores(scene: Scene, sentence: Text, references: References) -> Answer:
-    texts = {"Yours": sentence.strip(), "The model's": scene.caption.text}
+def scores(context: Context, sentence: Text, references: References) -> Answer:
+    texts = {"Yours": sentence.strip(), "The model's": context.caption.text}
     try:
         return {"rows": [[who, text, score_against(text, references)] for who, text in texts.items() if text]}
     except CaptionerError as error:

@@ -11,43 +11,43 @@ from pydantic import Field
 from captioner import OptionError
 from captioner.explain import erase, look_inside
 from demo.limits import MASK_SIDE, Text
-from demo.questions import Answer, Question, Scene, caption_value, rivals_value
+from demo.questions import Answer, Context, Question, caption_value, rivals_value
 
 _Paint = Annotated[str, Field(pattern=f"^([01]{{{MASK_SIDE**2}}})?$")]  # row by row
 
 
 def steer(
-    scene: Scene, prefix: Text, require: Text, ban: Text, paint: _Paint, use: Literal["focus", "hide", "erase"]
+    context: Context, prefix: Text, require: Text, ban: Text, paint: _Paint, use: Literal["focus", "hide", "erase"]
 ) -> Answer:
-    model, features, masks, counted = scene.model, scene.features, dict[str, Any](), None
-    tidy, prompt = model.vocabulary.tidy, scene.asked.prompt
+    model, features, masks, counted = context.model, context.features, dict[str, Any](), None
+    tidy, request = model.vocabulary.tidy, context.request
     words: dict[str, Any] = {"prefix": tidy(prefix), "require": _phrases(require, tidy), "ban": _phrases(ban, tidy)}
-    model.check(**words, prompt=prompt)
+    model.check(**words, request=request)
     for form in [form for phrase in words["ban"] for form in _other_forms(phrase)]:
         with contextlib.suppress(OptionError):  # The model cannot say it anyway, or it is asked for.
             wider: dict[str, Any] = words | {"ban": list(dict.fromkeys([*words["ban"], form]))}
-            model.check(**wider, prompt=prompt)
+            model.check(**wider, request=request)
             words = wider
     if "1" in paint:
         mask = np.array(list(paint), int).reshape(MASK_SIDE, MASK_SIDE)
         if use == "erase":
-            features = model.encode(erase(scene.studio.image(scene.path), mask))
+            features = model.encode(erase(context.studio.image(context.path), mask))
         else:
             masks[use], counted = mask, model.cells_under(features, mask).tolist()
     steered = "1" in paint or any(words.values())
-    after = model.caption(features, scene.asked.beam, prompt=prompt, **words, **masks) if steered else scene.caption
+    after = model.caption(features, request=request, **words, **masks) if steered else context.caption
     return {
-        "before": scene.caption.words,
-        "before_cut_off": scene.caption.cut_off,
+        "before": context.caption.words,
+        "before_cut_off": context.caption.cut_off,
         "caption": caption_value(after),
-        "rivals": rivals_value(look_inside(model, features, after, **masks)),
+        "rivals": rivals_value(look_inside(model, features, after)),
         "read": words,
         "counted": counted,
     }
 
 
-def objects(scene: Scene) -> Answer:
-    return {"objects": scene.model.objects(scene.studio.image(scene.path))}
+def objects(context: Context) -> Answer:
+    return {"objects": context.model.objects(context.studio.image(context.path))}
 
 
 def _other_forms(phrase: str) -> list[str]:

@@ -9,13 +9,13 @@ from captioner import Caption, Features, Model, OptionError
 from captioner.explain import Inside, look_inside
 from demo.figures import as_json
 from demo.figures.sentence import along_the_sentence, mesh_gates
-from demo.questions import Answer, Question, Scene, caption_value, marked_word, rivals_value, rounded
+from demo.questions import Answer, Context, Question, caption_value, marked_word, rivals_value, rounded
 
 _MOST_PICTURES = 24  # of heads
 
 
-def inside(scene: Scene) -> Answer:
-    found = _inside(scene.model, scene.features, scene.caption)
+def inside(context: Context) -> Answer:
+    found = _inside(context.model, context.features, context.caption)
     words, gates = found.caption.words, found.mesh_gates
     many = found.head_shares is not None and found.head_shares[0].size > _MOST_PICTURES
     return {
@@ -30,11 +30,11 @@ def inside(scene: Scene) -> Answer:
     }
 
 
-def head(scene: Scene, word: NonNegativeInt | None, head: tuple[NonNegativeInt, NonNegativeInt] | None) -> Answer:
+def head(context: Context, word: NonNegativeInt | None, head: tuple[NonNegativeInt, NonNegativeInt] | None) -> Answer:
     """One head's map for one word. By default, that of the head which gives the photo the most."""
-    found = _inside(scene.model, scene.features, scene.caption)
+    found = _inside(context.model, context.features, context.caption)
     if found.heads is None or found.head_shares is None:
-        raise OptionError(scene.model.about.lacks["heads"])
+        raise OptionError(context.model.about.lacks["heads"])
     word = marked_word(found.caption, word)
     shares = found.head_shares[word]
     place = np.unravel_index(shares.argmax(), shares.shape) if head is None else np.mod(head, shares.shape)

@@ -8,28 +8,29 @@ from captioner import CaptionerError, Model
 from captioner.explain import neighbours, word_map
 from captioner.language.text import plain_word, tokenize
 from demo.limits import Text
-from demo.questions import Answer, Question, Scene, first_noun
+from demo.questions import Answer, Context, Question, first_noun
 from demo.server.errors import FieldError
 
 _COLUMNS, _ROWS = 20, 48  # of places for a word
 
 
-def near(scene: Scene, lookup: Text, word: int | None) -> Answer:
+def near(context: Context, lookup: Text, word: int | None) -> Answer:
     """Of the typed word, or else of the caption's word at that position."""
     if not lookup.strip():
-        words = scene.caption.words
-        lookup = plain_word(words[first_noun(scene.caption) if word is None else word % len(words)])
-        if lookup not in scene.model.vocabulary.whole_words:
-            why = "It came from the model's list of things" if scene.model.namer else "The model writes it in parts"
+        words = context.caption.words
+        lookup = plain_word(words[first_noun(context.caption) if word is None else word % len(words)])
+        if lookup not in context.model.vocabulary.whole_words:
+            in_parts = context.model.vocabulary.in_parts
+            why = "The model writes it in parts" if in_parts else "It came from the model's list of things"
             return {"word": lookup, "neighbours": [], "why": f"{why}, so it has none here."}
     try:
-        return {"word": " ".join(tokenize(lookup)), "neighbours": neighbours(scene.model, lookup, 12)}
+        return {"word": " ".join(tokenize(lookup)), "neighbours": neighbours(context.model, lookup, 12)}
     except CaptionerError as error:
         raise FieldError("lookup", error) from error
 
 
-def atlas(scene: Scene) -> Answer:
-    return _atlas(scene.model)
+def atlas(context: Context) -> Answer:
+    return _atlas(context.model)
 
 
 @functools.lru_cache(16)

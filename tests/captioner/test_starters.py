@@ -5,7 +5,7 @@ from PIL import Image
 
 import captioner
 from captioner.checkpoint.format import load_checkpoint
-from captioner.starters import STARTERS, starter_names
+from captioner.checkpoint.shipped import STARTERS, starter_names
 from tests.made_up import CAT, encoded, stored_sideways
 from training.recipes.named import RECIPES, flatten, make_recipe
 

@@ -7,9 +7,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captioner import Caption, OptionError
+from captioner.language.metrics import benchmark_tokens
 from captioner.language.text import join_words, tokenize
 from captioner.language.vocabulary import Vocabulary
-from captioner.metrics import benchmark_tokens
 from captioner.output import fonts
 from captioner.output.pictures import captioned
 from tests.made_up import shape_photo

@@ -120,11 +120,11 @@ def test_on_a_phone_the_overlay_lines_up_at_any_shape(visit, studio, size):
     bare = canvas(page)
     words(page, "right").get_by_role("button").nth(1).tap()
     # How much of the photo shows through, cell by cell, follows the attention.
-    lit, whole = (
+    lit, pooled = (
         np.asarray(Image.fromarray(frame.mean(2)).resize((7, 7), Image.BOX)) for frame in (canvas(page), bare)
     )
     attention = studio.models["enhanced"].caption(photo).attention[1]
-    assert np.corrcoef((lit / whole).ravel(), attention.ravel())[0, 1] > 0.6
+    assert np.corrcoef((lit / pooled).ravel(), attention.ravel())[0, 1] > 0.6
 
 
 def test_the_slider_decodes_again_without_the_encoder(visit, studio, monkeypatch):
@@ -190,7 +190,10 @@ def test_the_diagram_is_closed_at_first_and_follows_the_marked_word(visit, studi
     page, model = visit(), studio.models["enhanced"]
     expect(view(page, "diagram")).to_be_hidden()
     page.get_by_text("How the marked word is made").click()
-    found, values = explain.look_inside(model, CAT), model.decoder.start(model.cells([model.encode(CAT)])).memory[-1]
+    found, values = (
+        explain.look_inside(model, CAT),
+        model.decoder.start(model.connector.cells([model.encode(CAT)])).memory[-1],
+    )
     expect(view(page, "diagram")).to_contain_text("7×7 cells, of 2,048 numbers each")
     for at in (0, 3):
         words(page, "right").get_by_role("button").nth(at).click()

@@ -19,8 +19,8 @@ from starlette.requests import Request
 
 from captioner import ModelError
 from demo import limits
-from demo.server import desk, loader
-from demo.server.lanes import Lane
+from demo.server import dispatcher, loader
+from demo.server.queues import Queue
 from demo.server.uploads import Uploads, content_hash
 from demo.server.visitors import Visitor
 from demo.studio import Studio
@@ -51,7 +51,7 @@ def uploads(tmp_path, monkeypatch):
 )
 def test_a_visitor_who_fills_a_queue_loses_a_place_and_takes_turns(greedy):
     async def flood():
-        lane, done, go = Lane(), [], threading.Event()
+        queue, done, go = Queue(), [], threading.Event()
 
         async def job(visitor):
             def work(progress):
@@ -59,7 +59,7 @@ def test_a_visitor_who_fills_a_queue_loses_a_place_and_takes_turns(greedy):
                 done.append(visitor)
                 return {"answer": None}
 
-            return [line async for line in lane.run(visitor, work)][-1]
+            return [line async for line in queue.run(visitor, work)][-1]
 
         jobs = [asyncio.create_task(job(visitor)) for visitor in [*map(greedy, range(125)), MODEST]]
         await asyncio.sleep(0)
@@ -95,9 +95,9 @@ def test_the_address_is_the_one_that_a_spaces_proxy_saw_and_elsewhere_the_caller
 
 
 def test_on_a_space_the_page_and_the_api_go_by_the_forwarded_address(small, monkeypatch):
-    address, seen, run = small[0], [], Lane.run
+    address, seen, run = small[0], [], Queue.run
     client = Client(address, verbose=False, headers=(headers := {"X-Forwarded-For": "93.184.216.34, 10.16.0.7"}))
-    monkeypatch.setattr(Lane, "run", lambda lane, visitor, *rest: seen.append(visitor) or run(lane, visitor, *rest))
+    monkeypatch.setattr(Queue, "run", lambda queue, visitor, *rest: seen.append(visitor) or run(queue, visitor, *rest))
     monkeypatch.setenv("SPACE_ID", "ada/app")
     assert "preview" in httpx.post(f"{address}page/photo", content=CAT.read_bytes(), headers=headers, timeout=60).text
     assert client.predict(handle_file(CAT), api_name="/caption")["words"]
@@ -122,7 +122,7 @@ def test_the_direct_route_waits_in_the_same_queue(small, monkeypatch):
 def test_a_large_photo_holds_up_no_caption_and_a_vast_side_is_refused(small, monkeypatch, tiny_model):
     address, large = small[0], encoded(RING.resize((4480, 4480), Image.Resampling.NEAREST), "PNG")
     with ThreadPoolExecutor() as pool:
-        with held(monkeypatch, desk, "load_photo") as entered:
+        with held(monkeypatch, dispatcher, "load_photo") as entered:
             slow = pool.submit(call, address, "caption", upload(address, large))
             assert entered.wait(60)
             assert call(address, "caption", upload(address, CAT.read_bytes()))[0] == "complete"

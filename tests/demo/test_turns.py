@@ -15,10 +15,10 @@ from gradio_client import Client, handle_file
 from gradio_client.exceptions import AppError
 
 from captioner import explain
-from captioner.progress import before_pass
+from captioner.support.progress import before_pass
 from demo import limits
-from demo.server.lanes import Lane
 from demo.server.memory import share_weights
+from demo.server.queues import Queue
 from demo.server.visitors import Visitor
 from tests.demo.test_hub_views import ask
 from tests.demo.test_server import upload
@@ -43,19 +43,19 @@ def passes_until(done, log, name, tokens=0):
     return work
 
 
-async def last_line(lane, visitor, work):
-    return [line async for line in lane.run(visitor, work)][-1]
+async def last_line(queue, visitor, work):
+    return [line async for line in queue.run(visitor, work)][-1]
 
 
 def test_long_work_lets_others_through_and_only_one_heavy_job_is_under_way():
     async def run():
-        lane, done, log, heavy = Lane(), threading.Event(), [], limits.LIGHT_TOKENS + 1
-        first = asyncio.create_task(last_line(lane, ONE, passes_until(done, log, "first", heavy)))
+        queue, done, log, heavy = Queue(), threading.Event(), [], limits.LIGHT_TOKENS + 1
+        first = asyncio.create_task(last_line(queue, ONE, passes_until(done, log, "first", heavy)))
         while not log:
             await asyncio.sleep(0.01)
-        second = asyncio.create_task(last_line(lane, OTHER, passes_until(done, log, "second", heavy)))
+        second = asyncio.create_task(last_line(queue, OTHER, passes_until(done, log, "second", heavy)))
         for visitor in (THIRD, ONE, THIRD):
-            assert await last_line(lane, visitor, lambda progress: {"answer": "short"}) == {"answer": "short"}
+            assert await last_line(queue, visitor, lambda progress: {"answer": "short"}) == {"answer": "short"}
         assert not first.done()
         done.set()
         assert [await first, await second] == [{"answer": "first"}, {"answer": "second"}]
@@ -66,18 +66,18 @@ def test_long_work_lets_others_through_and_only_one_heavy_job_is_under_way():
 
 def test_one_visitors_long_jobs_leave_room_and_all_stop_when_he_leaves():
     async def run():
-        lane, log = Lane(), []
-        jobs = [asyncio.create_task(last_line(lane, ONE, passes_until(threading.Event(), log, at))) for at in range(9)]
+        queue, log = Queue(), []
+        jobs = [asyncio.create_task(last_line(queue, ONE, passes_until(threading.Event(), log, at))) for at in range(9)]
         while len(set(log)) < 2:
             await asyncio.sleep(0.01)
-        assert await last_line(lane, OTHER, lambda progress: {"answer": "short"}) == {"answer": "short"}
+        assert await last_line(queue, OTHER, lambda progress: {"answer": "short"}) == {"answer": "short"}
         assert set(log) == {0, 1}
         for job in jobs:
             job.cancel()
         await asyncio.wait(jobs)
         await asyncio.sleep(0)
         before = len(log)
-        while lane._begun:
+        while queue._begun:
             await asyncio.sleep(0.01)
         assert len(log) <= before + 1
 
@@ -123,7 +123,7 @@ def test_a_text_is_limited_by_its_tokens_on_the_page_and_in_the_api(address, stu
 
 
 def test_a_pass_is_limited_by_all_its_beams(address, studio, monkeypatch):
-    monkeypatch.setattr(limits, "PASS_TOKENS", 4 * len(studio.models["smolvlm"].prompt_tokens("Why?")) + 800)
+    monkeypatch.setattr(limits, "PASS_TOKENS", 4 * len(studio.models["smolvlm"].decoder.prompt_tokens("Why?")) + 800)
     assert "answer" in ask(address, "caption", model="smolvlm", prompt="Why?", beam=1)
     assert "narrow the beam" in ask(address, "caption", model="smolvlm", prompt="Why? " * 20, beam=20)["error"]
 
@@ -137,7 +137,7 @@ def test_a_long_prompt_is_read_with_fewer_photos_at_once(studio):
         explain.integrated_gradients(model, CAT, said, steps=2)
     finally:
         before_pass.reset(reset)
-    length = len(model.prompt_tokens(said.prompt)) + len(said.tokens)
+    length = len(model.decoder.prompt_tokens(said.prompt)) + len(said.tokens)
     assert sorted(set(costs))[-2:] == [1000 // length * length, 16 * length]
 
 

@@ -12,8 +12,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import captioner
 from captioner.cli import command
 from captioner.language.lexicon import RARE
-from captioner.models.hub import adapters, naming
+from captioner.models.hub import adapters
 from captioner.models.hub.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, FILES
+from captioner.models.naming.prompts import PromptNamer, shipped_lexicon
+from captioner.models.setup import Setup, read_sentence
 from demo.examples import EXAMPLES
 from demo.studio import load_models
 from tests import made_up, tiny_captioners
@@ -25,6 +27,10 @@ from training.losses.told_names import _swapped, agreed_part, told_batch
 from training.recipes.named import adapter_recipe
 
 PHOTO = made_up.shape_photo("red", "ring")
+
+
+def listed(name):
+    return PromptNamer(shipped_lexicon(), None, None, None).listed(name, None)
 
 
 @pytest.fixture(autouse=True)
@@ -46,7 +52,7 @@ def test_the_training_pass_rates_each_caption_as_reading_it_does(tiny_captioner,
     model, texts = tiny_captioner(family)[1], [("a red bus",), ("two dogs on a mat.", "a cat")]
     photos = [model.encode(one) for one in (PHOTO, made_up.CAT)]
     batch = caption_batch([Example(0, None, own) for own in texts], model.vocabulary, 20)
-    found = model.decoder_for(photos)(model.cells(photos), batch)
+    found = model.connector.condition(model.decoder, photos, captioner.Request())(model.connector.cells(photos), batch)
     chosen = found.logits.log_softmax(-1).gather(1, found.targets[:, None])[:, 0]
     expected = [model.score(photo, text).log_prob for photo, own in zip(photos, texts, strict=True) for text in own]
     assert torch.zeros(3).index_add(0, found.captions, chosen).tolist() == pytest.approx(expected, abs=1e-2)
@@ -105,8 +111,8 @@ def test_a_users_smolvlm_does_not_take_the_shipped_ones_name(tiny_captioner, own
 
 def test_a_name_of_two_words_is_marked_where_it_begins(tiny_captioner):
     model = tiny_captioner("idefics3")[1]
-    setup = dataclasses.replace(model.prepare(PHOTO), offers=[naming.chooser().listed("sea lion", None)])
-    said = model.finish(setup, setup.follow(model.read_sentence("A lion and two Sea Lions.")[1]))
+    setup = Setup(model, model.encode(PHOTO), captioner.Request(), [listed("sea lion")])
+    said = setup.caption(setup.follow(read_sentence("A lion and two Sea Lions.", model.vocabulary)[1]))
     assert [(name.position, name.word) for name in said.named] == [(4, "sea lions")]
 
 
@@ -121,7 +127,7 @@ def test_a_told_name_is_read_and_only_the_caption_is_predicted(tiny_captioner):
     model, texts = tiny_captioner("idefics3")[1], ("A banjo.", "It is red.")
     recipe, photos = adapter_recipe(model, {"name_share": 0.99, "name_swaps": 0}), [model.encode(PHOTO)]
     batch, hints = told_batch(model, [Example(0, None, texts)], recipe)
-    found = model.decoder.given(hints)(model.cells(photos), batch)
+    found = model.decoder.given(hints)(model.connector.cells(photos), batch)
     chosen = found.logits.log_softmax(-1).gather(1, found.targets[:, None])[:, 0]
     prompts = f"{model.about.prompt} [banjo]", None
     expected = [model.score(PHOTO, text, prompt=own).log_prob for text, own in zip(texts, prompts, strict=True)]
@@ -140,7 +146,7 @@ def test_a_swapped_name_takes_the_subjects_place_with_its_number_and_article(tin
     def told():
         batch, hints = told_batch(model, [Example(0, None, (caption,))], recipe)
         prompt, text = map(model.vocabulary.text, (hints.prompt, batch.tokens[0].tolist()))
-        return naming.chooser().listed(re.search(r"\[(.*)\]", prompt)[1].strip(), None).name, text.strip()
+        return listed(re.search(r"\[(.*)\]", prompt)[1].strip()).name, text.strip()
 
     for name, text in (told() for _ in range(10)):
         forms = {"Article": name.article.title(), "one": name.singular, "many": name.plural}
@@ -149,7 +155,7 @@ def test_a_swapped_name_takes_the_subjects_place_with_its_number_and_article(tin
 
 
 def test_a_swap_leaves_the_names_alone_that_only_contain_its_word():
-    lexicon = naming.chooser().lexicon
+    lexicon = shipped_lexicon()
     dog, other = lexicon.find("dog"), lexicon.names[lexicon.find("otter")]
     assert _swapped("A hot dog, a dog and two dogs.", dog, other) == "A hot dog, an otter and two otters."
 

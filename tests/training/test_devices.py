@@ -19,7 +19,7 @@ from captioner.decoders.base import Hints
 from captioner.encoders import run_backbone
 from captioner.language.lexicon import TRAITS
 from captioner.language.vocabulary import Vocabulary
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.beam import beam_paths
 from captioner.search.constraints import Constraints
 from captioner.search.sampling import SamplingOptions, sample_paths

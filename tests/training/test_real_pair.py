@@ -8,8 +8,8 @@ import torch
 
 import captioner
 from captioner.checkpoint import labels
-from captioner.progress import Bar
-from captioner.starters import PAIR
+from captioner.checkpoint.shipped import PAIR
+from captioner.support.progress import Bar
 from tests import made_up
 from training import real_pair, train_cli
 
@@ -34,7 +34,7 @@ def test_it_states_its_costs_trains_the_maps_and_scores_on_test(run, other_encod
 
     def keep_the_map(init, encoder, data, out, **options):
         adapt(init, encoder, data, out, **options)
-        fitted.append(captioner.load(out).adapter.linear.weight)
+        fitted.append(captioner.load(out).checkpoint.adapter.linear.weight)
 
     monkeypatch.setattr(real_pair.adapt, "adapt", keep_the_map)
     assert run("pair") == 0
@@ -46,7 +46,7 @@ def test_it_states_its_costs_trains_the_maps_and_scores_on_test(run, other_encod
     assert model.encoder.config.name == str(other_encoder) and scores.photos == 36
     assert scores.intervals["cider"][0] < scores.metrics["cider"] < scores.intervals["cider"][1]
     assert f"baseline on resnet10t (adapted): CIDEr {scores.text('cider')}" in out
-    assert not torch.equal(model.adapter.linear.weight, fitted[0])
+    assert not torch.equal(model.checkpoint.adapter.linear.weight, fitted[0])
     assert "Captions then trained the map" in labels.adapter_label(model.checkpoint)
     assert labels.stand_in_label(model.checkpoint) == "resnet10t stands in for VGG-19."
 

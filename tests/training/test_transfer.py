@@ -88,8 +88,8 @@ def test_a_tuned_checkpoint_uses_its_own_encoder(tuned, tiny_model):
     assert model.encoder is not tiny_model.encoder and labels.encoder_label(model.checkpoint).endswith("(fine-tuned)")
     backbone = load_backbone(model.encoder.config, model.checkpoint.tuned_encoder).eval()
     expected = backbone(model.encoder.pixels([photo]))[-1][0].permute(1, 2, 0)
-    torch.testing.assert_close(model.encode(photo).grid, expected, rtol=1e-3, atol=1e-4)
-    assert not torch.allclose(tiny_model.encode(photo).grid, expected, rtol=1e-3, atol=1e-4)
+    torch.testing.assert_close(model.encode(photo).cells, expected, rtol=1e-3, atol=1e-4)
+    assert not torch.allclose(tiny_model.encode(photo).cells, expected, rtol=1e-3, atol=1e-4)
 
 
 def test_fine_tuning_resumes_exactly(tuned, shapes, tiny_encoder, tmp_path):
@@ -149,7 +149,9 @@ def test_it_can_be_trained_further(adapted, shapes, tmp_path):
     assert go_on(shapes, tmp_path, adapted, "--epochs", "2", "--set", "warmup_steps=5") == 0
     model = captioner.load(tmp_path)
     assert made_up.shapes_named_right(model, shapes) >= 30 and "val" in model.checkpoint.scores
-    torch.testing.assert_close(model.adapter.state_dict(), captioner.load(adapted).adapter.state_dict())
+    torch.testing.assert_close(
+        model.checkpoint.adapter.state_dict(), captioner.load(adapted).checkpoint.adapter.state_dict()
+    )
 
 
 def test_another_grid_is_resized_to_the_decoders(tiny_run, shapes, tmp_path):

@@ -9,7 +9,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 
 import captioner
 from captioner.language.lexicon import RARE
-from captioner.language.naming import Namer
+from captioner.models.naming.slots import SlotNamer
 from tests import made_up
 from training import train_cli
 
@@ -57,7 +57,7 @@ def test_a_word_past_the_cut_is_not_called_learned(tiny_run, tmp_path, capsys):
 
 def test_a_name_that_the_captions_pass_over_is_no_longer_forced(open_run, shapes, tmp_path, monkeypatch):
     with monkeypatch.context() as patch:
-        patch.setattr(Namer, "best", lambda self, whole, banned=(): self.offer("otter", whole))
+        patch.setattr(SlotNamer, "best", lambda self, whole, banned=(): self.candidate("otter", whole))
         assert tune(own_set(tmp_path / "own", shapes, 24), tmp_path / "out", open_run, "--epochs", 1) == 0
     counts = {name.text: name.mentions for name in captioner.load(tmp_path / "out").namer.lexicon.names}
     assert (counts["otter"], counts["sheep"]) == (RARE, 0)

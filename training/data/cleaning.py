@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import regex
 
+from captioner.language.metrics import Cider, benchmark_tokens
 from captioner.language.text import without_markers
-from captioner.metrics import Cider, benchmark_tokens
 from training.data.examples import DataError, Example
 
 _UNSPLIT = regex.compile(r"\p{Line_Break=Complex_Context}{25}")  # Thai, Lao, Khmer or Burmese, longer than any word

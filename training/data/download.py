@@ -11,7 +11,7 @@ from pathlib import Path, PurePosixPath
 
 import httpx
 
-from captioner.progress import Bar
+from captioner.support.progress import Bar
 from training.data.examples import DataError
 from training.disk import check_room
 

@@ -5,7 +5,7 @@ import zlib
 from collections.abc import Callable
 from pathlib import Path
 
-from captioner.errors import CaptionerError
+from captioner.support.errors import CaptionerError
 
 NameLists = dict[Path, tuple[str, dict[str, int]]]  # by file: its split, and the line of each name in it
 

@@ -7,8 +7,8 @@ from collections import defaultdict
 from collections.abc import Sequence
 from pathlib import Path, PurePosixPath
 
-from captioner.files import list_files
 from captioner.photo import is_photo
+from captioner.support.files import list_files
 from training.data.examples import DataError, Entry, Listing
 
 

@@ -9,8 +9,8 @@ import zlib
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.files import list_files
 from captioner.photo import is_photo
+from captioner.support.files import list_files
 from training.data.examples import DataError, Example
 from training.data.formats.columns import NoCaptions
 from training.data.formats.recognise import recognise

@@ -15,10 +15,10 @@ import captioner
 from captioner.checkpoint.format import lexicon_files, load_checkpoint
 from captioner.decoders import ARCHITECTURES
 from captioner.encoders import Encoder, EncoderConfig, build_backbone
-from captioner.errors import CaptionerError
-from captioner.files import write_together
 from captioner.language.lexicon import Lexicon, Name
 from captioner.language.vocabulary import Vocabulary
+from captioner.support.errors import CaptionerError
+from captioner.support.files import write_together
 from training.data import Example
 from training.device_check import captioners, drawn
 from training.devices import device_title, has_bf16

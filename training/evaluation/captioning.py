@@ -7,7 +7,7 @@ from captioner.caption import Caption
 from captioner.checkpoint.format import Scores
 from captioner.encoders import Features
 from captioner.models.model import Model
-from captioner.options import SearchOptions
+from captioner.request import Request, SearchOptions
 from training.data import Example
 from training.evaluation.references import fair_examples
 from training.evaluation.scoring import Tally
@@ -24,7 +24,7 @@ def evaluate(
     cache: Path | None = None,
 ) -> Scores:
     """Every score ×100, with its interval. Those about objects come only if the examples have boxes."""
-    search = search or model.search_options()
+    search = search or model.about.search
     usable, captions = caption_usable(model, examples, search, cache)
     by_photo = {example.photo: caption for example, caption in zip(usable, captions, strict=True)}
     usable = fair_examples(usable, captions, model.about.name, model.about.seen)
@@ -37,13 +37,12 @@ def caption_usable(
     examples: Sequence[Example],
     search: SearchOptions,
     cache: Path | None = None,
-    naming: bool = True,
-    prompt: str | None = None,
+    request: Request | None = None,
 ) -> tuple[list[Example], list[Caption]]:
     """The examples whose photos can be read, and the model's caption for each."""
     features = FeatureCache(model.encoder, cache)
     usable = cached_examples(examples, features)
-    return usable, caption_examples(model, usable, features, search, naming, prompt)
+    return usable, caption_examples(model, usable, features, search, request)
 
 
 def caption_examples(
@@ -51,8 +50,7 @@ def caption_examples(
     examples: Sequence[Example],
     cache: PhotoFeatures,
     search: SearchOptions,
-    naming: bool = True,
-    prompt: str | None = None,
+    request: Request | None = None,
 ) -> list[Caption]:
     """Caption examples that are in the cache. Several processes share them out, and each gets all the captions."""
 
@@ -63,6 +61,5 @@ def caption_examples(
                     yield one
                     progress.update()
 
-    return share_out(
-        lambda mine: model.caption_many(features(mine), **vars(search), naming=naming, prompt=prompt), examples
-    )
+    asked = (request or Request()).changed(**vars(search))
+    return share_out(lambda mine: model.caption_many(features(mine), request=asked), examples)

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from captioner.language.metrics import Counts
 from captioner.language.text import tokenize
-from captioner.metrics import Counts
 from training.data import Example
 from training.evaluation.objects import categories_of, clauses, is_colour, names_of
 

@@ -9,10 +9,10 @@ import numpy as np
 from numpy.typing import NDArray
 from scipy import ndimage
 
-from captioner.errors import OptionError
 from captioner.models.model import Model
 from captioner.photo import Photo
 from captioner.search.painting import erase
+from captioner.support.errors import OptionError
 from training.data import Example
 from training.evaluation.gender import genders_in
 from training.evaluation.objects import categories_of, objects_in

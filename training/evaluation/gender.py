@@ -5,7 +5,7 @@ from collections.abc import Iterable, Sequence
 
 import numpy as np
 
-from captioner.metrics import Counts
+from captioner.language.metrics import Counts
 from training.data import Example
 from training.evaluation.chair import ANIMALS
 from training.evaluation.objects import clauses, names_of

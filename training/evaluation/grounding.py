@@ -6,8 +6,8 @@ import numpy as np
 from numpy.typing import NDArray
 
 from captioner.caption import Caption
+from captioner.language.metrics import Counts
 from captioner.language.text import plain_word
-from captioner.metrics import Counts
 from training.data import Box
 from training.evaluation.objects import named_categories
 

@@ -9,8 +9,8 @@ import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.errors import CaptionerError
-from captioner.metrics import benchmark_tokens
+from captioner.language.metrics import benchmark_tokens
+from captioner.support.errors import CaptionerError
 
 TITLES = {"meteor": "METEOR 1.5", "spice": "SPICE"}
 

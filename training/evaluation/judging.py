@@ -5,8 +5,8 @@ from pathlib import Path
 
 import numpy as np
 
-from captioner.judging import Judge
-from captioner.metrics import Counts
+from captioner.explain.judging import Judge
+from captioner.language.metrics import Counts
 from training.data import Example
 from training.evaluation.objects import absent_objects, categories_of, objects_in
 from training.features.photos import PhotoFeatures
@@ -25,7 +25,7 @@ def judge_counts(judge: Judge, photos: PhotoFeatures, captions: Sequence[str], e
     counts, categories = {name: np.zeros((len(examples), 2)) for name in TITLES}, categories_of(examples)
     with progress_bar("Judging", len(examples), "photo") as progress:
         for at, (caption, example) in enumerate(zip(captions, examples, strict=True)):
-            verdict = judge.verdict(judge.whole(*photos.features([example.photo])), caption)
+            verdict = judge.verdict(judge.pooled(*photos.features([example.photo])), caption)
             counts["judge"][at] = verdict.score / 100, 1  # Every score is multiplied by 100.
             counts["doubted"][at] = bool(verdict.doubted), 1
             if example.boxes:
@@ -42,4 +42,4 @@ def doubted_words(
     judge: Judge, photos: PhotoFeatures, captions: Sequence[str], examples: Sequence[Example]
 ) -> dict[Path, list[str]]:
     pairs = zip(captions, (example.photo for example in examples), strict=True)
-    return {photo: judge.doubted(judge.whole(*photos.features([photo])), caption) for caption, photo in pairs}
+    return {photo: judge.doubted(judge.pooled(*photos.features([photo])), caption) for caption, photo in pairs}

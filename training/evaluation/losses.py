@@ -7,6 +7,7 @@ import torch
 from captioner.decoders.base import Predictions
 from captioner.encoders import Features
 from captioner.models.model import Model
+from captioner.request import Request
 from training.data import Example
 from training.data.splits import sample
 from training.features.photos import PhotoFeatures
@@ -25,7 +26,8 @@ def read_references(
         for chosen in in_parts(examples[first : first + size], model.vocabulary, max_length):
             found = features.features([example.photo for example in chosen])
             batch = caption_batch(chosen, model.vocabulary, max_length).to(model.encoder.device)
-            yield chosen, found, model.decoder_for(found)(model.cells(found), batch)
+            decoder = model.connector.condition(model.decoder, found, Request())
+            yield chosen, found, decoder(model.connector.cells(found), batch)
 
 
 @torch.no_grad()

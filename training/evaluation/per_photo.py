@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 
 from captioner.cli.formats import csv_line
-from captioner.metrics import photo_counts
+from captioner.language.metrics import photo_counts
 from captioner.models.model import Model
 from training.data import Example
 from training.evaluation.captioning import caption_usable
@@ -58,7 +58,7 @@ def per_photo(
     """The rows of `captioner-eval --per-photo`. Photos that cannot be read are reported and left out."""
     columns = []
     for one in [model] if against is None else [model, against]:
-        examples, captions = caption_usable(one, examples, one.search_options(), cache)
+        examples, captions = caption_usable(one, examples, one.about.search, cache)
         columns.append(column_of(one.about.name, list(map(str, captions)), examples))
     return photo_rows(examples, columns)
 

@@ -11,9 +11,10 @@ import captioner
 from captioner.caption import Caption
 from captioner.checkpoint.seen import SeenCaptions
 from captioner.encoders import siglip
+from captioner.language.metrics import Counts
 from captioner.language.text import goes_by_character, is_joined, joined_words, markers_note, tokenize
-from captioner.metrics import Counts
-from captioner.options import SearchOptions
+from captioner.models.setup import Plan
+from captioner.request import Request, SearchOptions
 from training.data import DataError, DataSet, Example, Source
 from training.evaluation import java_scores
 from training.evaluation.captioning import caption_usable
@@ -35,9 +36,8 @@ class Entrant:
     captions: Mapping[Path, Caption | str]
     search: SearchOptions | None = None
     seen: SeenCaptions | None = None
-    naming: bool | None = None  # None for a model without a lexicon
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)  # of its request, beside the search's
     shares_judges_encoder: bool = False
-    prompt: str | None = None
     erased: dict[str, Any] | None = None  # from `erase_report`
     model_name: str | None = None  # as the Album knows it, where `name` may be a folder
 
@@ -46,25 +46,25 @@ class Entrant:
         cls,
         name: str,
         examples: Sequence[Example],
-        changes: Mapping[str, Any],
+        request: Request,
         cache: Path | None,
-        naming: bool = True,
-        prompt: str | None = None,
         erase: str | None = None,
         base: Source | None = None,
     ) -> "Entrant":
         model = captioner.load(name, base=base, device=start_accelerator().device)
-        if prompt is not None and model.about.prompt is None:
+        about = model.about
+        if request.prompt is not None and about.prompt is None:
             log.warning("%s takes no prompt, so it is given none.", name)
-        prompt = model.about.prompt and (prompt or model.about.prompt)
-        search = model.check(prompt=prompt, **changes)
-        usable, captions = caption_usable(model, examples, search, cache, naming, prompt)
+            request = dataclasses.replace(request, prompt=None)
+        search, prompt = Plan.of(model, None, request).search, about.prompt_for(request)
+        usable, captions = caption_usable(model, examples, search, cache, request)
         by_photo = {example.photo: caption for example, caption in zip(usable, captions, strict=True)}
-        on_siglip = any(own.encoder.config.name == siglip.BASE.name for own in getattr(model, "members", [model]))
-        named = naming and prompt == model.about.prompt if model.about.names_things else None
-        on_siglip = on_siglip or bool(named)
-        erased = erase_report(model, usable, erase, **vars(search), naming=naming, prompt=prompt) if erase else None
-        return cls(name, by_photo, search, model.about.seen, named, on_siglip, prompt, erased, model.about.name)
+        named = request.naming and prompt == about.prompt if about.names_things else None
+        options = request.given() | {"naming": named, "prompt": prompt}
+        options = {key: value for key, value in options.items() if value is not None and key not in vars(search)}
+        on_siglip = siglip.BASE.name in model.encoder.networks or bool(named)
+        erased = erase_report(model, usable, erase, request=request.changed(**vars(search))) if erase else None
+        return cls(name, by_photo, search, about.seen, options, on_siglip, erased, about.name)
 
     @classmethod
     def from_results(cls, file: Path, data: DataSet, split: str, results: Results | None = None) -> "Entrant":
@@ -90,8 +90,7 @@ class Entrant:
     def about(self) -> dict[str, Any]:
         if self.search is None:
             return {"results": self.name, "beam_width": None}
-        more = {name: own for name in ("naming", "prompt") if (own := getattr(self, name)) is not None}
-        more |= {"erase": self.erased} if self.erased else {}
+        more = {**self.options, **({"erase": self.erased} if self.erased else {})}
         return {"model": self.name, **dataclasses.asdict(self.search), **more}
 
 

@@ -6,8 +6,8 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from pathlib import Path
 
-from captioner.files import write_json
 from captioner.photo import is_photo
+from captioner.support.files import write_json
 from training.data import DataError, Example
 from training.data.chat import answer_in, say_dropped, without_prompts
 from training.data.examples import Entry

@@ -7,12 +7,12 @@ import numpy as np
 import torch
 from numpy.typing import NDArray
 
-from captioner.album import log_likelihoods
 from captioner.encoders import Features
-from captioner.judging import Judge
+from captioner.explain.album import log_likelihoods
+from captioner.explain.judging import Judge
 from captioner.language.text import tokenize
 from captioner.models.model import Model
-from captioner.options import MAX_LENGTH
+from captioner.request import MAX_LENGTH
 from training.data import Example
 from training.features.cache import FeatureCache
 from training.features.photos import PhotoFeatures, cached_examples
@@ -44,8 +44,11 @@ def retrieval_scores(model: Model, examples: Sequence[Example], cache: Path | No
 
 def judged_retrieval_scores(judge: Judge, photos: PhotoFeatures, examples: Sequence[Example]) -> dict[str, float]:
     """The same, ranked by the judge. `photos` has its features of the examples."""
-    wholes = torch.stack([judge.whole(*photos.features([example.photo])).clone() for example in examples])
-    return {f"judge_{name}": score for name, score in _recalls(judge.fits(wholes, _queries(examples)).numpy()).items()}
+    pooled_vectors = torch.stack([judge.pooled(*photos.features([example.photo])).clone() for example in examples])
+    return {
+        f"judge_{name}": score
+        for name, score in _recalls(judge.fits(pooled_vectors, _queries(examples)).numpy()).items()
+    }
 
 
 def _queries(examples: Sequence[Example]) -> list[str]:

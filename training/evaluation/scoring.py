@@ -12,7 +12,7 @@ from numpy.typing import NDArray
 
 from captioner.caption import Caption
 from captioner.checkpoint.seen import SeenCaptions
-from captioner.metrics import Counts, fluency_counts, photo_counts, scores_from_counts
+from captioner.language.metrics import Counts, fluency_counts, photo_counts, scores_from_counts
 from training.data import Example
 from training.evaluation.chair import chair_counts
 from training.evaluation.gender import gender_counts

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from typing import Any
 
 from captioner.checkpoint.labels import search_label
-from captioner.options import SearchOptions
+from captioner.request import OPTIONS, SearchOptions
 from training.evaluation import chair, erasing, gender, java_scores, judging, retrieval
 
 Entry = Mapping[str, Any]
@@ -95,8 +95,15 @@ def _search(entry: Entry) -> str:
     if entry["beam_width"] is None:
         return "beam not known"
     search = SearchOptions(**{field.name: entry[field.name] for field in dataclasses.fields(SearchOptions)})
-    naming = f", naming {'on' if entry['naming'] else 'off'}" if "naming" in entry else ""
-    return search_label(search) + naming + (f", prompt “{entry['prompt']}”" if "prompt" in entry else "")
+    others = (_option(name, entry[name]) for name in OPTIONS if name in entry and name not in vars(search))
+    return ", ".join([search_label(search), *others])
+
+
+def _option(name: str, value: object) -> str:
+    if isinstance(value, bool):
+        return f"{name} {'on' if value else 'off'}"
+    texts = [value] if isinstance(value, str) else value
+    return f"{name} " + (" and ".join(f"“{text}”" for text in texts) if isinstance(texts, Sequence) else str(value))
 
 
 def _interval(bounds: Sequence[float] | None, sign: str = "") -> str:

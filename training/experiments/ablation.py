@@ -32,7 +32,7 @@ def ablation(
     for name, (_, undo) in UNDONE.items():
         tallies = []
         for model in train_seeds({**COMMON, **changes, **undo}, seeds, data, out / name, limit, cache):
-            tallies.append(tally_of(model, test, model.search_options(), cache))
+            tallies.append(tally_of(model, test, model.about.search, cache))
         arms[name] = Arm(tallies)
     config = model.checkpoint.config
     about = {"data": config.data, "split": "test", "photos": len(tallies[0]), "search": [config.search] * seeds}

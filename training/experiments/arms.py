@@ -10,9 +10,9 @@ from numpy.typing import ArrayLike, NDArray
 
 import captioner
 from captioner.checkpoint.labels import search_label
-from captioner.files import json_bytes, write_together
 from captioner.models.model import Model
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
+from captioner.support.files import json_bytes, write_together
 from training.data import Example, Source
 from training.evaluation.captioning import caption_usable
 from training.evaluation.scoring import Tally, central_interval

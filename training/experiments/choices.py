@@ -45,7 +45,7 @@ def choices(
             sources.append(more_data)
         settings, tallies = {**COMMON, **changes, **choice}, []
         for model in train_seeds(settings, seeds, sources, out / name, limit * len(sources), cache, "m2-starter", data):
-            tallies.append(tally_of(model, validation, model.search_options(), cache))
+            tallies.append(tally_of(model, validation, model.about.search, cache))
         arms[name], config = Arm(tallies), model.checkpoint.config
         about = about or {"data": config.data, "photos": len(tallies[0]), "search": [config.search] * seeds}
     return report_differences(out, "choices", about | {"split": "val"}, plans, arms)

@@ -8,7 +8,7 @@ from typing import Any
 
 from captioner.checkpoint.labels import encoder_title
 from captioner.models.model import Model
-from captioner.options import SearchOptions
+from captioner.request import Request, SearchOptions
 from training.data import Example, Source, open_data
 from training.experiments.arms import SCORES, Arm, tally_of, train_seeds, write_report
 from training.experiments.plots import plot_bleu
@@ -68,7 +68,7 @@ def flickr8k(
 
 def best_search(model: Model, validation: Sequence[Example], cache: Path | None) -> SearchOptions:
     options = [
-        model.search_options(beam_width=width, length_penalty=penalty, block_repeats=blocked)
+        Request(beam_width=width, length_penalty=penalty, block_repeats=blocked).search(model.about.search)
         for width, penalty, blocked in itertools.product(_BEAM_WIDTHS, _LENGTH_PENALTIES, (True, False))
     ]
     return max(options, key=lambda search: tally_of(model, validation, search, cache).scores()["bleu_4"])

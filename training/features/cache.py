@@ -23,7 +23,7 @@ from PIL import Image
 from torch import Tensor
 
 from captioner.encoders import EncoderConfig, Features, ImageEncoder
-from captioner.errors import CaptionerError
+from captioner.support.errors import CaptionerError
 from training.disk import check_room, default_cache_folder
 from training.features.feed import in_workers
 from training.features.photos import CHUNK, PhotoFeatures, encode_photos, file_digest

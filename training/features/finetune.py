@@ -10,7 +10,7 @@ from torch import Tensor, nn
 
 from captioner.checkpoint.format import Checkpoint
 from captioner.encoders import Encoder, load_backbone, run_backbone, tuned_digest
-from captioner.errors import OptionError
+from captioner.support.errors import OptionError
 
 
 class TunedEncoder(nn.Module):

@@ -8,7 +8,7 @@ import torch
 from PIL import Image, ImageOps
 from torch import Tensor
 
-from captioner.encoders import Features, ImageEncoder, single_tensor
+from captioner.encoders import Features, ImageEncoder
 from captioner.language.text import tokenize
 from training.data import Example
 from training.features.cache import FeatureCache
@@ -31,9 +31,6 @@ class MirrorCache:
             cache = self._mirrored if coin < 0.5 and example.photo in self._photos else self._plain
             found.append(cache.rows([example.photo]))
         return torch.cat(found)
-
-    def read(self, examples: Sequence[Example], seed: int, step: int) -> Tensor:
-        return single_tensor.stack(list(map(self._plain.encoder.from_row, self.rows(examples, seed, step))))
 
 
 def may_mirror(example: Example) -> bool:

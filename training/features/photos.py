@@ -9,10 +9,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from captioner.encoders import Encoder, Features, ImageEncoder, single_tensor
-from captioner.errors import PhotoError
-from captioner.files import endless_fault
+from captioner.encoders import Encoder, Features, ImageEncoder
 from captioner.photo import load_photo
+from captioner.support.errors import PhotoError
+from captioner.support.files import endless_fault
 from training.data import DataError, Example
 from training.features.feed import in_workers
 from training.processes import progress_bar
@@ -41,10 +41,6 @@ class PhotoFeatures:
 
     def features(self, photos: Sequence[Path]) -> list[Features]:
         return encode_photos(self.encoder, self._images(photos))
-
-    def read(self, photos: Sequence[Path]) -> Tensor:
-        """Each one's `Features.grid`, stacked."""
-        return single_tensor.stack(self.features(photos))
 
     def rows(self, photos: Sequence[Path]) -> Tensor:
         """Each one's `Features.to_row`, stacked."""

@@ -14,10 +14,10 @@ from torch.nn import functional as F
 
 from captioner.checkpoint.format import lexicon_files
 from captioner.encoders import describe_encoder, load_encoder, load_text_tower, siglip
-from captioner.errors import OptionError
-from captioner.files import check_unused, write_together
 from captioner.language.lexicon import Kind, Lexicon, Name
 from captioner.language.text import tokenize
+from captioner.support.errors import OptionError
+from captioner.support.files import check_unused, write_together
 from training.data import DataError, Example, Source, open_data
 from training.data.text import read_text
 from training.features.cache import FeatureCache
@@ -50,7 +50,7 @@ def build_lexicon(
     device = start_accelerator().device
     config = siglip.BASE if encoder is None else describe_encoder(encoder, siglip.BASE.stride)
     photos = FeatureCache(load_encoder(config, device), cache)
-    if photos.encoder.blank.whole is None:
+    if photos.encoder.blank.pooled is None:
         raise OptionError(f"A lexicon needs a SigLIP model, and “{config.name}” is none.")
     examples = cached_examples(open_data(data, cache).split("train", boxes=False), photos)
 
@@ -91,8 +91,8 @@ def _calibrated(lexicon: Lexicon, examples: Sequence[Example], photos: FeatureCa
     wins, hits = Counter[int](), Counter[int]()
     for example in examples:
         [features] = photos.features([example.photo])
-        assert features.whole is not None
-        own = lexicon.fits(features.whole)
+        assert features.pooled is not None
+        own = lexicon.fits(features.pooled)
         said = [mention.index for text in example.captions for mention in lexicon.things(tokenize(text))]
         for index in said:
             fits[index].append(float(own[index]))

@@ -22,12 +22,13 @@ from captioner.checkpoint.format import CARD, HISTORY, SCORES, Scores, TrainingD
 from captioner.checkpoint.tensors import detached
 from captioner.decoders.base import CaptionBatch, Hints
 from captioner.encoders import tuned_digest
-from captioner.errors import OptionError
-from captioner.files import json_bytes, write_together
 from captioner.models.hub import adapters
-from captioner.models.hub.model import HubModel
+from captioner.models.hub.decoder import HubDecoder
+from captioner.models.hub.families import Family
 from captioner.models.loading import Source, find_foreign, load_base
 from captioner.models.model import Model
+from captioner.support.errors import OptionError
+from captioner.support.files import json_bytes, write_together
 from training.data import DataError, Example
 from training.features.photos import PhotoFeatures
 from training.loop.run_folder import Run
@@ -39,7 +40,7 @@ from training.recipes.settings import LoraSettings, Recipe
 _PHOTOS_ON_A_CPU = 2
 
 
-class AdapterPupil:
+class AdapterStudent:
     def __init__(self, recipe: Recipe, init: Source, device: torch.device, base: Source | None = None) -> None:
         """`init` is a Hub captioner, or adapters that are to learn further."""
         if (
@@ -57,13 +58,15 @@ class AdapterPupil:
             model = captioner.load(init, base=base, device=device)
         else:
             model = load_base(found, base=base, device=device)
-        assert isinstance(model, HubModel)
+        assert isinstance(model.decoder, HubDecoder)
         if recipe.name_share and model.about.prompt is None:
             raise OptionError(f"name_share puts names in the prompt, and {model.about.name} takes none.")
         self.recipe, self.model, self.encoder = recipe, model, model.encoder
         torch.manual_seed(recipe.seed)
-        network = model.family.network
-        self.wrapped = _fresh(model, recipe.decoder) if earlier is None else adapters.attach(network, earlier, True)
+        network = model.decoder.family.network
+        self.wrapped = (
+            _fresh(model.decoder.family, recipe.decoder) if earlier is None else adapters.attach(network, earlier, True)
+        )
         self.wrapped.eval()  # Its dropout is for far longer trainings.
         self.digest = None if earlier is None else tuned_digest(self._weights())
 
@@ -108,8 +111,9 @@ class AdapterPupil:
 class _AdapterTrainer(Trainer):
     """It validates and keeps the trained weights themselves, since a second copy of the network would be large."""
 
-    def _assemble(self, start: AdapterPupil) -> tuple[nn.Module, list[dict]]:
-        self._pupil, self.kept, self.decoder = start, start.model, start.model.decoder
+    def _assemble(self, start: AdapterStudent) -> tuple[nn.Module, list[dict]]:
+        assert isinstance(start.model.decoder, HubDecoder)
+        self._student, self.kept, self.decoder = start, start.model, start.model.decoder
         trained = [weight for weight in start.wrapped.parameters() if weight.requires_grad]
         self.modules["trained"] = nn.ParameterList(trained)
         self._weights += trained
@@ -123,21 +127,21 @@ class _AdapterTrainer(Trainer):
         groups = (batch[first : first + size] for first in range(0, len(batch), size))
         return [part for group in groups for part in Trainer._parts(self, group)]
 
-    def _with_names(self, share: Share, whole: torch.Tensor | None) -> tuple[CaptionBatch, Hints]:
+    def _with_names(self, share: Share, pooled: torch.Tensor | None) -> tuple[CaptionBatch, Hints]:
         if not self.recipe.name_share:
-            return share.captions, Hints(whole)
-        captions, hints = told_batch(self._pupil.model, share.examples, self.recipe)
-        return captions, dataclasses.replace(hints, whole=whole)
+            return share.captions, Hints(pooled)
+        captions, hints = told_batch(self._student.model, share.examples, self.recipe)
+        return captions, dataclasses.replace(hints, pooled=pooled)
 
     def _store(self, model: Model, val_name: str | None, photos: int, metrics: dict[str, float]) -> None:
-        scores = Scores(val_name or self._pupil.tuning.data.name, photos, self.recipe.search, metrics)
-        self._pupil.save(self.run.folder, {"val": scores} if metrics else {}, self._history())
+        scores = Scores(val_name or self._student.tuning.data.name, photos, self.recipe.search, metrics)
+        self._student.save(self.run.folder, {"val": scores} if metrics else {}, self._history())
 
 
-def _fresh(model: HubModel, settings: LoraSettings) -> Any:
+def _fresh(family: Family, settings: LoraSettings) -> Any:
     """On every linear layer of the language part's blocks."""
-    inside = {module for name, module in model.family.language.named_modules() if _is_in_a_block(name)}
-    network = model.family.network
+    inside = {module for name, module in family.language.named_modules() if _is_in_a_block(name)}
+    network = family.network
     names = [name for name, own in network.named_modules() if own in inside and isinstance(own, nn.Linear | Conv1D)]
     pattern = "|".join(dict.fromkeys(re.sub(r"\d+", r"\\d+", re.escape(name)) for name in names))
     with warnings.catch_warnings(action="ignore"):  # peft tells of each layer that GPT-2 stores transposed.

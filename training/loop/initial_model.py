@@ -14,11 +14,11 @@ from captioner.checkpoint.labels import data_label
 from captioner.checkpoint.seen import SeenCaptions
 from captioner.decoders import Decoder, build_decoder, decoder_type
 from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_stride, tuned_digest
-from captioner.errors import OptionError
 from captioner.language.lexicon import Lexicon
 from captioner.language.text import tokenize
 from captioner.language.vocabulary import Tokenizer, Vocabulary
 from captioner.models.loading import checkpoint_folder
+from captioner.support.errors import OptionError
 from training.data import DataError
 from training.loop.run_folder import best_epoch
 from training.recipes.settings import Recipe
@@ -58,7 +58,7 @@ def starting_checkpoint(
     vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count, tokenizer), SeenCaptions.of(captions)
     if encoder.gives_regions and (recipe.finetune_blocks or decoder_type(recipe.decoder).needs_grid):
         raise OptionError(f"{encoder.config.name} gives regions. This recipe would need an encoder with a grid.")
-    if encoder.blank.whole is not None and recipe.finetune_blocks:
+    if encoder.blank.pooled is not None and recipe.finetune_blocks:
         raise OptionError("SigLIP cannot be fine-tuned here: its vectors would no longer match those of its texts.")
     if not vocabulary.words and init is None:
         raise DataError(f"No word occurs {recipe.min_word_count} times. Add captions, or use --set min_word_count=1.")

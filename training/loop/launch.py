@@ -14,12 +14,12 @@ import torch
 from accelerate import Accelerator
 
 from captioner.checkpoint.format import TrainingData
-from captioner.errors import CaptionerError, OptionError
-from captioner.files import write_atomically
 from captioner.language.text import joined_words
+from captioner.models.building import from_checkpoint
 from captioner.models.loading import load_checkpoint_of
-from captioner.models.model import Model
-from captioner.options import MAX_LENGTH
+from captioner.request import MAX_LENGTH
+from captioner.support.errors import CaptionerError, OptionError
+from captioner.support.files import write_atomically
 from training.data import DataError, Example, Source, mix
 from training.data.cleaning import check_words_apart, in_sentence_case, typical_captions
 from training.data.splits import sample
@@ -35,7 +35,7 @@ from training.recipes.config_file import Inputs, settings_toml
 from training.recipes.settings import LoraSettings, Recipe
 
 if TYPE_CHECKING:
-    from training.loop.adapters import AdapterPupil
+    from training.loop.adapters import AdapterStudent
 
 log = logging.getLogger(__name__)
 _LEAST_VAL = 50
@@ -74,8 +74,8 @@ def train(
     sets = [open_run_data(source, out, cache) for source in sources]
     val_sets = sets if val_data is None else [open_run_data(val_data, out, cache)]
     # Before any download of data, as it may be refused.
-    pupil = _pupil(recipe, init, base, accelerator.device)
-    encoder = pupil.encoder
+    student = _student(recipe, init, base, accelerator.device)
+    encoder = student.encoder
 
     features = PhotoFeatures(encoder) if recipe.finetune_blocks else FeatureCache(encoder, cache)
     splits = mix(sets, "train", limit, boxes=False), mix(val_sets, "val", limit, boxes=True)
@@ -92,7 +92,7 @@ def train(
         captions=len(captions),
         terms=data_terms or " ".join(dict.fromkeys(one.terms for one in sets if one.terms)),
     )
-    size = pupil.prepare(about, training, features, run)
+    size = student.prepare(about, training, features, run)
     _warn_of_sizes(recipe, len(training), len(validation))
     _warn_of_words(recipe, sample(captions, 1000), run)
 
@@ -100,7 +100,7 @@ def train(
     with contextlib.ExitStack() as stack:
         if accelerator.is_main_process:
             stack.enter_context(run.locked())
-            run.claim(encoder.config.revision, _fingerprint([*training, *validation], features), pupil.digest)
+            run.claim(encoder.config.revision, _fingerprint([*training, *validation], features), student.digest)
             write_atomically(out / TOML, settings_toml(inputs, dataclasses.asdict(recipe)))
         accelerator.wait_for_everyone()
         log.info(
@@ -108,7 +108,7 @@ def train(
             *(recipe.name, about.photos, about.captions, size, hardware),
         )
         try:
-            trainer = pupil.trainer(features, run, accelerator)
+            trainer = student.trainer(features, run, accelerator)
             trainer.fit(training, validation, None if val_data is None else val_sets[0].name)
         except OSError as error:
             raise CaptionerError(
@@ -117,7 +117,7 @@ def train(
             ) from error
 
 
-class _CheckpointPupil:
+class _CheckpointStudent:
     """What a run trains: here one of our decoders, new or from `init`."""
 
     def __init__(self, recipe: Recipe, init: Source | None, device: torch.device) -> None:
@@ -131,23 +131,23 @@ class _CheckpointPupil:
             check_words_apart(captions)
         self._start = starting_checkpoint(self._recipe, self.encoder, data, captions, self._parent, run.tokenizer)
         if self._parent is not None and self._recipe.self_critical == "off":
-            introduce_words(self._start, Model(self._parent, self.encoder), training, features)
+            introduce_words(self._start, from_checkpoint(self._parent, self.encoder), training, features)
         return f"{len(self._start.vocabulary.words)} words"
 
     def trainer(self, features: PhotoFeatures, run: Run, accelerator: Accelerator) -> Trainer:
         return Trainer(self._recipe, self._start, features, run, accelerator)
 
 
-def _pupil(
+def _student(
     recipe: Recipe, init: Source | None, base: Source | None, device: torch.device
-) -> "_CheckpointPupil | AdapterPupil":
+) -> "_CheckpointStudent | AdapterStudent":
     if init is None or not isinstance(recipe.decoder, LoraSettings):
         if base is not None:
             raise OptionError("--base goes with an --init that is LoRA adapters.")
-        return _CheckpointPupil(recipe, init, device)
-    from training.loop.adapters import AdapterPupil  # peft takes seconds to import.
+        return _CheckpointStudent(recipe, init, device)
+    from training.loop.adapters import AdapterStudent  # peft takes seconds to import.
 
-    return AdapterPupil(recipe, init, device, base)
+    return AdapterStudent(recipe, init, device, base)
 
 
 def _lasting(source: Source) -> str:

@@ -40,7 +40,7 @@ def introduce_words(start: Checkpoint, old: Model, examples: Sequence[Example], 
                 if token >= known:
                     expected[token] = expected.get(token, 0) + own[len(SPECIAL_TOKENS) : known].softmax(0)
         for example, one in zip(chosen, found, strict=True):
-            if old.namer and one.whole is not None and (offer := old.namer.best(one.whole)):
+            if old.namer and one.pooled is not None and (offer := old.namer.best(one.pooled)):
                 index = old.namer.lexicon.names.index(offer.name)
                 offered[index] += 1
                 declined[index] += not any(map(offer.is_in, example.captions))

@@ -15,10 +15,10 @@ import torch
 from torch import nn
 
 from captioner.checkpoint.format import WEIGHTS
-from captioner.errors import CaptionerError
-from captioner.files import is_used, write_atomically, write_json
 from captioner.language.text import joined_words, tokenize
 from captioner.language.vocabulary import Tokenizer
+from captioner.support.errors import CaptionerError
+from captioner.support.files import is_used, write_atomically, write_json
 from training.data import DataSet, Source, open_data
 from training.data.sets import READING
 from training.disk import locked

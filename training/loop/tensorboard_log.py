@@ -11,8 +11,8 @@ from tensorboard.compat.proto.summary_pb2 import Summary
 from tensorboard.plugins.text.summary_v2 import text_pb
 from tensorboard.summary.writer.record_writer import RecordWriter
 
-from captioner.errors import CaptionerError
 from captioner.output.pictures import captioned
+from captioner.support.errors import CaptionerError
 
 
 class Board:

@@ -21,9 +21,10 @@ from captioner.checkpoint.format import HISTORY, Scores, save_checkpoint
 from captioner.cli.formats import printable
 from captioner.decoders.base import CaptionBatch, Hints, TrainableDecoder
 from captioner.encoders import Encoder
-from captioner.errors import CaptionerError, OptionError
-from captioner.files import write_json
+from captioner.models.building import from_checkpoint
 from captioner.models.model import Model
+from captioner.support.errors import CaptionerError, OptionError
+from captioner.support.files import write_json
 from training.data import Example
 from training.data.splits import sample
 from training.disk import check_room
@@ -80,7 +81,9 @@ class Trainer:
         recipe, device, groups = self.recipe, self.accelerator.device, list[dict]()
         self.decoder, self._earlier = start.decoder.to(device).train(), start.history
         # Its weights are a moving average of the trained ones, or just their copy.
-        self.kept = Model(dataclasses.replace(start, decoder=copy.deepcopy(self.decoder)), self.features.encoder)
+        self.kept = from_checkpoint(
+            dataclasses.replace(start, decoder=copy.deepcopy(self.decoder)), self.features.encoder
+        )
         self._copied += zip(self.kept.decoder.buffers(), self.decoder.buffers(), strict=True)
 
         def learn(suffix: str, trained: nn.Module, kept: nn.Module, rate: float, weight_decay: float = 0.0) -> None:
@@ -94,7 +97,7 @@ class Trainer:
             self._tuned = TunedEncoder(start, recipe.finetune_blocks).to(device)
             tuned = nn.ParameterList(self._tuned.trained().values())
             learn("_encoder", tuned, copy.deepcopy(tuned), recipe.encoder_learning_rate)
-        adapter = self.kept.adapter
+        adapter: nn.Module = start.adapter or nn.Identity()
         if recipe.map_learning_rate:
             if start.adapter is None:
                 raise OptionError("map_learning_rate is for a model that `captioner-train adapt` has given a map.")
@@ -200,23 +203,23 @@ class Trainer:
         return total, words
 
     def _descend(self, share: Share, read: Tensor) -> Tensor:
-        inputs, whole = self._on_device(read)
-        captions, hints = self._with_names(share, whole)
+        inputs, pooled = self._on_device(read)
+        captions, hints = self._with_names(share, pooled)
         share = dataclasses.replace(share, captions=captions)
         loss, words = self._prepared(inputs, share, hints.to(self.accelerator.device))
         self.accelerator.backward(loss)
         return torch.stack([loss.detach(), words])
 
-    def _with_names(self, share: Share, whole: Tensor | None) -> tuple[CaptionBatch, Hints]:
-        if self._slots is None or whole is None:
-            return share.captions, Hints(whole)
-        captions, names = self._slots.batch(share.examples, whole)
-        return captions, Hints(whole, names)
+    def _with_names(self, share: Share, pooled: Tensor | None) -> tuple[CaptionBatch, Hints]:
+        if self._slots is None or pooled is None:
+            return share.captions, Hints(pooled)
+        captions, names = self._slots.batch(share.examples, pooled)
+        return captions, Hints(pooled, names)
 
     def _parts(self, batch: Sequence[Example]) -> list[Sequence[Example]]:
         """A self-critical step reads the model's own captions, and its reward needs all of a photo's references."""
-        whole = self.recipe.self_critical != "off"
-        return [batch] if whole else in_parts(batch, self.kept.vocabulary, self.recipe.search.max_length)
+        at_once = self.recipe.self_critical != "off"
+        return [batch] if at_once else in_parts(batch, self.kept.vocabulary, self.recipe.search.max_length)
 
     def _read(self, batch: Sequence[Example], step: int) -> list[Tensor]:
         """This process's share of each part: its features in 16 bits, or while the encoder learns, its pixels in 8."""
@@ -234,7 +237,7 @@ class Trainer:
             assert isinstance(encoder, Encoder)
             return encoder.normalise(read).to(self.accelerator.device), None
         found = encoder.from_row(read.to(self.accelerator.device))
-        return found.cells, found.whole
+        return found.cells, found.pooled
 
     def _finish_epoch(
         self, loss: float, validation: Sequence[Example], val_name: str | None
@@ -273,7 +276,7 @@ class Trainer:
         averages = dict(zip(self._tuned.trained(), self.modules["kept_encoder"].parameters(), strict=True))
         encoder, tuned = self._tuned.frozen_with(averages)
         config = dataclasses.replace(self.kept.checkpoint.config, encoder=encoder.config)
-        return Model(dataclasses.replace(self.kept.checkpoint, config=config, tuned_encoder=tuned), encoder)
+        return from_checkpoint(dataclasses.replace(self.kept.checkpoint, config=config, tuned_encoder=tuned), encoder)
 
     def _best_epoch(self) -> int:
         return best_epoch(self.progress.history, self.recipe.select)

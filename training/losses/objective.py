@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from captioner.decoders.base import NO_HINTS, CaptionBatch, Hints, TrainableDecoder
-from captioner.errors import OptionError
 from captioner.language.vocabulary import BaseVocabulary
+from captioner.support.errors import OptionError
 from training.data import Example
 from training.devices import device_title, has_bf16
 from training.losses.batches import caption_batch
@@ -45,11 +45,11 @@ class Share:
         cls, parts: Sequence[Sequence[Example]], vocabulary: BaseVocabulary, max_length: int, index: int, count: int
     ) -> list["Share"]:
         """For a batch that goes through the model in several parts, whose losses add up."""
-        wholes = [caption_batch(part, vocabulary, max_length) for part in parts]
-        lengths, shares = torch.cat([whole.lengths for whole in wholes]), []
-        for part, whole in zip(parts, wholes, strict=True):
+        pooled_vectors = [caption_batch(part, vocabulary, max_length) for part in parts]
+        lengths, shares = torch.cat([pooled.lengths for pooled in pooled_vectors]), []
+        for part, pooled in zip(parts, pooled_vectors, strict=True):
             mine = share_of(part, index, count)
-            own, scale = (whole, 1) if len(mine) == len(part) else (caption_batch(mine, vocabulary, max_length), count)
+            own, scale = (pooled, 1) if len(mine) == len(part) else (caption_batch(mine, vocabulary, max_length), count)
             words, captions = (
                 scale * int(own.lengths.sum()) / int(lengths.sum()),
                 scale * len(own.lengths) / len(lengths),

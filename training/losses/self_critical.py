@@ -8,9 +8,9 @@ from torch import Tensor
 from torch.nn import functional as F
 
 from captioner.decoders.base import NO_HINTS, CaptionBatch, Hints, TrainableDecoder
+from captioner.language.metrics import Cider, benchmark_tokens, bleu_counts
 from captioner.language.vocabulary import END, SPECIAL_TOKENS, Vocabulary
-from captioner.metrics import Cider, benchmark_tokens, bleu_counts
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.beam import beam_paths
 from captioner.search.constraints import Constraints
 from captioner.search.sampling import SamplingOptions, sample_paths
@@ -62,7 +62,7 @@ class SelfCritical:
 
         References that `hints` gives names count as captions with a fixed advantage, or the slots would be unlearned.
         """
-        written = self._write(decoder, features.detach(), Hints(hints.whole))
+        written = self._write(decoder, features.detach(), Hints(hints.pooled))
         rewards = [
             np.array(self.reward([self.vocabulary.decode(tokens) for tokens in captions], example))
             for captions, example in zip(written, examples, strict=True)
@@ -75,7 +75,7 @@ class SelfCritical:
                 written[photo].append(references.tokens[at, 1 : references.lengths[at] + 1].tolist())
                 gains[photo].append(self.recipe.name_reward / self.recipe.self_critical_captions)
                 rows[photo].append(hints.names[at])
-            hints = Hints(hints.whole, torch.stack([row for own in rows for row in own]))
+            hints = Hints(hints.pooled, torch.stack([row for own in rows for row in own]))
         advantages = np.concatenate(gains) / len(examples)
         predictions = decoder.given(hints)(features, token_batch(written).to(features.device))
         losses = F.cross_entropy(predictions.logits.float(), predictions.targets, reduction="none")

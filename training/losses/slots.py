@@ -8,8 +8,8 @@ from torch import Tensor
 
 from captioner.decoders.base import CaptionBatch
 from captioner.language.lexicon import RARE, TRAITS, Lexicon
-from captioner.language.naming import MOST_NAMES, OpenVocabulary
 from captioner.language.vocabulary import END, Vocabulary
+from captioner.models.naming.slots import MOST_NAMES, OpenVocabulary
 from training.data import Example
 from training.losses.batches import token_batch
 from training.recipes.settings import Recipe
@@ -26,10 +26,10 @@ class Slots:
         self._recipe, self._lexicon, self._vocabulary = recipe, lexicon, vocabulary
         self._neighbours = functools.cache(self._nearest)
 
-    def batch(self, examples: Sequence[Example], whole: Tensor) -> tuple[CaptionBatch, Tensor]:
-        """The captions of photos whose vectors are `whole` [B, D], and their `Hints.names`."""
+    def batch(self, examples: Sequence[Example], pooled: Tensor) -> tuple[CaptionBatch, Tensor]:
+        """The captions of photos whose vectors are `pooled` [B, D], and their `Hints.names`."""
         photos, names = [], list[Tensor]()
-        for example, fits in zip(examples, self._lexicon.fits(whole), strict=True):
+        for example, fits in zip(examples, self._lexicon.fits(pooled), strict=True):
             tokens, hints = zip(
                 *(self._caption(self._vocabulary.split(text), fits) for text in example.captions), strict=True
             )

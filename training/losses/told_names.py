@@ -13,8 +13,8 @@ import torch
 from captioner.decoders.base import CaptionBatch, Hints
 from captioner.language.lexicon import RARE, Name, article_for
 from captioner.language.text import tokenize
-from captioner.models.hub.model import HubModel
-from captioner.models.hub.naming import chooser, with_name
+from captioner.models.model import Model
+from captioner.models.naming.prompts import shipped_lexicon, with_name
 from training.data import Example
 from training.losses.batches import token_batch
 from training.recipes.settings import Recipe
@@ -30,14 +30,14 @@ _TO_A_SETTING = re.compile(
 T = TypeVar("T")
 
 
-def told_batch(model: HubModel, examples: Sequence[Example], recipe: Recipe) -> tuple[CaptionBatch, Hints]:
+def told_batch(model: Model, examples: Sequence[Example], recipe: Recipe) -> tuple[CaptionBatch, Hints]:
     """The prompts' common beginning is read once for each photo, and the rest of each goes before its caption.
 
     It draws from torch's generator, which the trainer seeds at each step.
     """
     plain, photos = model.about.prompt or "", [example.captions for example in examples]
     told = [_told(text, [*own[:at], *own[at + 1 :]], recipe) for own in photos for at, text in enumerate(own)]
-    prompts = [model.prompt_tokens(with_name(plain, name.text) if name else plain) or () for _, name in told]
+    prompts = [model.decoder.prompt_tokens(with_name(plain, name.text) if name else plain) for _, name in told]
     common = sum(1 for _ in itertools.takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False)))
     rows = (
         [*prompt[common:], *model.vocabulary.targets(text, recipe.search.max_length)]
@@ -50,7 +50,7 @@ def told_batch(model: HubModel, examples: Sequence[Example], recipe: Recipe) -> 
 
 def _told(caption: str, others: Sequence[str], recipe: Recipe) -> tuple[str, Name | None]:
     """The caption to learn, and its name. The rarer a name, the likelier it is, as captioning tells only rare ones."""
-    lexicon, agreed = chooser().lexicon, agreed_part(caption, others)
+    lexicon, agreed = shipped_lexicon(), agreed_part(caption, others)
     things = [thing.index for thing in lexicon.things(tokenize(agreed))]
     mentions = [lexicon.names[index].mentions for index in things]
     if not things or torch.rand(()) >= recipe.name_share * (2 if min(mentions) < _RARE_MENTIONS else 1):
@@ -69,7 +69,7 @@ def agreed_part(caption: str, others: Sequence[str]) -> str:
     COCO's captions had to have eight words, so a model that learns them whole makes up a setting to end on. It does so
     most on a photo that is strange enough to need a name.
     """
-    lexicon = chooser().lexicon
+    lexicon = shipped_lexicon()
 
     def things(text: str) -> set[int]:
         return {found.index for found in lexicon.mentions(tokenize(text))}
@@ -86,7 +86,7 @@ def agreed_part(caption: str, others: Sequence[str]) -> str:
 
 def _swapped(caption: str, index: int, other: Name) -> str:
     """With "a whippet" for "a dog". A model that never sees this takes a rare name for one more thing in the photo."""
-    lexicon = chooser().lexicon
+    lexicon = shipped_lexicon()
     name, starts = lexicon.names[index], {one.start for one in lexicon.things(tokenize(caption)) if one.index == index}
 
     def swap(found: re.Match[str]) -> str:
@@ -102,7 +102,7 @@ def _swapped(caption: str, index: int, other: Name) -> str:
 @functools.cache
 def _rare_neighbours(index: int) -> list[Name]:
     """Of the same kind, and counted in the same way."""
-    lexicon = chooser().lexicon
+    lexicon = shipped_lexicon()
 
     def sort_of(name: Name) -> tuple[str, bool, bool]:
         return name.kind, name.singular is None, name.plural is None

@@ -8,7 +8,7 @@ from typing import Any
 import pydantic
 import tomlkit
 
-from captioner.errors import OptionError, describe_invalid
+from captioner.support.errors import OptionError, describe_invalid
 from training.data.text import read_text
 from training.recipes.named import flatten
 

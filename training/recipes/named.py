@@ -9,8 +9,8 @@ import pydantic
 
 from captioner.checkpoint.format import Checkpoint
 from captioner.decoders import ARCHITECTURES
-from captioner.errors import OptionError, describe_invalid
 from captioner.models.model import Model
+from captioner.support.errors import OptionError, describe_invalid
 from training.recipes.catalogue import CATALOGUE
 from training.recipes.settings import LoraSettings, Recipe
 

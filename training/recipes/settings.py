@@ -7,7 +7,7 @@ import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
 from captioner.decoders.base import Fraction
-from captioner.options import MAX_BEAM_WIDTH, SearchOptions
+from captioner.request import MAX_BEAM_WIDTH, SearchOptions
 
 
 @dataclasses.dataclass(frozen=True)

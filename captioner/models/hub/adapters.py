@@ -16,10 +16,10 @@ from huggingface_hub import ModelCardData
 
 from captioner.checkpoint.format import CARD, HISTORY, SCORES, Scores, TrainingData
 from captioner.checkpoint.labels import score_label
-from captioner.errors import ModelError, describe_invalid
-from captioner.files import MAX_JSON_BYTES, read_at_most
 from captioner.models.about import About
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
+from captioner.support.errors import ModelError, describe_invalid
+from captioner.support.files import MAX_JSON_BYTES, read_at_most
 
 ADAPTER_CONFIG, ADAPTER_WEIGHTS, TUNING = "adapter_config.json", "adapter_model.safetensors", "tuning.json"
 FILES = ADAPTER_WEIGHTS, ADAPTER_CONFIG, TUNING, SCORES, HISTORY, CARD  # all that our training writes

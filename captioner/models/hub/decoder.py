@@ -14,10 +14,11 @@ from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 
 from captioner.decoders.base import CaptionBatch, Hints, Predictions, State, Step, TrainableDecoder
 from captioner.decoders.probe import is_recording, probe
-from captioner.errors import ModelError
+from captioner.language.vocabulary import Spelling
 from captioner.models.hub import maps
 from captioner.models.hub.families import Family
-from captioner.progress import before_pass
+from captioner.support.errors import ModelError
+from captioner.support.progress import before_pass
 
 _OUTPUTS = "o_proj", "c_proj", "out_proj", "output.dense"  # the layer that joins an attention module's heads
 _BATCHED_UP_TO = 1e9  # parameters
@@ -57,8 +58,12 @@ class HubDecoder(TrainableDecoder):
     tensor as long as the tokens read, and then has each layer's keys and values.
     """
 
-    def __init__(self, family: Family, prompt: tuple[int, ...] | None) -> None:
+    looks_back = True  # `maps` says why.
+
+    def __init__(self, family: Family) -> None:
         super().__init__()
+        self._tokenized = functools.lru_cache(64)(family.prompt_tokens)
+        prompt = None if family.prompt is None else self.prompt_tokens(family.prompt)
         self.family, self._hints, self._ends = family, Hints(prompt=prompt), family.ends
         self._visible: Tensor | None = None
         self.photos_at_once = 8 if sum(weight.numel() for weight in family.parameters()) < _BATCHED_UP_TO else 1
@@ -75,11 +80,24 @@ class HubDecoder(TrainableDecoder):
             if type(module) is nn.Linear:
                 module.__class__ = _WeightsFirst
         self._heads = len(layers), family.language.config.num_attention_heads
-        self.habits = torch.ones(())  # `HubModel` measures them.
+        self.habits = torch.ones(())  # `from_family` measures them.
 
     @property
     def heads(self) -> tuple[int, int]:
         return self._heads
+
+    def prompt_tokens(self, prompt: str) -> tuple[int, ...]:
+        return self._tokenized(prompt)
+
+    def looks(self, spelling: Spelling) -> Tensor:
+        """The steps that have just read a word's letters."""
+        lettered = spelling.sums() * (1e-6 + torch.tensor(spelling.lettered, dtype=torch.float32))
+        return nn.functional.pad(lettered / lettered.sum(1, True), (1, 0))
+
+    def word_maps(self, attention: Tensor, spelling: Spelling) -> tuple[Tensor, Tensor]:
+        sums = spelling.sums()
+        raw = (sums / sums.sum(1, True)) @ attention[: sums.shape[1], 1]
+        return maps.sharpened(self.looks(spelling) @ attention[:, 0]), raw
 
     def word_vectors(self) -> Tensor:
         return self.family.language.get_input_embeddings().weight
@@ -99,7 +117,7 @@ class HubDecoder(TrainableDecoder):
         return min(self.photos_at_once, max(_TOKENS_AT_ONCE // (len(self._hints.prompt or ()) + tokens), 1))
 
     def start(self, features: Tensor) -> State:
-        photo = features if self._hints.whole is None else torch.cat([self._hints.whole, features], 1)
+        photo = features if self._hints.pooled is None else torch.cat([self._hints.pooled, features], 1)
         return State((photo.to(self.family.network.dtype),), (features.new_zeros(len(features), 1, 0),))
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
@@ -143,7 +161,7 @@ class HubDecoder(TrainableDecoder):
         own, across = _cache([part.flatten(0, 1) for part in state.carry[1:]]), _cache(crossed)
         cache = EncoderDecoderCache(own, across) if self.family.crosses else own
         visible, prompt = torch.ones(photo.shape[1], dtype=torch.bool, device=photo.device), self._hints.prompt or ()
-        extra = 0 if self._hints.whole is None else self._hints.whole.shape[1]
+        extra = 0 if self._hints.pooled is None else self._hints.pooled.shape[1]
         if self._visible is not None and not self._visible.all():  # A class token would give the other cells away.
             visible[:extra], visible[extra:] = False, self._visible
         first = self.family.first_key(prompt)

@@ -11,7 +11,7 @@ import torch
 from PIL import Image
 from torch import Tensor, nn
 
-from captioner.errors import ModelError
+from captioner.support.errors import ModelError
 
 PROMPT = "Provide a one-sentence caption for the provided image."
 
@@ -67,6 +67,10 @@ class Family(nn.Module, abc.ABC):
         self, photo: Tensor, visible: Tensor, prompt: Sequence[int], tokens: Tensor, done: int, cache: Any
     ) -> Tensor:
         """Logits [N, T, V] for tokens [N, T] that follow `done` others. Only where visible [n] is the photo read."""
+
+    def prompt_tokens(self, prompt: str) -> tuple[int, ...]:
+        """Of a family that takes one, with the photo's tokens in their place."""
+        raise NotImplementedError
 
     def first_key(self, prompt: Sequence[int]) -> int:
         """Where the photo's tokens begin, among all that the language part attends to."""

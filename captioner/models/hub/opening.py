@@ -1,4 +1,4 @@
-"""From a repo or a folder of transformers' files to a `HubModel`. No code of the repo's is ever run."""
+"""From a repo or a folder of transformers' files to a `Model`. No code of the repo's is ever run."""
 
 import contextlib
 import dataclasses
@@ -14,18 +14,18 @@ import psutil
 import pydantic
 import torch
 
-from captioner import hub
 from captioner.checkpoint.format import CONFIG, SCORES, Scores
+from captioner.checkpoint.shipped import SMOLVLM, SMOLVLM_REPO, STARTERS
 from captioner.encoders.siglip import working_dtype
 from captioner.encoders.transformers_networks import pretrained, quietly, same_default_dtype, without_fetching
-from captioner.errors import CaptionerError, ModelError
-from captioner.files import MAX_JSON_BYTES, read_at_most
 from captioner.models.about import About
 from captioner.models.hub import adapters, maps, processors
 from captioner.models.hub.families import FAMILIES, Family
 from captioner.models.model import Model
-from captioner.options import SearchOptions
-from captioner.starters import SMOLVLM, SMOLVLM_REPO, STARTERS
+from captioner.request import SearchOptions
+from captioner.support import hub
+from captioner.support.errors import CaptionerError, ModelError
+from captioner.support.files import MAX_JSON_BYTES, read_at_most
 
 ELSEWHERE = "To score its captions all the same, write them to a file and give that to `captioner-eval --results`."
 _SETTINGS = "*config.json", *processors.FILES
@@ -104,8 +104,7 @@ def check_same_processor(base: Foreign, tuned: Foreign) -> None:
 
 def open_captioner(source: str, folder: Path, device: torch.device, tuned: Foreign | None = None) -> Model:
     """With the `tuned` adapters merged into its weights."""
-    from captioner.models.hub.model import HubModel
-    from captioner.models.hub.naming import NamingModel
+    from captioner.models.hub.model import from_family
 
     folder = fetch(source, folder, device, lambda share: None)
     with _unusable(source), quietly():
@@ -123,7 +122,7 @@ def open_captioner(source: str, folder: Path, device: torch.device, tuned: Forei
             about = adapters.about_tuned(about, Path(tuned.source.partition("@")[0]).name, tuned.folder)
             # Ours leave the vision tower alone, and so share its features. Those of others may not.
             revision += "" if (tuned.folder / adapters.TUNING).exists() else f"+{_fingerprint(tuned.folder)}"
-        return (NamingModel if about.names_things else HubModel)(family, about, name, revision)
+        return from_family(family, about, name, revision)
 
 
 def _network(kind: type[Family], config: Any, folder: Path, device: torch.device) -> Any:

@@ -8,9 +8,9 @@ from typing import Any
 
 from captioner.checkpoint.format import CONFIG
 from captioner.checkpoint.tensors import MAX_BINARY_BYTES
-from captioner.errors import ModelError
-from captioner.files import MAX_JSON_BYTES, json_bytes, read_at_most
 from captioner.models.hub.families import Family, Prompted
+from captioner.support.errors import ModelError
+from captioner.support.files import MAX_JSON_BYTES, json_bytes, read_at_most
 
 _PROCESSOR, _IMAGES, _TOKENIZER = "processor_config.json", "preprocessor_config.json", "tokenizer_config.json"
 _VOCABULARY = "tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"

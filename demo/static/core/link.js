@@ -36,6 +36,7 @@ export const DEFAULTS = {
   },
   beam: setup.beam,
   prompt: "",
+  options: {},
   style: "spotlight",
   raw: false,
   head: null,
@@ -76,6 +77,8 @@ const LINKED = {
   sentence: isText,
 };
 
+const ownKeys = () => ["photo", ...Object.keys(LINKED), ...setup.options];
+
 /** The address's parameters, less the token that admits its holder to a private Space. */
 function shareable() {
   const query = new URLSearchParams(location.search);
@@ -86,19 +89,20 @@ function shareable() {
 /** Parameters of others, such as Gradio's theme, stay. @param {State} state */
 export function toLink(state) {
   const query = shareable();
-  for (const key of ["photo", ...Object.keys(LINKED)]) query.delete(key);
+  for (const key of ownKeys()) query.delete(key);
   if (state.photo !== DEFAULTS.photo) query.set("photo", exampleOf(state.photo)?.name ?? OWN);
   for (const key of /** @type {(keyof typeof DEFAULTS)[]} */ (Object.keys(LINKED))) {
     const usual = key === "model" ? state.right : DEFAULTS[key];
     if (state[key] !== usual) query.set(key, String(state[key]));
   }
+  for (const [key, text] of Object.entries(state.options)) query.set(key, text);
   return query.size ? `?${query}` : "";
 }
 
 /** Whether the address says the same as this link, whatever others have added to either. @param {string} link */
 export function isLinked(link) {
   const [ours, present] = [new URLSearchParams(link), shareable()];
-  return ["photo", ...Object.keys(LINKED)].every((key) => ours.get(key) === present.get(key));
+  return ownKeys().every((key) => ours.get(key) === present.get(key));
 }
 
 /** The view that the address gives, and what could not be followed. @param {boolean} wasHere This tab has shown it. */
@@ -113,6 +117,8 @@ export function fromLink(wasHere) {
       complaints.push(wasHere ? "This step's photo has been forgotten." : theirs, "Here is an example.");
     } else if (Object.hasOwn(LINKED, key) && LINKED[key](text)) {
       Object.assign(state, { [key]: ["beam", "word"].includes(key) ? Number(text) : text });
+    } else if (setup.options.includes(key)) {
+      state.options = { ...state.options, [key]: text.slice(0, limits.text) };
     } else if (key === "photo" || Object.hasOwn(LINKED, key)) {
       complaints.push(`This app has no ${key} “${text.slice(0, 60)}”, so that part of the link was left out.`);
     }

@@ -65,6 +65,8 @@ declare global {
     /** The model with the best captions, if it is offered. */
     best: { name: string; measure: string; cost: string } | null;
     judge: string | null;
+    /** The options of a caption that have no control of their own. A link can set them. */
+    options: string[];
     captionFiles: string[];
     limits: Record<
       | "photoBytes"
@@ -88,6 +90,7 @@ declare global {
     model?: string;
     beam?: number;
     prompt?: string;
+    options?: Record<string, string>;
     [argument: string]: unknown;
   }
 
@@ -116,6 +119,8 @@ declare global {
     model: string;
     beam: number;
     prompt: string;
+    /** Those of `Setup.options` that a link has set. */
+    options: Record<string, string>;
     style: Style;
     raw: boolean;
     /** A layer, and one of its heads. */

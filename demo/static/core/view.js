@@ -9,12 +9,13 @@ import { ask, imageOf, json } from "./transport.js";
 const TYPING_MS = 600;
 
 /** The usual start of a request. @param {string} question @param {State} state @returns {Asked} */
-export const about = (question, { photo, model, beam, prompt }) => ({
+export const about = (question, { photo, model, beam, prompt, options }) => ({
   question,
   photo,
   model,
   beam,
   ...(modelOf(model)?.prompt && prompt.trim() && { prompt }),
+  ...(Object.keys(options).length > 0 && { options }),
 });
 
 /** @param {number} seconds */

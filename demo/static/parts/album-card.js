@@ -64,6 +64,7 @@ export class AlbumCard {
         model: right,
         beam: album.beam(),
         prompt: "",
+        options: {},
       });
       scrollTo(0, 0);
     };

@@ -1,8 +1,8 @@
-// What the models on screen need beside a photo: a prompt, and a word on what their maps are.
+// What the models on screen need beside a photo: a prompt, any options from a link, and a word on what their maps are.
 
-import { fill, h } from "../core/dom.js";
+import { button, fill, h, part } from "../core/dom.js";
 import { modelOf } from "../core/setup.js";
-import { watch } from "../core/store.js";
+import { set, watch } from "../core/store.js";
 import { checkbox, textField } from "./controls.js";
 
 /** @param {State} now */
@@ -20,6 +20,28 @@ export function promptBar() {
     [root.hidden, field.hidden] = [!mapped, !asked];
     input.placeholder = asked?.prompt ?? "";
     fill(explained, mapped && `For ${mapped.name}: ${mapped.mapNote}`);
+  });
+  return root;
+}
+
+/** @param {Record<string, string>} options */
+export const optionsText = (options) =>
+  Object.entries(options)
+    .map(([name, text]) => `${name.replaceAll("_", " ")} ${text}`)
+    .join(", ");
+
+/** They shape every caption but the album's, so they stay in sight. */
+export function optionsLine() {
+  const text = h("span", "note");
+  const root = part(
+    "options",
+    "controls",
+    text,
+    button("Leave them out", () => set({ options: {} }), "link"),
+  );
+  watch((now) => {
+    root.hidden = !Object.keys(now.options).length || !onScreen(now).length;
+    fill(text, `Options from the link: ${optionsText(now.options)}.`);
   });
   return root;
 }

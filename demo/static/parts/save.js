@@ -4,6 +4,7 @@ import { button, fill, h } from "../core/dom.js";
 import { limits } from "../core/setup.js";
 import { state } from "../core/store.js";
 import { ask } from "../core/transport.js";
+import { optionsText } from "./prompt.js";
 import { frames, slide, tiles, wordGrid } from "./slides.js";
 
 /** @typedef {{label: string, ending: string, make: () => Blob | Promise<Blob>}} Kind */
@@ -11,7 +12,12 @@ import { frames, slide, tiles, wordGrid } from "./slides.js";
 
 /** @param {Asked | undefined} asked */
 export const titleOf = (asked) =>
-  [asked?.model, asked?.beam && `beam width ${asked.beam}`, asked?.prompt && `“${asked.prompt.slice(0, 60)}”`]
+  [
+    asked?.model,
+    asked?.beam && `beam width ${asked.beam}`,
+    asked?.prompt && `“${asked.prompt.slice(0, 60)}”`,
+    optionsText(asked?.options ?? {}),
+  ]
     .filter(Boolean)
     .join(", ");
 

@@ -10,9 +10,9 @@ from huggingface_hub import ModelCard
 
 import captioner
 from captioner.checkpoint.card import card_text
+from captioner.checkpoint.shipped import STARTERS
 from captioner.cli import command as cli
 from captioner.models.loading import load_checkpoint_of
-from captioner.starters import STARTERS
 from demo.app import build_app
 from demo.studio import Studio
 from tests.made_up import shape_photo

@@ -9,8 +9,8 @@ import pytest
 from PIL import Image
 
 import captioner
+from captioner.checkpoint.shipped import BEST, starter_names
 from captioner.cli import command as cli
-from captioner.starters import BEST, starter_names
 from tests.made_up import encoded, shape_photo
 from training.evaluation.results import read_results
 

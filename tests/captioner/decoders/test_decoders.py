@@ -10,7 +10,7 @@ from captioner.decoders.base import Hints
 from captioner.decoders.nic import NicConfig
 from captioner.language.lexicon import TRAITS
 from captioner.language.vocabulary import END, START, Vocabulary
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.beam import beam_search, follow_tokens
 from tests import made_up
 from training.data import Example

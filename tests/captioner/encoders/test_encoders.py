@@ -12,6 +12,7 @@ from captioner import ModelError
 from captioner.checkpoint.labels import encoder_title
 from captioner.encoders import Encoder, EncoderConfig, build_backbone, describe_encoder, load_encoder
 from tests import made_up
+from tests.made_up import cells_of
 from training.recipes.named import RECIPES
 
 PHOTO = Image.open(made_up.CAT)
@@ -30,7 +31,7 @@ def test_each_recipes_encoder_builds_and_gives_the_stated_shape(recipe, title, s
     name, stride = RECIPES[recipe].encoder, RECIPES[recipe].stride
     encoder = Encoder(EncoderConfig(name, stride=stride), build_backbone(name.removeprefix("timm/"), stride))
     assert encoder_title(name) == title
-    assert encoder([PHOTO]).shape == (1, *shape)
+    assert cells_of(encoder.encode([PHOTO])).shape == (1, *shape)
 
 
 def test_vgg_features_are_the_relu_after_conv5_4(tmp_path):
@@ -55,7 +56,7 @@ def test_features_are_those_of_the_plain_network(tiny_encoder):
     encoder = load_encoder(describe_encoder(str(tiny_encoder), 32))
     plain = timm.create_model("test_resnet", checkpoint_path=tiny_encoder / "model.safetensors").eval()
     expected = plain.forward_features(encoder.pixels([PHOTO])).permute(0, 2, 3, 1)
-    torch.testing.assert_close(encoder([PHOTO]), expected, atol=1e-4, rtol=1e-4)
+    torch.testing.assert_close(cells_of(encoder.encode([PHOTO])), expected, atol=1e-4, rtol=1e-4)
 
 
 def test_the_photo_is_squashed_and_never_cropped(tiny_encoder):

@@ -11,6 +11,7 @@ import captioner
 from captioner import explain
 from captioner.explain import causes
 from captioner.explain.attribution import word_log_probs
+from captioner.models.setup import Setup, read_sentence
 from tests.made_up import CAT, TRAP, shape_photo
 
 RING, OTHERS = shape_photo("red", "ring"), [shape_photo(colour, "square") for colour in ("green", "blue")]
@@ -44,8 +45,8 @@ def test_a_heads_effect_is_what_switching_it_off_does(model, monkeypatch):
     assert found.measured.all() and found.effects[1, 2] == pytest.approx(fall[at], abs=0.01)
     monkeypatch.setattr(causes, "_MOST_EXACT", 1)
     monkeypatch.setattr(causes, "_CHECKED", 1)
-    estimate, setup = explain.head_effects(model, RING, said, at), model.prepare_for(RING, said)
-    tokens, kept = model.read_sentence(said)[1][:-1], torch.ones(2, *model.decoder.heads)
+    estimate, setup = explain.head_effects(model, RING, said, at), Setup.to_read(model, model.encode(RING), said)
+    tokens, kept = read_sentence(said, model.vocabulary)[1][:-1], torch.ones(2, *model.decoder.heads)
     np.testing.assert_allclose(estimate.effects[estimate.measured], found.effects[estimate.measured], atol=1e-3)
     head = tuple(np.argwhere(~estimate.measured)[-1].tolist())
     kept[:, *head] = torch.tensor([1.01, 0.99])

@@ -15,7 +15,7 @@ from captioner.caption import Row
 from captioner.cli.formats import FORMATS
 from captioner.decoders.probe import recording
 from captioner.explain import references
-from captioner.metrics import Cider, benchmark_tokens
+from captioner.language.metrics import Cider, benchmark_tokens
 from tests import made_up
 from tests.made_up import shape_photo
 
@@ -123,8 +123,8 @@ def test_the_n_best_list_marks_what_the_training_set_lacks(tiny_model):
 def test_a_focus_keeps_attention_inside_and_a_whole_one_changes_nothing(model):
     features = model.encode(RING)
     plain = model.caption(features)
-    whole = model.caption(features, focus=np.ones((3, 3)))
-    assert whole.text == plain.text and whole.log_prob == pytest.approx(plain.log_prob, abs=1e-4)
+    pooled = model.caption(features, focus=np.ones((3, 3)))
+    assert pooled.text == plain.text and pooled.log_prob == pytest.approx(plain.log_prob, abs=1e-4)
     if plain.attention is not None and plain.boxes is None:
         assert model.caption(features, focus=LEFT).attention[:, :, 4:].sum() == 0
         assert model.caption(features, hide=LEFT).attention[:, :, :3].sum() == 0
@@ -137,8 +137,8 @@ def test_what_is_hidden_cannot_reach_the_decoder(model):
         assert (model.caption(features, hide=LEFT).box_attention.sum(0) > 0).tolist() == [False, True] * 18
         return
     features = model.encode(RING)
-    changed = captioner.Features(features.encoder, features.grid.clone())
-    changed.grid[:, :3] *= -3
+    changed = captioner.Features(features.encoder, features.cells.clone())
+    changed.cells[:, :3] *= -3
     same, other = (model.score(one, "a red ring", hide=LEFT).log_prob for one in (features, changed))
     assert same == pytest.approx(other, abs=1e-4)
     assert model.score(changed, "a red ring").log_prob != pytest.approx(model.score(features, "a red ring").log_prob)

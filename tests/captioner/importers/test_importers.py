@@ -162,7 +162,7 @@ def test_a_vgg_in_the_file_ends_at_the_relu_after_conv5_4(models, tmp_path):
     weights["net.34.bias"] += torch.arange(512) - 256
     word_map(MERCADO, tmp_path)
     torch.save({"encoder": weights, "decoder": their_decoder(models, MERCADO, 512).state_dict()}, tmp_path / "file")
-    grid = import_checkpoint(tmp_path / "file", tmp_path / "words.json", tmp_path / "out").encode(PHOTO).grid
+    grid = import_checkpoint(tmp_path / "file", tmp_path / "words.json", tmp_path / "out").encode(PHOTO).cells
     assert grid.shape == (14, 14, 512) and grid[3, 4].tolist() == [max(0, number - 256) for number in range(512)]
 
 

@@ -13,6 +13,7 @@ from captioner import ModelError, OptionError, explain
 from captioner.cli import command
 from captioner.models.hub import opening
 from captioner.models.loading import Foreign, checkpoint_folder
+from captioner.models.setup import Setup
 from tests import made_up, tiny_captioners
 from tests.made_up import CAT
 from training import eval_cli
@@ -50,7 +51,10 @@ def test_each_word_has_one_probability_and_one_map_and_reads_back_the_same(model
     assert said.words[:3] == ["a", "catfish,", "and"] and said.words == said.text.split()
     assert said.attention.shape == said.raw_attention.shape == (len(said.words), 4, 4)
     np.testing.assert_allclose([said.attention.sum((1, 2)), said.raw_attention.sum((1, 2))], 1, rtol=1e-4)
-    again, path = model.score(features, said), model.prepare(features).follow([*said.tokens, model.vocabulary.end])
+    again, path = (
+        model.score(features, said),
+        Setup(model, features, captioner.Request()).follow([*said.tokens, model.vocabulary.end]),
+    )
     np.testing.assert_allclose(again.probabilities, said.probabilities, rtol=1e-3)
     np.testing.assert_allclose(again.attention, said.attention, atol=1e-4)
     parts = len(model.vocabulary.encode("catfish,", opening=False))
@@ -88,7 +92,9 @@ def test_the_whole_photo_is_seen_and_hidden_cells_are_not(model):
     marked.paste("red", (0, 0, 30, 48))
     plain, other = model.encode(wide), model.encode(marked)
     assert not torch.allclose(plain.cells[:, 0], other.cells[:, 0], atol=1e-2)
-    mixed = captioner.Features(plain.encoder, torch.cat([other.cells[:, :2], plain.cells[:, 2:]], 1), whole=other.whole)
+    mixed = captioner.Features(
+        plain.encoder, torch.cat([other.cells[:, :2], plain.cells[:, 2:]], 1), pooled=other.pooled
+    )
     one, two = (model.score(own, "a red cat", hide=[[1, 0]]) for own in (plain, mixed))
     assert one.log_prob == pytest.approx(two.log_prob, abs=1e-3) != model.score(plain, "a red cat").log_prob
     assert one.attention[..., :2].max() == one.raw_attention[..., :2].max() == 0

@@ -6,7 +6,7 @@ import huggingface_hub
 import pytest
 
 import captioner
-from captioner.hub import download, uncached_bytes
+from captioner.support.hub import download, uncached_bytes
 from demo import cli
 from tests.made_up import shape_photo
 

@@ -7,9 +7,9 @@ import pytest
 
 import captioner
 from captioner import explain
+from captioner.checkpoint.shipped import SMOLVLM, STARTERS, TUNED
 from captioner.models import loading
 from captioner.models.hub import adapters, naming
-from captioner.starters import SMOLVLM, STARTERS, TUNED
 from demo.examples import EXAMPLES
 from tests import tiny_captioners
 from tests.made_up import CAT

@@ -131,7 +131,7 @@ def test_adapters_run_under_their_own_chat_template(base, adapter, saved):
         change_json(shutil.copy(base / saved, adapter / saved), chat_template=TEMPLATE)
     else:
         (adapter / saved).write_text(TEMPLATE if "jinja" in saved else json.dumps({"chat_template": TEMPLATE}))
-    assert captioner.load(adapter).family.render("X") == "Question: <image>X Reply:"
+    assert captioner.load(adapter).decoder.family.render("X") == "Question: <image>X Reply:"
     with pytest.raises(ModelError, match="has its own chat template"):
         load_base(find_foreign(adapter))
 
@@ -151,7 +151,7 @@ def test_adapters_own_tokenizer_and_image_processor_are_used(base, adapter):
     processor.image_processor.save_pretrained(adapter)
     processor.tokenizer.add_tokens(["zebra"])
     processor.tokenizer.save_pretrained(adapter)
-    family = captioner.load(adapter).family
+    family = captioner.load(adapter).decoder.family
     assert list(family.processor.image_processor.image_mean) == [0.1, 0.2, 0.3] and family.processor.patch_size == 8
     assert "zebra" in family.tokenizer.get_vocab()
 

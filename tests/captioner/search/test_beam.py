@@ -6,9 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from captioner import OptionError
+from captioner.language.metrics import repeats_a_phrase
 from captioner.language.vocabulary import END, PAD, START, UNKNOWN
-from captioner.metrics import repeats_a_phrase
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.beam import beam_search, follow_tokens
 from tests import made_up
 

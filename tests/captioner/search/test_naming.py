@@ -14,7 +14,8 @@ from captioner.checkpoint.format import save_checkpoint
 from captioner.cli import command as cli
 from captioner.decoders.base import Hints
 from captioner.encoders import load_encoder, siglip
-from captioner.language.naming import Namer
+from captioner.models.building import from_checkpoint
+from captioner.models.naming.slots import SlotNamer
 from captioner.search import beam
 from captioner.search.beam import follow_tokens
 from tests import made_up
@@ -34,14 +35,14 @@ def model(open_run):
     lexicon = trained.checkpoint.lexicon
     names = [dataclasses.replace(name, prior=0) for name in lexicon.names]
     lexicon = dataclasses.replace(lexicon, names=names, vectors=torch.eye(len(names), 32))
-    return captioner.Model(dataclasses.replace(trained.checkpoint, lexicon=lexicon), trained.encoder)
+    return from_checkpoint(dataclasses.replace(trained.checkpoint, lexicon=lexicon), trained.encoder)
 
 
 def photo_of(model, *texts):
     """Features that fit the first name best, and each later one a little less."""
     lexicon = model.checkpoint.lexicon
-    whole = sum(0.9**rank * lexicon.vectors[lexicon.find(text)] for rank, text in enumerate(texts))
-    return dataclasses.replace(model.encode(RING), whole=whole)
+    pooled = sum(0.9**rank * lexicon.vectors[lexicon.find(text)] for rank, text in enumerate(texts))
+    return dataclasses.replace(model.encode(RING), pooled=pooled)
 
 
 def test_a_rare_name_that_fits_is_said_as_one_word_and_marked(model):
@@ -64,16 +65,16 @@ def test_nothing_is_named_where_a_learned_name_fits_as_well_or_naming_is_off(mod
 def test_an_everyday_name_beats_a_learned_one_that_fits_a_little_better(model):
     lexicon = model.checkpoint.lexicon
     names = [dataclasses.replace(name, prior=3 * (name.text == "otter")) for name in lexicon.names]
-    namer = Namer(dataclasses.replace(lexicon, names=names), model.vocabulary, None)
-    assert namer.best(photo_of(model, "grey fox", "otter").whole).name.text == "otter"
+    namer = SlotNamer(dataclasses.replace(lexicon, names=names), model.vocabulary, None)
+    assert namer.best(photo_of(model, "grey fox", "otter").pooled).name.text == "otter"
 
 
 @pytest.mark.parametrize(("kind", "chosen"), [("thing", "otter"), ("animal", "sheep")])
 def test_a_place_is_not_named_where_it_is_only_an_animals_setting(model, kind, chosen):
     lexicon, kinds = model.checkpoint.lexicon, {"otter": "place", "ring": kind}
     names = [dataclasses.replace(name, kind=kinds.get(name.text, name.kind)) for name in lexicon.names]
-    namer = Namer(dataclasses.replace(lexicon, names=names, scale=100), model.vocabulary, None)
-    assert namer.best(photo_of(model, "otter", "sheep", "ring").whole).name.text == chosen
+    namer = SlotNamer(dataclasses.replace(lexicon, names=names, scale=100), model.vocabulary, None)
+    assert namer.best(photo_of(model, "otter", "sheep", "ring").pooled).name.text == chosen
 
 
 def test_a_name_never_follows_the_wrong_article(model):
@@ -111,7 +112,7 @@ def test_a_name_comes_as_often_as_it_is_asked_for_and_in_that_form(model, monkey
 
 def test_a_ban_gives_way_to_the_next_name_and_a_typo_is_still_refused(model):
     features = photo_of(model, "grey fox", "otter")
-    assert model.caption(features, ban="fox").offered == ("otter",)
+    assert model.caption(features, ban="fox").given_names == ("otter",)
     for options, message in (({"ban": "fxo"}, "“fxo”"), ({"ban": "otter", "require": "otter"}, "both asked for")):
         with pytest.raises(OptionError, match=message):
             model.caption(features, **options)
@@ -174,11 +175,11 @@ def test_slot_captions_train_every_weight_and_equal_the_steps(model):
     recipe = dataclasses.replace(RECIPES["m2-open-starter"], name_share=0.99)
     slots, features = Slots(recipe, model.checkpoint.lexicon, model.vocabulary), photo_of(model, "ring")
     torch.manual_seed(0)
-    batch, names = slots.batch([Example(0, None, ("a red ring", "on white"))], features.whole[None])
+    batch, names = slots.batch([Example(0, None, ("a red ring", "on white"))], features.pooled[None])
     assert (batch.tokens >= len(model.vocabulary)).nonzero().tolist() == [[0, 3]] and not names[1].any()
-    cells, whole = model.cells([features]), features.whole[None]
-    predictions = model.decoder.given(Hints(whole, names))(cells, batch)
-    path = follow_tokens(model.decoder.given(Hints(whole, names[:1])), cells[0], batch.tokens[0, 1:].tolist())
+    cells, pooled = model.connector.cells([features]), features.pooled[None]
+    predictions = model.decoder.given(Hints(pooled, names))(cells, batch)
+    path = follow_tokens(model.decoder.given(Hints(pooled, names[:1])), cells[0], batch.tokens[0, 1:].tolist())
     log_probs = -F.cross_entropy(predictions.logits, predictions.targets, reduction="none")
     torch.testing.assert_close(log_probs[:4], path.log_probs, atol=1e-4, rtol=0)
     gradients = torch.autograd.grad(word_loss(predictions, 0.1), list(model.decoder.parameters()))
@@ -211,13 +212,13 @@ def test_it_is_pushed_with_its_lexicon(hub, open_run, tiny_siglip, tmp_path):
 
 
 def test_siglip_runs_in_the_precision_asked_for(model, monkeypatch):
-    def whole(precision):
+    def pooled(precision):
         monkeypatch.setenv("CAPTIONER_PRECISION", precision)
         encoder = load_encoder(dataclasses.replace(model.encoder.config, revision=None))
-        return next(encoder.backbone.parameters()).dtype, encoder.encode([RING])[0].whole
+        return next(encoder.backbone.parameters()).dtype, encoder.encode([RING])[0].pooled
 
-    (narrow, rounded), (wide, exact) = whole("bf16"), whole("fp32")
+    (narrow, rounded), (wide, exact) = pooled("bf16"), pooled("fp32")
     assert (narrow, wide, rounded.dtype) == (torch.bfloat16, torch.float32, torch.float32)
     assert F.cosine_similarity(rounded, exact, 0) > 0.999
     with pytest.raises(captioner.CaptionerError, match="must be fp32, bf16 or empty"):
-        whole("int8")
+        pooled("int8")

@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from captioner import OptionError
 from captioner.decoders.base import InferenceDecoder, State, Step
 from captioner.language.subwords import Subwords
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.beam import beam_search
 from captioner.search.sampling import SamplingOptions, sample_paths
 from captioner.search.spelling import SpellingRules

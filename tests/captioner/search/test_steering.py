@@ -13,7 +13,7 @@ from hypothesis import strategies as st
 import captioner
 from captioner import ModelError, OptionError
 from captioner.language.vocabulary import END, START
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.beam import beam_paths, beam_search, follow_tokens
 from captioner.search.constraints import Constraints
 from captioner.search.sampling import SamplingOptions, sample_paths
@@ -157,7 +157,7 @@ def test_an_ensemble_averages_across_architectures_and_encoders(
 
     def first_word(model):
         return model.decoder.step(
-            model.decoder.start(model.cells([model.encode(PHOTO).grid])), torch.tensor([[START]])
+            model.decoder.start(model.connector.cells([model.encode(PHOTO)])), torch.tensor([[START]])
         )[0]
 
     steps, together = list(map(first_word, members)), first_word(ensemble)

@@ -6,7 +6,7 @@ import pytest
 
 import captioner
 from captioner import CaptionerError
-from captioner.starters import STARTERS
+from captioner.checkpoint.shipped import STARTERS
 from tests import made_up, stand_in_coco
 from training.data import DataError, download, open_data, read_photos, remote
 

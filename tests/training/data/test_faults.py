@@ -49,7 +49,7 @@ from training.data import DataError, open_data
         ({"train.csv": CSV, "test.csv": table(ROWS[2:3])}, r"train\.csv”, line 4: .* in test at .*test\.csv”, line 1"),
         ({"train/x.jpg": "", "train/x.txt": "A cat", "a.txt": "A dog"}, r"a\.txt”: no split is given"),
         (
-            {"c.csv": "photo,caption,pupil\na.jpg,A dog,Ada\nb.jpg,A big, fat cat\n"},
+            {"c.csv": "photo,caption,student\na.jpg,A dog,Ada\nb.jpg,A big, fat cat\n"},
             "line 3: the caption seems to go on",
         ),
         ({"c.csv": "Photo,What is it,Comment\na.jpg,A big fat cat,blurry\n"}, "line 1: both “What is it” and"),

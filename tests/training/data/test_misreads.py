@@ -11,8 +11,8 @@ import pytest
 from pyarrow import parquet
 
 import captioner
+from captioner.language.metrics import benchmark_tokens
 from captioner.language.vocabulary import Vocabulary
-from captioner.metrics import benchmark_tokens
 from tests import made_up
 from training import eval_cli
 from training.data import DataError, chosen_columns, open_data

@@ -7,7 +7,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
 from captioner import Caption
-from captioner.metrics import benchmark_tokens, repeats_a_phrase
+from captioner.language.metrics import benchmark_tokens, repeats_a_phrase
 from tests import made_up
 from training.data import Box
 from training.evaluation.grounding import grounding_counts, named_objects

@@ -8,7 +8,7 @@ import torch
 import captioner
 from captioner import CaptionerError, load_photo
 from captioner.encoders import Encoder, describe_encoder, load_encoder
-from tests.made_up import COLOURS, shape_photo
+from tests.made_up import COLOURS, cells_of, shape_photo
 from training.features.cache import FeatureCache
 from training.features.mirror import _MirrorEncoder
 
@@ -34,8 +34,8 @@ def fill(encoder, tmp_path, monkeypatch):
         with monkeypatch.context() as patch:
             patch.setattr(Encoder, "encode", lambda self, images: seen.extend(images) or original(self, images))
             assert cache.fill(photos) == {}
-        expected = encoder([load_photo(photo) for photo in photos])
-        torch.testing.assert_close(cache.read(photos), expected, rtol=2e-3, atol=1e-3)
+        expected = cells_of(encoder.encode([load_photo(photo) for photo in photos]))
+        torch.testing.assert_close(cells_of(cache.features(photos)), expected, rtol=2e-3, atol=1e-3)
         return len(seen)
 
     return fill
@@ -78,7 +78,7 @@ def test_two_open_caches_keep_each_others_rows(encoder, photos, tmp_path):
     for cache, some in ((first, photos[:1]), (second, photos[1:]), (first, photos), (second, photos)):
         cache.fill(some)
     assert len((first.folder / "photos.txt").read_text().split()) == 3
-    torch.testing.assert_close(first.read(photos), second.read(photos), rtol=0, atol=0)
+    torch.testing.assert_close(cells_of(first.features(photos)), cells_of(second.features(photos)), rtol=0, atol=0)
 
 
 def test_the_room_is_checked_before_any_photo_is_encoded(encoder, photos, tmp_path, monkeypatch):

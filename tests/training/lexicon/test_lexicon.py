@@ -8,8 +8,8 @@ import torch
 
 import captioner
 from captioner.checkpoint.format import load_lexicon
+from captioner.checkpoint.shipped import OPEN, STARTERS
 from captioner.language.lexicon import KINDS, Lexicon, Name
-from captioner.starters import OPEN, STARTERS
 from tests import made_up
 from training import train_cli
 from training.lexicon.names import choose_names

@@ -8,7 +8,7 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import captioner
 from captioner.checkpoint.format import Scores, load_checkpoint
 from captioner.decoders.base import CaptionBatch
-from captioner.options import SearchOptions
+from captioner.request import SearchOptions
 from captioner.search.beam import follow_tokens
 from tests import made_up
 from tests.made_up import FEW, history, weights

@@ -68,8 +68,8 @@ def test_a_batch_with_very_many_captions_goes_in_parts_to_the_same_weights(tmp_p
     assert len(sizes) == 6 and max(sizes) <= 2000
     monkeypatch.setattr(batches, "_PART_TOKENS", 10**6)
     assert made_up.train(data, tmp_path / "whole", tiny_encoder, *settings) == 0
-    parts, whole = (made_up.weights(tmp_path / name, "state.safetensors") for name in ("parts", "whole"))
-    torch.testing.assert_close(parts, whole, rtol=1e-2, atol=2e-5)
+    parts, pooled = (made_up.weights(tmp_path / name, "state.safetensors") for name in ("parts", "whole"))
+    torch.testing.assert_close(parts, pooled, rtol=1e-2, atol=2e-5)
 
 
 def test_a_deleted_photo_is_named_and_restoring_it_is_enough(tmp_path, tiny_encoder, capsys):

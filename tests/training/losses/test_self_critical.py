@@ -11,6 +11,7 @@ from pycocoevalcap.cider.cider import Cider
 import captioner
 from captioner.encoders import describe_encoder, load_encoder
 from tests import made_up
+from tests.made_up import cells_of
 from training import train_cli
 from training.data import Example
 from training.features.cache import FeatureCache
@@ -80,8 +81,11 @@ def test_photos_are_mirrored_half_the_time_unless_a_caption_names_a_side(tiny_en
     examples = [Example(0, tmp_path / "a.png", ("A ring",)), Example(1, tmp_path / "b.png", ("A ring", "On the Left"))]
     plain = FeatureCache(encoder, tmp_path)
     plain.fill([example.photo for example in examples])
-    cache, mirrored = MirrorCache(plain, examples), encoder([ImageOps.mirror(image)])[0].half().float()
+    cache, mirrored = MirrorCache(plain, examples), cells_of(encoder.encode([ImageOps.mirror(image)]))[0].half().float()
     turned = torch.tensor(
-        [[torch.equal(grid, mirrored) for grid in cache.read(examples, 0, step)] for step in range(60)]
+        [
+            [torch.equal(grid, mirrored) for grid in encoder.from_row(cache.rows(examples, 0, step)).cells]
+            for step in range(60)
+        ]
     )
     assert 20 < turned[:, 0].sum() < 40 and not turned[:, 1].any()

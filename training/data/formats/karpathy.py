@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pydantic
 
-from captioner.errors import describe_invalid
+from captioner.support.errors import describe_invalid
 from training.data.examples import DataError, Entry
 from training.data.formats.columns import check_none_chosen
 from training.data.splits import stated_split

@@ -7,8 +7,8 @@ import re
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.files import list_files
 from captioner.photo import PHOTO_SUFFIXES
+from captioner.support.files import list_files
 from training.data.examples import DataError, Listing
 from training.data.formats.layout import COCO_NAME, UNREAD_SUFFIXES, Layout, add_file, add_name_list
 from training.data.formats.sidecars import find_sidecars, read_sidecars

@@ -8,8 +8,8 @@ from collections.abc import Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
-from captioner.errors import PhotoError
 from captioner.photo import load_photo, small_jpeg
+from captioner.support.errors import PhotoError
 from training.evaluation.per_photo import PhotoRow
 
 HTML_START = "<!doctype html><!-- captioner-eval -->"

@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 from huggingface_hub import constants, errors, hf_hub_download, snapshot_download, try_to_load_from_cache
 from huggingface_hub.utils import are_progress_bars_disabled, get_token_to_send, is_google_colab
 
-from captioner.errors import CaptionerError, ModelError
-from captioner.progress import Bar
+from captioner.support.errors import CaptionerError, ModelError
+from captioner.support.progress import Bar
 
 T = TypeVar("T")
 _REPO_ID = re.compile(r"(?P<repo>\w[\w.-]*/\w[\w.-]*)(@(?P<revision>\S+))?")

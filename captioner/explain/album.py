@@ -15,13 +15,16 @@ from PIL import Image
 from torch import Tensor
 
 from captioner.caption import Row
-from captioner.encoders import Features, siglip, single_tensor
-from captioner.errors import OptionError
-from captioner.judging import Judge, checked_sentence, load_judge
+from captioner.encoders import Features, siglip
+from captioner.explain.judging import Judge, checked_sentence, load_judge
 from captioner.models.model import Model
+from captioner.models.naming.slots import SlotNamer
+from captioner.models.setup import read_sentence
 from captioner.output import notebook
 from captioner.photo import Photo, small_jpeg
+from captioner.request import Request
 from captioner.search.likelihood import token_log_probs
+from captioner.support.errors import OptionError
 
 _SENTENCES_AT_ONCE, _PHOTOS_DISPLAYED = 8, 100
 _JUDGED_SIZE = (siglip.BASE.size,) * 2
@@ -41,7 +44,7 @@ class Album:
         self.rows: list[Row] = []
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
         self._places: list[list[int]] = []  # in the file: each photo's start, and its parts' sizes
-        self._wholes: dict[int, Tensor] = {}  # the judge's vectors, made when it first ranks a photo
+        self._pooled_vectors: dict[int, Tensor] = {}  # the judge's vectors, made when it first ranks a photo
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
@@ -77,7 +80,7 @@ class Album:
             found = log_likelihoods(self.model, self._features, len(self), [sentence])[:, 0]
         elif by == "judge":
             text, judge = checked_sentence(sentence), load_judge(str(self.model.encoder.device))
-            found = np.array([float(judge.fits(self._whole(judge, index), [text])) for index in range(len(self))])
+            found = np.array([float(judge.fits(self._pooled(judge, index), [text])) for index in range(len(self))])
         else:
             raise OptionError(f"An album is searched by “likelihood” or by “judge”, not by {by!r}.")
         shares = torch.from_numpy(found).softmax(0).tolist()
@@ -87,14 +90,14 @@ class Album:
         rows = (torch.frombuffer(bytearray(self._read(index)[0]), dtype=torch.float16) for index in chosen)
         return list(map(self.model.encoder.from_row, rows))
 
-    def _whole(self, judge: Judge, index: int) -> Tensor:
-        if index not in self._wholes:
+    def _pooled(self, judge: Judge, index: int) -> Tensor:
+        if index not in self._pooled_vectors:
             pixels = self._read(index)[1]
             photo = (
                 Image.frombytes("RGB", _JUDGED_SIZE, pixels) if pixels else self._features(range(index, index + 1))[0]
             )
-            self._wholes[index] = judge.whole(photo).clone()
-        return self._wholes[index]
+            self._pooled_vectors[index] = judge.pooled(photo).clone()
+        return self._pooled_vectors[index]
 
     def _read(self, index: int) -> list[bytes]:
         """A photo's features, its pixels for the judge, and its tile for a notebook."""
@@ -106,23 +109,24 @@ class Album:
 
 @torch.no_grad()
 def log_likelihoods(
-    model: Model, read: Callable[[range], Sequence[Features] | Tensor], photos: int, sentences: Sequence[str]
+    model: Model, read: Callable[[range], Sequence[Features]], photos: int, sentences: Sequence[str]
 ) -> NDArray[np.float32]:
     """[photos, sentences]: log P(sentence | photo). `read` gives the features of some of the photos."""
-    tokens = [model.read_sentence(sentence)[1] for sentence in sentences]
+    tokens = [read_sentence(sentence, model.vocabulary)[1] for sentence in sentences]
     order = sorted(range(len(tokens)), key=lambda at: len(tokens[at]))  # Sentences of one length need no padding.
+    namer = model.namer if isinstance(model.namer, SlotNamer) else None
     found = np.empty((photos, len(tokens)), np.float32)
     for first in range(0, photos, model.decoder.photos_at_once):
         chosen = range(photos)[first : first + model.decoder.photos_at_once]
-        batch = single_tensor.as_features(read(chosen), model.encoder.blank)
-        decoder = model.decoder_for(batch)
-        state = decoder.start(model.cells(batch))
+        batch = read(chosen)
+        decoder = model.connector.condition(model.decoder, batch, Request())
+        state = decoder.start(model.connector.cells(batch))
         for start in range(0, len(order), _SENTENCES_AT_ONCE):
             group = order[start : start + _SENTENCES_AT_ONCE]
             log_probs = token_log_probs(decoder, state, [tokens[at] for at in group], model.vocabulary.start)
             found[chosen.start : chosen.stop, group] = log_probs.sum(-1).cpu().numpy()
         for photo, features in zip(chosen, batch, strict=True):  # A sentence with the photo's own name is read with it.
-            own = model.namer.best(features.whole) if model.namer and features.whole is not None else None
+            own = namer.best(features.pooled) if namer and features.pooled is not None else None
             for at, sentence in enumerate(sentences):
                 if own is not None and own.is_in(sentence):
                     found[photo, at] = model.score(features, sentence).log_prob

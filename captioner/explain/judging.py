@@ -9,11 +9,11 @@ from torch import Tensor
 
 from captioner.caption import Caption
 from captioner.checkpoint.format import load_lexicon
+from captioner.checkpoint.shipped import OPEN, STARTERS
 from captioner.encoders import Features, load_encoder, load_text_tower, siglip
-from captioner.errors import ModelError, OptionError
 from captioner.language.text import sentences, tokenize
 from captioner.photo import Photo, load_photo
-from captioner.starters import OPEN, STARTERS
+from captioner.support.errors import ModelError, OptionError
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,18 +30,18 @@ class Judge:
         self.encoder = load_encoder(siglip.BASE, device)
         self._tower, self._lexicon = load_text_tower(siglip.BASE, device), load_lexicon(STARTERS / OPEN)
 
-    def whole(self, photo: Photo | Features) -> Tensor:
+    def pooled(self, photo: Photo | Features) -> Tensor:
         """[D]: SigLIP's vector of the photo."""
         if not isinstance(photo, Features):
             [photo] = self.encoder.encode([load_photo(photo)])
-        if photo.encoder != self.encoder.config or photo.whole is None:
+        if photo.encoder != self.encoder.config or photo.pooled is None:
             raise OptionError(f"The judge needs the photo, or {OPEN}'s features. These come from {photo.encoder.name}.")
-        return photo.whole
+        return photo.pooled
 
-    def fits(self, whole: Tensor, texts: Sequence[str]) -> Tensor:
+    def fits(self, pooled: Tensor, texts: Sequence[str]) -> Tensor:
         """[..., texts], for photos' vectors [..., D]. A text that SigLIP would cut gets the mean of its sentences."""
         vectors = [torch.stack(list(map(self._tower.vector, self._parts(text)))).mean(0) for text in texts]
-        return self._lexicon.fits(whole, torch.stack(vectors))
+        return self._lexicon.fits(pooled, torch.stack(vectors))
 
     def _parts(self, text: str) -> list[str]:
         words = tokenize(text)
@@ -51,13 +51,13 @@ class Judge:
         pieces = sentences(text) if len(sentences(text)) > 1 else halves
         return [part for own in pieces for part in self._parts(own)]
 
-    def doubted(self, whole: Tensor, text: str) -> list[str]:
-        doubts = self._lexicon.doubts(whole)
+    def doubted(self, pooled: Tensor, text: str) -> list[str]:
+        doubts = self._lexicon.doubts(pooled)
         things = ((words, thing) for words in map(tokenize, sentences(text)) for thing in self._lexicon.things(words))
         return list(dict.fromkeys(" ".join(words[one.start : one.stop]) for words, one in things if doubts[one.index]))
 
-    def verdict(self, whole: Tensor, text: str) -> Verdict:
-        return Verdict(text, float(self.fits(whole, [text])), self.doubted(whole, text))
+    def verdict(self, pooled: Tensor, text: str) -> Verdict:
+        return Verdict(text, float(self.fits(pooled, [text])), self.doubted(pooled, text))
 
 
 @functools.cache
@@ -75,8 +75,8 @@ def judge(
     given = [sentences] if isinstance(sentences, str) or not isinstance(sentences, Iterable) else list(sentences)
     texts = list(map(checked_sentence, given))
     own = load_judge(str(device))
-    whole = own.whole(photo)
-    return [own.verdict(whole, text) for text in texts]
+    pooled = own.pooled(photo)
+    return [own.verdict(pooled, text) for text in texts]
 
 
 def checked_sentence(sentence: object) -> str:

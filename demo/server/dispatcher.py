@@ -15,21 +15,21 @@ from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
-from captioner.errors import CaptionerError, PhotoError
 from captioner.photo import MAX_BYTES, is_large, load_photo
+from captioner.support.errors import CaptionerError, PhotoError
 from demo import limits
 from demo.server.errors import MissingPhotos
-from demo.server.lanes import Lane, Line, Progress
 from demo.server.loader import Loading
+from demo.server.queues import Line, Progress, Queue
 from demo.server.uploads import GONE, Uploads, small_copy
 from demo.server.visitors import Visitor
 
 NOT_UNDERSTOOD = "The server did not understand this page. It may be of another version, so please reload."
 
 
-class Desk:
+class Dispatcher:
     def __init__(self) -> None:
-        self.uploads, self.lanes = Uploads(), collections.defaultdict[str, Lane](Lane)
+        self.uploads, self.queues = Uploads(), collections.defaultdict[str, Queue](Queue)
 
     @contextlib.asynccontextmanager
     async def serving(self, *sweeps: Callable[[], None]) -> AsyncIterator[None]:
@@ -66,7 +66,7 @@ class Desk:
     async def serve(
         self,
         visitor: Visitor,
-        lane: str,
+        queue: str,
         work: Callable[[Progress], object],
         needs: Sequence[Callable[[], Loading | None]] = (),
         photo: tuple[Path, str] | None = None,
@@ -87,12 +87,12 @@ class Desk:
             return
         if photo and not small_copy(photo[0]).exists() and await asyncio.to_thread(is_large, photo[0]):
             shrink = functools.partial(_outcome, lambda progress: _shrink(*photo))
-            async for line in self.lanes["large photos"].run(visitor, shrink):
+            async for line in self.queues["large photos"].run(visitor, shrink):
                 if "answer" not in line:
                     yield line
             if "answer" not in line:
                 return
-        async for line in self.lanes[lane].run(visitor, functools.partial(_outcome, work)):
+        async for line in self.queues[queue].run(visitor, functools.partial(_outcome, work)):
             yield line
 
 

@@ -10,8 +10,8 @@ from collections.abc import AsyncIterator, Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
-from captioner.errors import OptionError
-from captioner.progress import before_pass
+from captioner.support.errors import OptionError
+from captioner.support.progress import before_pass
 from demo import limits
 from demo.server.memory import release
 from demo.server.visitors import Visitor, first_of_greediest
@@ -42,7 +42,7 @@ class _Job:
     turn_began: float = 0
 
 
-class Lane:
+class Queue:
     """Visitors take turns. When it is full, the one with the most jobs loses the newest. Use it on the event loop."""
 
     def __init__(self) -> None:

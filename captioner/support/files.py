@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
-from captioner.errors import CaptionerError
+from captioner.support.errors import CaptionerError
 
 log = logging.getLogger(__name__)
 MAX_JSON_BYTES = 20_000_000

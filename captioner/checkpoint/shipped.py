@@ -4,7 +4,7 @@ import json
 import os
 from pathlib import Path
 
-STARTERS = Path(__file__).parent / "pretrained"
+STARTERS = Path(__file__).parents[1] / "pretrained"
 PAIR = "baseline", "enhanced"
 VARIABLES = {name: f"CAPTIONER_{name.upper()}" for name in PAIR}
 OPEN = "m2-open"  # It has the lexicon that the judge reads too.
