@@ -96,7 +96,7 @@ def _write(axes: Any, x: float, y: float, text: str, size: int, **style: Any) ->
 
     text = "".join(letter if letter.isprintable() else " " for letter in text)
     file = str(font_for(text, size).path)
-    font = FontProperties([FT2Font(file).family_name, "sans-serif"], fname=file, size=size)
+    font = FontProperties(family=[FT2Font(file).family_name, "sans-serif"], fname=file, size=size)
     axes.text(x, y, text, fontproperties=font, parse_math=False, **style)
 
 

@@ -205,7 +205,7 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     assert model.score(features, said, prompt=model.about.prompt).prompt == said.prompt
     assert model.score(features, said.text).prompt == model.about.prompt
     assert "astronaut" not in model.caption(features, ban="astronaut").prompt
-    monkeypatch.setattr(naming, "load_encoder", lambda *_: pytest.fail("SigLIP was loaded."))
+    monkeypatch.setattr(model.namer._encoder, "encode", lambda *_: pytest.fail("SigLIP was run."))
     assert model.caption(dataclasses.replace(features)).prompt == said.prompt  # as each step of an attribution makes
     assert model.caption(photo, naming=False).prompt == model.about.prompt
     assert model.caption(photo, prompt="Who?").prompt == "Who?"

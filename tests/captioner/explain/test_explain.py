@@ -66,7 +66,7 @@ def test_only_punctuation_behind_a_word_is_left_out(tiny_captioner):
 
 
 def test_the_written_word_is_measured_under_its_rivals_mask(tiny_model):
-    found = explain.look_inside(tiny_model, RING, tiny_model.caption(RING), focus=[[1, 0, 0]])
+    found = explain.look_inside(tiny_model, RING, tiny_model.caption(RING).text, focus=[[1, 0, 0]])
     assert found.written[0] in found.rivals[0]
 
 
@@ -80,7 +80,7 @@ def test_a_caption_says_which_words_the_model_does_not_know(tiny_model, tiny_cap
 
 
 def test_each_model_shows_the_parts_that_it_has(model):
-    found, kind = explain.look_inside(model, RING, "a red ring"), model.decoder.architecture
+    found, kind = explain.look_inside(model, RING, "a red ring"), getattr(model.decoder, "architecture", None)
     assert (found.heads is not None) == (kind in ("m2", "lstnet"))
     assert (found.mesh_gates is not None) == (found.memory_share is not None) == (kind == "m2")
     assert (found.locality is not None) == (kind == "lstnet")

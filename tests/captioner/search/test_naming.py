@@ -16,7 +16,7 @@ from captioner.decoders.base import Hints
 from captioner.encoders import load_encoder, siglip
 from captioner.models.building import from_checkpoint
 from captioner.models.naming.slots import SlotNamer
-from captioner.search import beam
+from captioner.search import constraints
 from captioner.search.beam import follow_tokens
 from tests import made_up
 from training import train_cli
@@ -103,10 +103,10 @@ def test_the_text_tower_runs_only_for_a_noun_that_the_lexicon_lacks(model, monke
     ],
 )
 def test_a_name_comes_as_often_as_it_is_asked_for_and_in_that_form(model, monkeypatch, steering, said):
-    def eager_for_names(log_probs, *more, original=beam.allowed_scores):
+    def eager_for_names(log_probs, *more, original=constraints.allowed_scores):
         return original(log_probs.index_fill(-1, torch.tensor([-2, -1]), 0), *more)
 
-    monkeypatch.setattr(beam, "allowed_scores", eager_for_names)
+    monkeypatch.setattr(constraints, "allowed_scores", eager_for_names)
     assert sorted(one.word for one in model.caption(photo_of(model, "ring"), **steering).named) == said
 
 

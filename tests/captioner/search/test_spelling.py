@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from captioner import OptionError
 from captioner.decoders.base import InferenceDecoder, State, Step
 from captioner.language.subwords import Subwords
-from captioner.request import SearchOptions
+from captioner.request import Request, SearchOptions
 from captioner.search.beam import beam_search
 from captioner.search.sampling import SamplingOptions, sample_paths
 from captioner.search.spelling import SpellingRules
@@ -42,7 +42,8 @@ class Scripted(InferenceDecoder):
 
 
 def write(*sentences, prefix=None, require=None, ban=None, **options):
-    rules = SpellingRules(WORDS, prefix, require, ban)
+    request = Request(prefix=prefix, require=require, ban=ban)
+    rules = SpellingRules(WORDS, request.prefix, request.require, request.ban)
     [found] = beam_search(Scripted(*sentences), torch.zeros(1, 1, 1), SearchOptions(**options), rules)
     return WORDS.text(found.tokens).strip() + " …" * (not found.finished)
 
@@ -77,7 +78,7 @@ def test_repeats_and_lengths_count_words():
 
 
 def test_samples_keep_the_rules_too():
-    rules, decoder = SpellingRules(WORDS, "A", None, "cat"), Scripted("A Cat.", "A cat.", "A dog and two red dogs.")
+    rules, decoder = SpellingRules(WORDS, "A", (), ["cat"]), Scripted("A Cat.", "A cat.", "A dog and two red dogs.")
     arguments = torch.zeros(1, 1, 1), 10, SearchOptions(max_length=3), SamplingOptions(), rules, torch.manual_seed(0)
     assert {WORDS.text(own) for own in sample_paths(decoder, *arguments).tokens()[0]} == {" A dog and"}
 

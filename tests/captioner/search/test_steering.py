@@ -165,7 +165,7 @@ def test_an_ensemble_averages_across_architectures_and_encoders(
         together.log_probs, torch.stack([step.log_probs for step in steps]).mean(0).log_softmax(-1)
     )
     torch.testing.assert_close(together.attention, (steps[1].attention + steps[3].attention) / 2)
-    assert ensemble.caption(PHOTO).attention.shape[1:] == (7, 7) and ensemble.checkpoint.scores == {}
+    assert ensemble.caption(PHOTO).attention.shape[1:] == (7, 7) and ensemble.about.scores == {}
     assert eval_cli.main(["+".join(map(str, sources)), "--data", str(shapes), "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["bleu_1"] > 70
 
