@@ -71,7 +71,7 @@ class Caption:
     def entropy(self) -> NDArray[np.float32] | None:
         """[words], in bits: 0 where attention is all on one place, and log₂ of their number where it is even."""
         kinds = self.box_attention, self.raw_attention, self.attention
-        weights = next((own for own in kinds if own is not None), None)
+        weights = next((kind for kind in kinds if kind is not None), None)
         if weights is None:
             return None
         return -(weights * np.log2(weights.clip(1e-30))).reshape(len(weights), -1).sum(1) + 0
@@ -123,7 +123,7 @@ class Caption:
         """Plain lists and numbers, fit for JSON."""
         optional = "boxes", "box_attention", "raw_attention"
         arrays = {name: array.tolist() for name in optional if (array := getattr(self, name)) is not None}
-        named = {"named": [dataclasses.asdict(one) for one in self.named]} if self.named else {}
+        named = {"named": [dataclasses.asdict(entry) for entry in self.named]} if self.named else {}
         return (
             arrays
             | named

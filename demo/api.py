@@ -136,7 +136,7 @@ def _about(studio: Studio, name: str) -> dict[str, Any]:
 
 def _check_length(*texts: object) -> None:
     lists = (text if isinstance(text, list) else [text] for text in texts)
-    if any(sum(max(len(str(text)), 1) for text in own) > TEXT_LENGTH for own in lists):
+    if any(sum(max(len(str(text)), 1) for text in group) > TEXT_LENGTH for group in lists):
         raise OptionError(f"A text, or a list of them, can have at most {TEXT_LENGTH:,} characters.")
 
 

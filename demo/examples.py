@@ -55,7 +55,7 @@ def _listed(folder: Path) -> dict[str, ExamplePhoto]:
     try:
         written = json.loads((folder / _ABOUT).read_bytes()) if (folder / _ABOUT).exists() else {}
         about = pydantic.TypeAdapter(dict[str, dict]).validate_python(written)
-        about = {Path(name).stem if is_photo(name) else name: own for name, own in about.items()}
+        about = {Path(name).stem if is_photo(name) else name: entry for name, entry in about.items()}
         if strays := about.keys() - paths.keys():
             raise OptionError(f"it names “{min(strays)}”, and the folder has no such photo.")
         return {

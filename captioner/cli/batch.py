@@ -46,14 +46,14 @@ def caption_files(
 
     def rows() -> Iterator[Row]:
         nonlocal count, passed
-        for one in bar:
-            savers = [] if one.fault else files.savers(one)
-            if skip_existing and not one.fault and not savers:
+        for source in bar:
+            savers = [] if source.fault else files.savers(source)
+            if skip_existing and not source.fault and not savers:
                 passed += 1
                 continue
             count += 1
             try:
-                image = one.load()
+                image = source.load()
             except PhotoError as error:
                 bad.add(count)
                 _write(f"Skipped: {printable(str(error))}\n", sys.stderr, bar)
@@ -61,14 +61,14 @@ def caption_files(
             caption = model.caption(image, request=request)
             if caption.cut_off:
                 limit = f"did not end within {len(caption.words)} words. Raise --max-length, which goes to {MAX_LENGTH}"
-                _write(f"Cut off: the caption of “{printable(one.name)}” {limit}.\n", sys.stderr, bar)
+                _write(f"Cut off: the caption of “{printable(source.name)}” {limit}.\n", sys.stderr, bar)
             for save in savers:
                 try:
-                    _write(f"Saved {printable(f'{one.name} as {save(caption, image)}')}\n", sys.stderr, bar)
+                    _write(f"Saved {printable(f'{source.name} as {save(caption, image)}')}\n", sys.stderr, bar)
                 except OptionError as error:
                     bad.add(count)
                     _write(f"Not exported: {printable(str(error))}\n", sys.stderr, bar)
-            yield Row(one.name, model.about.name, caption.text, caption.log_prob, caption.cut_off)
+            yield Row(source.name, model.about.name, caption.text, caption.log_prob, caption.cut_off)
 
     with _until_interrupted(rows()) as some:
         for piece in FORMATS[form](some):

@@ -32,25 +32,25 @@ class Exports:
         self._numbered = NumberedFiles(out or Path(), others, skip_existing) if others else None
         self._listings: dict[Path, Listing] = {}
 
-    def savers(self, one: Input) -> list[Saver]:
+    def savers(self, source: Input) -> list[Saver]:
         """For each file that the photo is to get, a function that writes it. Ask once for each photo."""
         savers: list[Saver] = []
         if self._numbered is not None:
-            files = self._numbered.claim(_photo(one), digest := photo_hash(one))
+            files = self._numbered.claim(_photo(source), digest := photo_hash(source))
             savers += [functools.partial(_picture, file, digest) for file in files]
-        kinds = [kind for kind in self._sidecars if not (self.skip_existing and self._obstacle(one, kind))]
-        return savers + [functools.partial(self._sidecar, one, kind) for kind in kinds]
+        kinds = [kind for kind in self._sidecars if not (self.skip_existing and self._obstacle(source, kind))]
+        return savers + [functools.partial(self._sidecar, source, kind) for kind in kinds]
 
-    def _sidecar(self, one: Input, kind: str, caption: "Caption", image: Image.Image) -> Path:
-        if obstacle := self._obstacle(one, kind):
+    def _sidecar(self, source: Input, kind: str, caption: "Caption", image: Image.Image) -> Path:
+        if obstacle := self._obstacle(source, kind):
             raise OptionError(obstacle)
         if caption.cut_off:  # No later run would replace the file, and the trainer would learn to stop there.
-            raise OptionError(f"“{one.name}” gets no {kind} file, in which its cut caption would pass for a whole one.")
-        photo = _photo(one)
+            raise OptionError(f"“{source.name}” gets no {kind} file, in which its cut caption would pass for a whole one.")
+        photo = _photo(source)
         twins = self._named_like(photo.parent, photo.stem)
         is_raws = kind == "xmp" and any(name.lower().endswith(RAW_SUFFIXES) for name in twins)  # a.xmp would be its.
         stem = photo.name if self.full_names or is_raws else sidecars.sidecar_stem(photo.name, twins)
-        file = self._folder(one) / f"{stem}.{kind}"
+        file = self._folder(source) / f"{stem}.{kind}"
         try:
             file.parent.mkdir(parents=True, exist_ok=True)
             if is_empty(file):
@@ -68,20 +68,20 @@ class Exports:
             raise OptionError(f"“{file}” cannot be written: {error.strerror}.") from error
         return file
 
-    def _obstacle(self, one: Input, kind: str) -> str | None:
+    def _obstacle(self, source: Input, kind: str) -> str | None:
         """Why a draft must not be written: it would hide what the photo has."""
-        photo = _photo(one)
-        folders = [self._folder(one), *[photo.parent] * (kind == "xmp")]  # An XMP file is of use only there.
+        photo = _photo(source)
+        folders = [self._folder(source), *[photo.parent] * (kind == "xmp")]  # An XMP file is of use only there.
         for folder, stem in itertools.product(folders, (photo.name, photo.stem)):
             for name in self._named_like(folder, stem):
                 if name.rpartition(".")[2].lower() in _HIDES[kind] and not is_empty(folder / name):
                     return f"“{folder / name}” exists, and was left as it is."
-        if kind == "xmp" and one.content is None and sidecars.has_description(photo):
+        if kind == "xmp" and source.content is None and sidecars.has_description(photo):
             return f"“{photo}” has a description inside it, which a sidecar would hide."
         return None
 
-    def _folder(self, one: Input) -> Path:
-        return _photo(one).parent if self.out is None else self.out / one.within
+    def _folder(self, source: Input) -> Path:
+        return _photo(source).parent if self.out is None else self.out / source.within
 
     def _named_like(self, folder: Path, stem: str) -> list[str]:
         """A folder is listed once, so that a photo's cost does not grow with it."""
@@ -92,8 +92,8 @@ class Exports:
         return self._listings[folder].get(stem.casefold(), [])
 
 
-def _photo(one: Input) -> Path:
-    return Path(one.name if one.content is None else "piped")
+def _photo(source: Input) -> Path:
+    return Path(source.name if source.content is None else "piped")
 
 
 def _picture(file: Path, digest: str, caption: "Caption", image: Image.Image) -> Path:

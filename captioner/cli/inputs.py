@@ -40,19 +40,19 @@ def find_inputs(paths: Sequence[str]) -> Iterable[Input]:
     """A list, unless a pipe feeds it. A folder gives the photos at any depth under it, in order."""
     if not paths and sys.stdin.isatty():
         raise OptionError("Name photos or folders, or pipe in a photo or a list of paths.")
-    found = itertools.chain.from_iterable(_piped() if path == "-" else _named(path) for path in paths or ["-"])
-    return found if not paths or "-" in paths else _kept_apart(list(found))
+    inputs = itertools.chain.from_iterable(_piped() if path == "-" else _named(path) for path in paths or ["-"])
+    return inputs if not paths or "-" in paths else _kept_apart(list(inputs))
 
 
 def _kept_apart(inputs: list[Input]) -> list[Input]:
     """If photos of two folders would share a sidecar under --out, all go by their path from the folder they share."""
-    folders = [Path(os.path.abspath(one.name)).parent for one in inputs]
+    folders = [Path(os.path.abspath(source.name)).parent for source in inputs]
     claims: dict[tuple[Path, str], Path] = {}
-    places = (((one.within, Path(one.name).stem.casefold()), own) for one, own in zip(inputs, folders, strict=True))
-    if all(claims.setdefault(place, own) == own for place, own in places) or len({own.anchor for own in folders}) > 1:
+    places = (((source.within, Path(source.name).stem.casefold()), folder) for source, folder in zip(inputs, folders, strict=True))
+    if all(claims.setdefault(place, folder) == folder for place, folder in places) or len({folder.anchor for folder in folders}) > 1:
         return inputs
     shared = os.path.commonpath(folders)
-    return [dataclasses.replace(one, within=own.relative_to(shared)) for one, own in zip(inputs, folders, strict=True)]
+    return [dataclasses.replace(source, within=folder.relative_to(shared)) for source, folder in zip(inputs, folders, strict=True)]
 
 
 def _named(path: str) -> Iterator[Input]:
@@ -69,12 +69,12 @@ def _in_folder(path: str) -> list[Input]:
     faults: list[str] = []
     files = list_files(Path(path), faults.append)
     readable = {file.with_suffix("") for file in files if is_photo(file.name)}
-    found = [
+    inputs = [
         Input(str(file), fault=endless_fault(file), within=file.parent.relative_to(path))
         for file in files
         if is_photo(file.name) or (file.suffix.lower() in RAW_SUFFIXES and file.with_suffix("") not in readable)
     ]
-    return found + [Input(path, fault=fault) for fault in faults] or [
+    return inputs + [Input(path, fault=fault) for fault in faults] or [
         Input(path, fault=f"There are no photos in “{path}”.")
     ]
 
@@ -89,5 +89,5 @@ def _piped() -> Iterator[Input]:
     encodings = [sys.getfilesystemencoding(), *["oem"] * (os.name == "nt"), sys.stdin.encoding]
     for line in itertools.chain([first], stream):
         for name in filter(bytes.strip, line.removeprefix(b"\xef\xbb\xbf").splitlines()):
-            paths = [own.decode(encoding, "surrogateescape") for own in (name, name.strip()) for encoding in encodings]
+            paths = [spelling.decode(encoding, "surrogateescape") for spelling in (name, name.strip()) for encoding in encodings]
             yield from _named(next(filter(os.path.exists, paths), paths[len(encodings)]))

@@ -37,8 +37,8 @@ class NumberedFiles:
         """The files to write for it. Those that have no hash count as its own by their number."""
         stem = os.fsencode(photo.stem)[:200].decode(errors="ignore")
         given, owners = self._given[stem.casefold()], self._owners[stem.casefold()]
-        own = sorted(number for number, owner in owners.items() if owner == digest and self._skip_existing)
-        for number in itertools.chain(own, itertools.count(1)):
+        earlier = sorted(number for number, owner in owners.items() if owner == digest and self._skip_existing)
+        for number in itertools.chain(earlier, itertools.count(1)):
             if number in given or owners.get(number, digest) != digest:
                 continue
             name = f"{stem}-caption" if number == 1 else f"{stem}-caption-{number}"
@@ -55,10 +55,10 @@ def is_empty(file: Path) -> bool:
     return os.path.isfile(file) and not file.is_symlink() and not file.stat().st_size
 
 
-def photo_hash(one: Input) -> str:
+def photo_hash(source: Input) -> str:
     """Empty for what cannot be read twice, such as a named pipe, or not at all."""
     try:
-        content = read_at_most(Path(one.name), MAX_BYTES) if one.content is None else one.content
+        content = read_at_most(Path(source.name), MAX_BYTES) if source.content is None else source.content
     except (OSError, ValueError):
         return ""
     return hashlib.sha256(content).hexdigest()

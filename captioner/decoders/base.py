@@ -69,7 +69,7 @@ class CaptionBatch:
     given: Tensor | None = None  # [N]: of those tokens, so many first ones are the end of a prompt, and only read
 
     def to(self, device: torch.device) -> "CaptionBatch":
-        return CaptionBatch(**{name: own.to(device) for name, own in vars(self).items() if own is not None})
+        return CaptionBatch(**{name: tensor.to(device) for name, tensor in vars(self).items() if tensor is not None})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -48,8 +48,8 @@ class MemoryAugmentedAttention(Attention):
     def keys_values(self, source: Tensor) -> KeysValues:
         keys, values = super().keys_values(source)
 
-        def extend(own: Tensor, memory: Tensor, scale: int) -> Tensor:
-            return torch.cat([own, self.split(scale**0.5 * memory).to(own.dtype).expand(len(own), -1, -1, -1)], -2)
+        def extend(cells: Tensor, memory: Tensor, scale: int) -> Tensor:
+            return torch.cat([cells, self.split(scale**0.5 * memory).to(cells.dtype).expand(len(cells), -1, -1, -1)], -2)
 
         return extend(keys, self.memory_keys, self._head_width), extend(
             values, self.memory_values, len(self.memory_values)
@@ -63,10 +63,10 @@ class MeshedDecoderLayer(DecoderLayer):
 
     def read_photo(self, rows: Tensor, to_photo: ToPhoto) -> Tensor:
         attention = self.cross_attention  # One block serves all levels.
-        found = attention.finish(rows, to_photo(attention, attention.query(rows), slice(None)))
-        pairs = torch.cat([rows.expand_as(found), found], -1)
+        levels = attention.finish(rows, to_photo(attention, attention.query(rows), slice(None)))
+        pairs = torch.cat([rows.expand_as(levels), levels], -1)
         gates = torch.stack([gate(pair) for gate, pair in zip(self.gates, pairs, strict=True)]).sigmoid()
-        return (probe("mesh", gates) * found).sum(0) / len(found) ** 0.5
+        return (probe("mesh", gates) * levels).sum(0) / len(levels) ** 0.5
 
 
 class M2Decoder(TransformerDecoder):

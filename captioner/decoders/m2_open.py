@@ -92,8 +92,8 @@ class OpenM2Decoder(M2Decoder):
         if self._told is not None:
             rows = rows + self._told[owners.photos]
         if self._named is not None and self._tokens is not None:
-            own = self._tokens[owners.captions, (tokens - words).clamp_min(0)]
-            rows = rows + self._named[owners.captions] + own * (tokens >= words)[..., None]
+            name_rows = self._tokens[owners.captions, (tokens - words).clamp_min(0)]
+            rows = rows + self._named[owners.captions] + name_rows * (tokens >= words)[..., None]
         return rows
 
     def _logits(self, rows: Tensor, owners: Owners) -> Tensor:

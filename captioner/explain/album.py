@@ -77,14 +77,14 @@ class Album:
         and encodes each photo once unless the album's model has its encoder.
         """
         if by == "likelihood":
-            found = log_likelihoods(self.model, self._features, len(self), [sentence])[:, 0]
+            scores = log_likelihoods(self.model, self._features, len(self), [sentence])[:, 0]
         elif by == "judge":
             text, judge = checked_sentence(sentence), load_judge(str(self.model.encoder.device))
-            found = np.array([float(judge.fits(self._pooled(judge, index), [text])) for index in range(len(self))])
+            scores = np.array([float(judge.fits(self._pooled(judge, index), [text])) for index in range(len(self))])
         else:
             raise OptionError(f"An album is searched by “likelihood” or by “judge”, not by {by!r}.")
-        shares = torch.from_numpy(found).softmax(0).tolist()
-        return [Match(index, shares[index]) for index in np.argsort(-found, kind="stable").tolist()]
+        shares = torch.from_numpy(scores).softmax(0).tolist()
+        return [Match(index, shares[index]) for index in np.argsort(-scores, kind="stable").tolist()]
 
     def _features(self, chosen: range) -> list[Features]:
         rows = (torch.frombuffer(bytearray(self._read(index)[0]), dtype=torch.float16) for index in chosen)
@@ -115,7 +115,7 @@ def log_likelihoods(
     tokens = [read_sentence(sentence, model.vocabulary)[1] for sentence in sentences]
     order = sorted(range(len(tokens)), key=lambda at: len(tokens[at]))  # Sentences of one length need no padding.
     namer = model.namer if isinstance(model.namer, SlotNamer) else None
-    found = np.empty((photos, len(tokens)), np.float32)
+    totals = np.empty((photos, len(tokens)), np.float32)
     for first in range(0, photos, model.decoder.photos_at_once):
         chosen = range(photos)[first : first + model.decoder.photos_at_once]
         batch = read(chosen)
@@ -124,10 +124,10 @@ def log_likelihoods(
         for start in range(0, len(order), _SENTENCES_AT_ONCE):
             group = order[start : start + _SENTENCES_AT_ONCE]
             log_probs = token_log_probs(decoder, state, [tokens[at] for at in group], model.vocabulary.start)
-            found[chosen.start : chosen.stop, group] = log_probs.sum(-1).cpu().numpy()
+            totals[chosen.start : chosen.stop, group] = log_probs.sum(-1).cpu().numpy()
         for photo, features in zip(chosen, batch, strict=True):  # A sentence with the photo's own name is read with it.
-            own = namer.best(features.pooled) if namer and features.pooled is not None else None
+            candidate = namer.best(features.pooled) if namer and features.pooled is not None else None
             for at, sentence in enumerate(sentences):
-                if own is not None and own.is_in(sentence):
-                    found[photo, at] = model.score(features, sentence).log_prob
-    return found
+                if candidate is not None and candidate.is_in(sentence):
+                    totals[photo, at] = model.score(features, sentence).log_prob
+    return totals

@@ -46,7 +46,7 @@ class Attribution:
 
     def export(self, kind: str) -> bytes:
         """A figure of its maps, as "pdf" or "svg". The number is each map's peak, in nats."""
-        labels = [f"{word} ({float(own.max()):+.2f})" for word, own in zip(self.words, self.maps, strict=True)]
+        labels = [f"{word} ({float(heat.max()):+.2f})" for word, heat in zip(self.words, self.maps, strict=True)]
         photo = self.photo or Image.new("RGB", (64, 64), "white")
         views = pictures.under_maps(photo, self.maps.clip(0), figures.TILE_PIXELS)
         return figures.tiles([("", labels, views)], kind)
@@ -99,19 +99,19 @@ def contrast(
     It is Integrated Gradients of log p(word) − log p(rival), both after the caption's earlier words.
     """
     setup = Setup.to_read(model, model.encode(photo), caption)
-    words, own = read_through(setup, caption, position)
+    words, tokens = read_through(setup, caption, position)
     if not isinstance(rival, str) or not tokenize(rival):
         raise OptionError(f"The rival must be a word, not {rival!r:.60}.", option="rival")
     other = read_sentence(join_words([*words[:position], rival]), setup.vocabulary)[1][:-1]
     if isinstance(setup.vocabulary, Vocabulary) and UNKNOWN in other[position:]:
         raise OptionError(f"The model does not know the word “{rival[:60]}”.", option="rival")
-    own, other = map(setup.vocabulary.unpunctuated, (own, other))
+    tokens, other = map(setup.vocabulary.unpunctuated, (tokens, other))
 
     def lead(photos: Sequence[Features]) -> Tensor:
-        mine, theirs = (word_log_probs(model, setup, photos, one, smooth=True)[:, position:] for one in (own, other))
+        mine, theirs = (word_log_probs(model, setup, photos, path, smooth=True)[:, position:] for path in (tokens, other))
         return mine.sum(1, True) - theirs.sum(1, True)
 
-    at_once = setup.photos_to_read(max(len(own), len(other)))
+    at_once = setup.photos_to_read(max(len(tokens), len(other)))
     return _integrated(model, setup.features, lead, 1, at_once, steps, progress)[0][0]
 
 
@@ -191,8 +191,8 @@ def occlusion(
         progress(done / len(corners))
         masks[done, top : top + _PATCH, left : left + _PATCH] = 1
         photos.append(model.encode(erase(image, masks[done].numpy())))
-    found = word_log_probs(model, setup, photos, tokens[:-1]).cpu()
-    falls = torch.einsum("pw,prc->wrc", found[0] - found[1:], masks) / masks.sum(0)
+    log_probs = word_log_probs(model, setup, photos, tokens[:-1]).cpu()
+    falls = torch.einsum("pw,prc->wrc", log_probs[0] - log_probs[1:], masks) / masks.sum(0)
     return Attribution(words, falls.numpy(), photo=loaded.reduce(-(-max(loaded.size) // image.width)))
 
 
@@ -212,9 +212,9 @@ def word_log_probs(
         parts.append(
             token_log_probs(decoder, decoder.start(model.connector.cells(batch)), [tokens], setup.vocabulary.start)
         )
-    found, spelling = torch.cat(parts)[:, 0], setup.vocabulary.spell(tokens)
+    log_probs, spelling = torch.cat(parts)[:, 0], setup.vocabulary.spell(tokens)
     choices = _choice_of_names(model, setup, photos, spelling.words)
-    return found @ spelling.sums().T.to(found.device) + choices.to(found.device)
+    return log_probs @ spelling.sums().T.to(log_probs.device) + choices.to(log_probs.device)
 
 
 def _choice_of_names(model: Model, setup: Setup, photos: Sequence[Features], words: Sequence[str]) -> Tensor:
@@ -245,5 +245,5 @@ def agreement(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
         F.adaptive_avg_pool2d(torch.tensor(np.asarray(maps, float)), SIDE).flatten(1).numpy()
         for maps in (first, second)
     )
-    one, two = (rankdata(grid, axis=1) - (SIDE**2 + 1) / 2 for grid in grids)
-    return (one * two).sum(1) / np.maximum(np.sqrt((one**2).sum(1) * (two**2).sum(1)), 1e-9)
+    ranks, two = (rankdata(grid, axis=1) - (SIDE**2 + 1) / 2 for grid in grids)
+    return (ranks * two).sum(1) / np.maximum(np.sqrt((ranks**2).sum(1) * (two**2).sum(1)), 1e-9)

@@ -50,22 +50,22 @@ def photo_gain(
     rest = _usual_others(model, setup.features, progress) if others is None else list(map(model.encode, others))
     if not rest:
         raise OptionError("The others must be one photo or more.", option="others")
-    found = word_log_probs(model, setup, [setup.features, *rest], tokens).cpu()
-    return ((found[0] - found[1:].logsumexp(0) + math.log(len(rest))) / math.log(2)).numpy()
+    log_probs = word_log_probs(model, setup, [setup.features, *rest], tokens).cpu()
+    return ((log_probs[0] - log_probs[1:].logsumexp(0) + math.log(len(rest))) / math.log(2)).numpy()
 
 
-def _usual_others(model: Model, own: Features, progress: Progress) -> list[Features]:
+def _usual_others(model: Model, features: Features, progress: Progress) -> list[Features]:
     if (others := _encoded.get(model.encoder)) is None:
         others = []
         for done, file in enumerate(OTHER_PHOTOS):
             progress(done / len(OTHER_PHOTOS))
             others.append(model.encode(file))
         _encoded[model.encoder] = others
-    cells = torch.stack([one.cells.flatten().float().cpu() for one in (own, *others)])
+    cells = torch.stack([photo.cells.flatten().float().cpu() for photo in (features, *others)])
     cells = cells - cells[1:].mean(0)
     likeness = F.cosine_similarity(cells[:1], cells[1:])
     twin = int(likeness.argmax()) if likeness.max() > _SAME_PHOTO else None
-    return [one for at, one in enumerate(others) if at != twin]
+    return [other for at, other in enumerate(others) if at != twin]
 
 
 def head_effects(
@@ -81,8 +81,8 @@ def head_effects(
     _, tokens = read_through(setup, caption, position)
     kept = torch.ones(model.decoder.heads or (), device=setup.cells.device)
 
-    def bits(own: torch.Tensor) -> torch.Tensor:
-        return word_log_probs(model, setup, [setup.features], tokens, kept_heads=own)[0, -1] / math.log(2)
+    def bits(kept_heads: torch.Tensor) -> torch.Tensor:
+        return word_log_probs(model, setup, [setup.features], tokens, kept_heads=kept_heads)[0, -1] / math.log(2)
 
     effects, measured = torch.zeros(kept.shape), torch.ones(kept.shape, dtype=torch.bool)
     if kept.numel() > _MOST_EXACT:

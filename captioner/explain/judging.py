@@ -49,12 +49,12 @@ class Judge:
             return [" ".join(words)]
         halves = " ".join(words[: len(words) // 2]), " ".join(words[len(words) // 2 :])
         pieces = sentences(text) if len(sentences(text)) > 1 else halves
-        return [part for own in pieces for part in self._parts(own)]
+        return [part for piece in pieces for part in self._parts(piece)]
 
     def doubted(self, pooled: Tensor, text: str) -> list[str]:
         doubts = self._lexicon.doubts(pooled)
         things = ((words, thing) for words in map(tokenize, sentences(text)) for thing in self._lexicon.things(words))
-        return list(dict.fromkeys(" ".join(words[one.start : one.stop]) for words, one in things if doubts[one.index]))
+        return list(dict.fromkeys(" ".join(words[thing.start : thing.stop]) for words, thing in things if doubts[thing.index]))
 
     def verdict(self, pooled: Tensor, text: str) -> Verdict:
         return Verdict(text, float(self.fits(pooled, [text])), self.doubted(pooled, text))
@@ -74,9 +74,9 @@ def judge(
     """One verdict for each sentence, in order. `m2-open` has the same encoder, so the judge favours its captions."""
     given = [sentences] if isinstance(sentences, str) or not isinstance(sentences, Iterable) else list(sentences)
     texts = list(map(checked_sentence, given))
-    own = load_judge(str(device))
-    pooled = own.pooled(photo)
-    return [own.verdict(pooled, text) for text in texts]
+    loaded = load_judge(str(device))
+    pooled = loaded.pooled(photo)
+    return [loaded.verdict(pooled, text) for text in texts]
 
 
 def checked_sentence(sentence: object) -> str:

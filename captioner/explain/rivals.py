@@ -21,44 +21,44 @@ def written(setup: Setup, path: Hypothesis, caption: Caption) -> Rivals:
     """The caption's own words. Like their rivals, they do not pay for the punctuation that follows them."""
     if not caption.tokens:
         return list(zip(caption.words, caption.probabilities.tolist(), strict=True))
-    found = Rivals()
+    words = Rivals()
     for first, stop in itertools.pairwise(itertools.accumulate(setup.spell(path).spans, initial=0)):
         tokens = setup.vocabulary.unpunctuated(path.tokens[first:stop])
         chance = path.log_probs[first : first + len(tokens)].sum().exp()
-        found.append((setup.vocabulary.spell(tokens).text, float(chance)))
-    return found
+        words.append((setup.vocabulary.spell(tokens).text, float(chance)))
+    return words
 
 
-def rivals(setup: Setup, path: Hypothesis, own: Rivals) -> list[Rivals]:
+def rivals(setup: Setup, path: Hypothesis, said: Rivals) -> list[Rivals]:
     """For each word and then for the end. `path` is the caption's, from `Setup.follow`, and `own` from `written`."""
     assert path.distributions is not None
     vocabulary, chances = setup.vocabulary, path.distributions.exp()
     chances[:, list(vocabulary.silent)] = -1
     count = min(_RIVALS, chances.shape[1] - len(vocabulary.silent))
     if isinstance(vocabulary, Subwords):
-        return _in_whole_words(setup, path, own, chances.topk(min(2 * count, chances.shape[1])).indices, chances)
+        return _in_whole_words(setup, path, said, chances.topk(min(2 * count, chances.shape[1])).indices, chances)
     best = chances.topk(count)
     rows = zip(best.indices.tolist(), best.values.tolist(), strict=True)
     return [list(zip(vocabulary.spell(row).words, values, strict=True)) for row, values in rows]
 
 
 @torch.inference_mode()
-def _in_whole_words(setup: Setup, path: Hypothesis, own: Rivals, best: Tensor, chances: Tensor) -> list[Rivals]:
+def _in_whole_words(setup: Setup, path: Hypothesis, said: Rivals, best: Tensor, chances: Tensor) -> list[Rivals]:
     """A rival's first token may be only a part of it, so the model is left to finish each."""
-    vocabulary, state, found = setup.vocabulary, setup.decoder.start(setup.cells), list[Rivals]()
+    vocabulary, state, by_word = setup.vocabulary, setup.decoder.start(setup.cells), list[Rivals]()
     firsts = list(itertools.accumulate(setup.spell(path).spans, initial=0))
     for at, last in enumerate([vocabulary.start, *path.tokens[:-1]]):
         state = setup.decoder.step(state, best.new_tensor([[last]], device=setup.cells.device))[1]
         if at in firsts:
-            words = dict(own[len(found) : len(found) + 1])  # The end has no word of its own.
+            words = dict(said[len(by_word) : len(by_word) + 1])  # The end has no word of its own.
             if vocabulary.end in best[at]:
                 words[SPECIAL_TOKENS[END]] = float(chances[at, vocabulary.end])
-            others = [one for one in best[at].tolist() if one not in (vocabulary.end, path.tokens[at])]
-            others = [one for one in others if not at or not _lengthens(setup, one)][: _RIVALS - 1]
+            others = [token for token in best[at].tolist() if token not in (vocabulary.end, path.tokens[at])]
+            others = [token for token in others if not at or not _lengthens(setup, token)][: _RIVALS - 1]
             for word, chance in _finished(setup, state, others, chances[at, others].tolist()):
                 words.setdefault(word, chance)
-            found.append(sorted(((word, words[word]) for word in words if word), key=lambda one: -one[1])[:_RIVALS])
-    return found
+            by_word.append(sorted(((word, words[word]) for word in words if word), key=lambda pair: -pair[1])[:_RIVALS])
+    return by_word
 
 
 def _finished(setup: Setup, state: State, tokens: list[int], chances: list[float]) -> Rivals:
@@ -75,7 +75,7 @@ def _finished(setup: Setup, state: State, tokens: list[int], chances: list[float
         for at, row in zip(going, parents, strict=True):
             parts[at].append(int(likeliest.indices[row]))
             chances[at] *= float(likeliest.values[row])
-    return [(setup.vocabulary.spell(own).text, chance) for own, chance in zip(parts, chances, strict=True)]
+    return [(setup.vocabulary.spell(rival).text, chance) for rival, chance in zip(parts, chances, strict=True)]
 
 
 def _lengthens(setup: Setup, token: int) -> bool:

@@ -56,11 +56,11 @@ class SearchTree:
 
     def _repr_html_(self) -> str:
         won, steps = set(self.path(self.n_best[0].branch)), dict[int, list[tuple[str, str, float, str]]]()
-        for at, own in sorted(enumerate(self.branches), key=lambda pair: -pair[1].total):
-            if own.parent is not None:
-                shown = self.branches[own.parent].word, own.word, own.total, "won" if at in won else own.fate
-                steps.setdefault(own.step, []).append(shown)
-        return notebook.tree(steps, [(one.caption.text, one.caption.log_prob) for one in self.n_best])
+        for at, branch in sorted(enumerate(self.branches), key=lambda pair: -pair[1].total):
+            if branch.parent is not None:
+                shown = self.branches[branch.parent].word, branch.word, branch.total, "won" if at in won else branch.fate
+                steps.setdefault(branch.step, []).append(shown)
+        return notebook.tree(steps, [(finalist.caption.text, finalist.caption.log_prob) for finalist in self.n_best])
 
     def export(self, kind: str) -> bytes:
         """A figure of it, as "pdf" or "svg"."""

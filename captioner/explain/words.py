@@ -25,8 +25,8 @@ def neighbours(model: Model, word: str, count: int = 10) -> list[tuple[str, floa
         if isinstance(model.vocabulary, Vocabulary):
             known_tokens(model.vocabulary, word, "the search")
         raise OptionError(f"The model writes “{word[:40]}” in several parts, so it has no one vector for it.")
-    similarity = vectors @ vectors[own := words.index(plain)]
-    nearest = [at for at in np.argsort(-similarity, kind="stable").tolist() if at != own][:count]
+    similarity = vectors @ vectors[index := words.index(plain)]
+    nearest = [at for at in np.argsort(-similarity, kind="stable").tolist() if at != index][:count]
     return [(words[at], float(similarity[at])) for at in nearest]
 
 

@@ -103,9 +103,9 @@ class Lexicon:
 
     def things(self, words: Sequence[str]) -> list[Mention]:
         """The mentions that do not just describe the next one, as "stone" does in "stone bench"."""
-        found = list(self.mentions(words))
-        starts = {mention.start for mention in found}
-        return [mention for mention in found if mention.stop not in starts]
+        mentions = list(self.mentions(words))
+        starts = {mention.start for mention in mentions}
+        return [mention for mention in mentions if mention.stop not in starts]
 
     def find(self, form: str) -> int | None:
         return self._by_form.get(form)
@@ -126,8 +126,8 @@ class Lexicon:
 
     def counting(self, captions: Iterable[str]) -> "Lexicon":
         """With each name's `mentions` raised to the number of these captions that have it."""
-        counts = Counter(index for text in captions for index in {one.index for one in self.mentions(tokenize(text))})
-        names = [dataclasses.replace(own, mentions=max(own.mentions, counts[at])) for at, own in enumerate(self.names)]
+        counts = Counter(index for text in captions for index in {mention.index for mention in self.mentions(tokenize(text))})
+        names = [dataclasses.replace(name, mentions=max(name.mentions, counts[at])) for at, name in enumerate(self.names)]
         return dataclasses.replace(self, names=names)
 
     @functools.cached_property

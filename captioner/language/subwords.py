@@ -25,7 +25,7 @@ class Subwords(BaseVocabulary):
         self._tokenizer, self._size, self.start, self.end = tokenizer, size, start, end
         self.most_tokens, self._spaced = most_tokens, spaced
         self._anchor: list[int] = tokenizer.encode(_ANCHOR, add_special_tokens=False)
-        self._marks = [own.content for own in tokenizer.added_tokens_decoder.values() if own.special]
+        self._marks = [token.content for token in tokenizer.added_tokens_decoder.values() if token.special]
         self._pieces: dict[int, str] = {}
 
     def __len__(self) -> int:
@@ -103,7 +103,7 @@ class Subwords(BaseVocabulary):
             return Spelling([text] * bool(tokens), [len(tokens)] * bool(tokens), text, lettered)
         cuts[-1] = len(tokens)
         places = [at for at, character in enumerate(text) if not character.isspace()]
-        words = [text[places[len(one)] : places[len(other) - 1] + 1] for one, other in itertools.pairwise(done)]
+        words = [text[places[len(before)] : places[len(other) - 1] + 1] for before, other in itertools.pairwise(done)]
         return Spelling(words, [stop - start for start, stop in itertools.pairwise(cuts)], text, lettered)
 
     def piece(self, token: int) -> str:

@@ -42,7 +42,7 @@ def is_joined(word: str) -> bool:
 
 
 def sentences(text: str) -> list[str]:
-    return [one for one in regex.split(r"(?<=[.!?…][\"'”’)]?)\s+|(?<=[。！？])|\n", text) if WORD.search(one)]
+    return [part for part in regex.split(r"(?<=[.!?…][\"'”’)]?)\s+|(?<=[。！？])|\n", text) if WORD.search(part)]
 
 
 def written_words(text: str) -> list[str]:
@@ -69,5 +69,5 @@ def goes_by_character(text: str) -> bool:
 
 
 def markers_note(captions: Iterable[str]) -> str | None:
-    found = dict.fromkeys(marker for caption in captions for marker in _MARKER.findall(caption))
-    return f"Dropping markers that are no words: {', '.join(list(found)[:8])}." if found else None
+    markers = dict.fromkeys(marker for caption in captions for marker in _MARKER.findall(caption))
+    return f"Dropping markers that are no words: {', '.join(list(markers)[:8])}." if markers else None

@@ -127,15 +127,15 @@ class _Averaged(InferenceDecoder):
     def start(self, features: Tensor) -> State:
         parts = zip(features.split([shape.numel() for shape in self._shapes], 1), self._shapes, strict=True)
         cells = (part.unflatten(1, shape) for part, shape in parts)
-        return _joined([decoder.start(own) for decoder, own in zip(self._decoders, cells, strict=True)])
+        return _joined([decoder.start(grid) for decoder, grid in zip(self._decoders, cells, strict=True)])
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         memory, carry, steps, states = iter(state.memory), iter(state.carry), [], []
         for decoder, (remembered, carried) in zip(self._decoders, self._sizes, strict=True):
-            own = State(tuple(next(memory) for _ in range(remembered)), tuple(next(carry) for _ in range(carried)))
-            step, own = decoder.step(own, tokens)
+            member_state = State(tuple(next(memory) for _ in range(remembered)), tuple(next(carry) for _ in range(carried)))
+            step, member_state = decoder.step(member_state, tokens)
             steps.append(step)
-            states.append(own)
+            states.append(member_state)
         log_probs = torch.stack([step.log_probs for step in steps]).mean(0).log_softmax(-1)
         maps = [attention for at in self._shown if (attention := steps[at].attention) is not None]
         return Step(log_probs, torch.stack(maps).mean(0) if maps else None, None), _joined(states)

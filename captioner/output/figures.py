@@ -48,17 +48,17 @@ def tiles(groups: Sequence[tuple[str, Sequence[str], Sequence[Image.Image]]], ki
 
 def tree(branches: Sequence["Branch"], rows: Mapping[int, int], won: Collection[int], kind: str) -> bytes:
     """Each branch stands at its step and its row, with the log-probability of all words so far."""
-    points = [((own.step + 0.6) * _COLUMN, (rows[at] + 1) * _ROW) for at, own in enumerate(branches)]
+    points = [((branch.step + 0.6) * _COLUMN, (rows[at] + 1) * _ROW) for at, branch in enumerate(branches)]
 
     def draw(axes: Any) -> None:
-        for at, (own, (x, y)) in enumerate(zip(branches, points, strict=True)):
-            mark, colour = _MARKS[own.fate]
-            if own.parent is not None:
+        for at, (branch, (x, y)) in enumerate(zip(branches, points, strict=True)):
+            mark, colour = _MARKS[branch.fate]
+            if branch.parent is not None:
                 line = {"linewidth": 2} if at in won else {"linewidth": 0.6, "alpha": 0.4}
-                axes.plot(*zip(points[own.parent], (x, y), strict=True), color=colour, zorder=1, **line)
+                axes.plot(*zip(points[branch.parent], (x, y), strict=True), color=colour, zorder=1, **line)
             axes.plot(x, y, mark, color=colour, markersize=3.5)
-            label = f"{_short(own.word, 14)} {own.total:.1f}".replace(" -", " −")
-            _write(axes, x, y - 0.06, label, 7, ha="center", color=colour if own.fate == "pruned" else "black")
+            label = f"{_short(branch.word, 14)} {branch.total:.1f}".replace(" -", " −")
+            _write(axes, x, y - 0.06, label, 7, ha="center", color=colour if branch.fate == "pruned" else "black")
 
     width, height = (max(axis) for axis in zip(*points, strict=True))
     return _figure(width + _COLUMN, height + _ROW, draw, kind)

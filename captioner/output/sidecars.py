@@ -46,20 +46,20 @@ def description_in(xmp: bytes) -> str:
     """Empty if it has none. What is no XML raises `ElementTree.ParseError`."""
     nodes = list(ElementTree.fromstring(xmp).iter())
     texts = (node.itertext() if node.tag == field else [node.get(field, "")] for field in _FIELDS for node in nodes)
-    return next((text.strip() for own in texts for text in own if text.strip()), "")
+    return next((text.strip() for parts in texts for text in parts if text.strip()), "")
 
 
 def has_description(photo: Path) -> bool:
     """In its own EXIF, IPTC or XMP. What a camera writes there of itself is none."""
-    found: list[object] = []
+    descriptions: list[object] = []
     with contextlib.suppress(Exception), Image.open(photo) as image:  # The loader reports a bad photo.
-        found += [image.getexif().get(ExifTags.Base.ImageDescription), image.info.get("Description")]
+        descriptions += [image.getexif().get(ExifTags.Base.ImageDescription), image.info.get("Description")]
         windows = (image.getexif().get(tag) for tag in (ExifTags.Base.XPTitle, ExifTags.Base.XPComment))
-        found += [bytes(own).decode("utf-16-le", "replace") for own in windows if own]
+        descriptions += [bytes(tag_value).decode("utf-16-le", "replace") for tag_value in windows if tag_value]
         with contextlib.suppress(ElementTree.ParseError):
-            found.append(description_in(image.info.get("xmp", b"").strip(b"\0")))
-        found.append((IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_CAPTION))
-    texts = (own.decode(errors="replace") if isinstance(own, bytes) else str(own) for own in found if own)
+            descriptions.append(description_in(image.info.get("xmp", b"").strip(b"\0")))
+        descriptions.append((IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_CAPTION))
+    texts = (value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in descriptions if value)
     return any(not _CAMERAS_OWN.fullmatch(text.strip("\0 ")) for text in texts)
 
 

@@ -147,7 +147,7 @@ def beam_paths(
         history = torch.cat([history[photos, parents], tokens[..., None]], -1)
         state = state.follow(parents)
 
-    places = [(length, beam) for length, own in enumerate(outcomes, 1) for beam in range(own.shape[1])]
+    places = [(length, beam) for length, outcome in enumerate(outcomes, 1) for beam in range(outcome.shape[1])]
     most = constraints.most_tokens(options)
     ends = [_ends(places, done, going, most) for done, going in torch.cat(outcomes, 1).mT.tolist()]
     if not all(ends):

@@ -76,11 +76,11 @@ class Constraints:
         for phrase in self.banned:
             ends.setdefault(len(phrase), {}).setdefault(phrase[:-1], []).append(phrase[-1])
         tables = []
-        for own in ends.values():
-            marks = torch.zeros(len(own), 1 + max(map(max, own.values())))
-            for row, tokens in zip(marks, own.values(), strict=True):
+        for endings in ends.values():
+            marks = torch.zeros(len(endings), 1 + max(map(max, endings.values())))
+            for row, tokens in zip(marks, endings.values(), strict=True):
                 row[tokens] = 1
-            tables.append((torch.tensor(list(own), dtype=torch.long), marks))
+            tables.append((torch.tensor(list(endings), dtype=torch.long), marks))
         return tables
 
     @functools.cached_property

@@ -21,6 +21,6 @@ def token_log_probs(
     state = state.follow(torch.zeros(photos, len(rows), dtype=torch.long, device=device))
     rows = rows.expand(photos, -1, -1)
     steps = enumerate(decoder.steps(state, rows[..., :-1]), 1)
-    found = [step.log_probs.gather(-1, rows[..., at, None])[..., 0] for at, step in steps]
+    log_probs = [step.log_probs.gather(-1, rows[..., at, None])[..., 0] for at, step in steps]
     lengths = torch.tensor([len(tokens) for tokens in sentences], device=device)
-    return torch.stack(found, -1).masked_fill(torch.arange(len(found), device=device) >= lengths[:, None], 0)
+    return torch.stack(log_probs, -1).masked_fill(torch.arange(len(log_probs), device=device) >= lengths[:, None], 0)

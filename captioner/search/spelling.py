@@ -45,10 +45,10 @@ class _Required:
 
     def under_way(self, tokens: tuple[int, ...]) -> Iterator[tuple[int, int]]:
         """For each way to say it: how many of its tokens these end with, and its next."""
-        yield from ((len(tokens), own[len(tokens)]) for own in self.openings if own[:-1][: len(tokens)] == tokens)
-        for own in self.spellings if tokens else ():
-            done = next(n for n in range(len(own) - 1, -1, -1) if not n or tokens[-n:] == own[:n])
-            yield done, own[done]
+        yield from ((len(tokens), opening[len(tokens)]) for opening in self.openings if opening[:-1][: len(tokens)] == tokens)
+        for spelling in self.spellings if tokens else ():
+            done = next(n for n in range(len(spelling) - 1, -1, -1) if not n or tokens[-n:] == spelling[:n])
+            yield done, spelling[done]
 
 
 class SpellingRules:
@@ -83,9 +83,9 @@ class SpellingRules:
     def review(self, drawn: Tensor, options: SearchOptions) -> tuple[Tensor, Tensor]:
         """A sample has no second beam to fall back on, so a doubtful token is drawn anew."""
         rows = [(tuple(row[1:-1]), row[-1]) for row in drawn.flatten(0, 1).tolist()]
-        verdicts = [self.judge(_Said(own, self.vocabulary.text(own)), token, options)[0] for own, token in rows]
-        vetoed = [one in (_Verdict.DOUBTFUL, _Verdict.FORBIDDEN) for one in verdicts]
-        too_long = [one is _Verdict.TOO_LONG for one in verdicts]
+        verdicts = [self.judge(_Said(tokens, self.vocabulary.text(tokens)), token, options)[0] for tokens, token in rows]
+        vetoed = [verdict in (_Verdict.DOUBTFUL, _Verdict.FORBIDDEN) for verdict in verdicts]
+        too_long = [verdict is _Verdict.TOO_LONG for verdict in verdicts]
         return drawn.new_tensor(vetoed).bool().view(drawn.shape[:2]), drawn.new_tensor(too_long).bool().view(
             drawn.shape[:2]
         )
@@ -99,13 +99,13 @@ class SpellingRules:
             return _Verdict.FINE, after
         if len(written_words(after.text)) + ends > options.max_length:
             return _Verdict.TOO_LONG, after
-        if ends and not (after.text.strip() and all(own.pattern.search(after.text) for own in self.required)):
+        if ends and not (after.text.strip() and all(phrase.pattern.search(after.text) for phrase in self.required)):
             return _Verdict.FORBIDDEN, after
         seam = said.text[-1:] + piece[:1] if said.tokens == self.prefix else ""
         if regex.fullmatch(_LETTER * 2, seam) and not goes_by_character(seam):  # A beginning ends with a whole word.
             return _Verdict.FORBIDDEN, after
         text = after.text.rstrip(BROKEN)
-        faults = [found.end() for found in self._banned.finditer(text)]
+        faults = [match.end() for match in self._banned.finditer(text)]
         faults += self._repeats(text) if options.block_repeats else []
         if not faults:
             return _Verdict.FINE, after
@@ -114,27 +114,27 @@ class SpellingRules:
 
     def stage(self, said: _Said) -> Stage:
         return tuple(
-            _MET if own.pattern.search(said.text) else max((done for done, _ in own.under_way(said.tokens)), default=0)
-            for own in self.required
+            _MET if phrase.pattern.search(said.text) else max((done for done, _ in phrase.under_way(said.tokens)), default=0)
+            for phrase in self.required
         )
 
     def needed(self, said: _Said) -> set[int]:
         """The tokens that would bring a required phrase on."""
-        lacking = (own for own in self.required if not own.pattern.search(said.text))
-        return {token for own in lacking for _, token in own.under_way(said.tokens)}
+        lacking = (phrase for phrase in self.required if not phrase.pattern.search(said.text))
+        return {token for phrase in lacking for _, token in phrase.under_way(said.tokens)}
 
     def _repeats(self, text: str) -> list[int]:
         """Where repeated words end. Blocking them yields to what the user asks for."""
-        found = list(WORD.finditer(text))
-        words, given = [one[0].casefold() for one in found], len(self.vocabulary.text(self.prefix).strip())
-        asked = {word for own in self.required if len(own.pattern.findall(text)) < 2 for word in own.words}
+        matches = list(WORD.finditer(text))
+        words, given = [match[0].casefold() for match in matches], len(self.vocabulary.text(self.prefix).strip())
+        asked = {word for phrase in self.required if len(phrase.pattern.findall(text)) < 2 for word in phrase.words}
         pairs = list(itertools.pairwise(words))
         return [
-            found[at].end()
+            matches[at].end()
             for at in range(max(len(words) - 2, 1), len(words))  # Those before have been judged.
             if (words[at] in words[max(at - 2, 0) : at] or pairs[at - 1] in pairs[: at - 1])
             and words[at] not in asked
-            and len(text[: found[at].end()].strip()) > given
+            and len(text[: matches[at].end()].strip()) > given
         ]
 
     def _required(self, phrase: str) -> _Required:
@@ -143,7 +143,7 @@ class SpellingRules:
             [tuple(self.vocabulary.encode(form, opening=opening, option="require")) for form in forms]
             for opening in (False, True)
         )
-        later, first = ([own for own in ways if pattern.search(self.vocabulary.text(own))] for ways in (later, first))
+        later, first = ([tokens for tokens in ways if pattern.search(self.vocabulary.text(tokens))] for ways in (later, first))
         if not later:
             raise UnknownWordError(f"The model cannot write “{phrase[:40]}”.", option="require")
         words = frozenset(word.casefold() for word in WORD.findall(phrase))
@@ -172,35 +172,35 @@ class _Referee:
         scores = self._rules.allowed(log_probs, history, self._options).add_(totals[..., None])
         best = scores.topk(min(self._width + self._rules.spare, scores.shape[-1]))
         rows = zip(best.indices.tolist(), best.values.tolist(), room[:, 0].tolist(), strict=True)
-        chosen = [self._survivors(said, own, *row) for said, own, row in zip(self._said, scores, rows, strict=True)]
+        chosen = [self._survivors(said, photo_scores, *row) for said, photo_scores, row in zip(self._said, scores, rows, strict=True)]
         empty, places = _Candidate(-math.inf, 0, self._rules.end, _Said()), max(1, *map(len, chosen))
-        chosen = [[*own, *[empty] * (places - len(own))] for own in chosen]
-        self._said = [[one.said for one in own] for own in chosen]
+        chosen = [[*beam, *[empty] * (places - len(beam))] for beam in chosen]
+        self._said = [[candidate.said for candidate in beam] for beam in chosen]
 
         def column(name: str) -> Tensor:
-            return torch.tensor([[getattr(one, name) for one in own] for own in chosen], device=scores.device)
+            return torch.tensor([[getattr(candidate, name) for candidate in beam] for beam in chosen], device=scores.device)
 
-        complete = [[one.stage == self._goal and one.verdict is _Verdict.FINE for one in own] for own in chosen]
-        lengths = scores.new_tensor([[len(written_words(one.said.text)) + 1 for one in own] for own in chosen])
-        spared = room.new_tensor([[self._spared(own)] for own in chosen])
+        complete = [[candidate.stage == self._goal and candidate.verdict is _Verdict.FINE for candidate in beam] for beam in chosen]
+        lengths = scores.new_tensor([[len(written_words(candidate.said.text)) + 1 for candidate in beam] for beam in chosen])
+        spared = room.new_tensor([[self._spared(beam)] for beam in chosen])
         totals, parents, tokens = map(column, ("total", "parent", "token"))
         return Choice(totals, parents, tokens, room.new_tensor(complete).bool(), lengths, scores, spared)
 
     def _spared(self, chosen: Sequence[_Candidate]) -> int:
         """A caption that ends behind a doubtful one has taken a place which that one may need."""
-        behind = itertools.dropwhile(lambda one: one.verdict is not _Verdict.DOUBTFUL, chosen)
-        return sum(one.token == self._rules.end and one.total > -math.inf for one in behind)
+        behind = itertools.dropwhile(lambda candidate: candidate.verdict is not _Verdict.DOUBTFUL, chosen)
+        return sum(candidate.token == self._rules.end and candidate.total > -math.inf for candidate in behind)
 
     def _survivors(
         self, beams: Sequence[_Said], scores: Tensor, tokens: list[list[int]], totals: list[list[float]], room: int
     ) -> list[_Candidate]:
-        found = (self._next(at, *own) for at, own in enumerate(zip(beams, scores, tokens, totals, strict=True)))
+        by_beam = (self._next(at, *beam) for at, beam in enumerate(zip(beams, scores, tokens, totals, strict=True)))
         taken, chosen = collections.Counter[tuple[Stage, _Verdict]](), []
-        for one in sorted(itertools.chain.from_iterable(found), key=lambda one: -one.total):
-            places = room if one.stage == self._goal else self._width
-            if max(taken[one.stage, _Verdict.FINE], taken[one.stage, one.verdict]) < places:
-                taken[one.stage, one.verdict] += 1
-                chosen.append(one)
+        for candidate in sorted(itertools.chain.from_iterable(by_beam), key=lambda candidate: -candidate.total):
+            places = room if candidate.stage == self._goal else self._width
+            if max(taken[candidate.stage, _Verdict.FINE], taken[candidate.stage, candidate.verdict]) < places:
+                taken[candidate.stage, candidate.verdict] += 1
+                chosen.append(candidate)
         return chosen
 
     def _next(self, at: int, said: _Said, scores: Tensor, best: list[int], totals: list[float]) -> Iterator[_Candidate]:
@@ -222,8 +222,8 @@ class _Referee:
 
 def _phrases(given: Phrases) -> list[str]:
     """Without the punctuation around each, and without twins."""
-    found = (regex.search(rf"{_LETTER}(.*{_LETTER})?", " ".join(text.split())) for text in given)
-    return list({one[0].casefold(): one[0] for one in found if one}.values())
+    matches = (regex.search(rf"{_LETTER}(.*{_LETTER})?", " ".join(text.split())) for text in given)
+    return list({match[0].casefold(): match[0] for match in matches if match}.values())
 
 
 def _pattern(phrases: Sequence[str], joiner: str) -> regex.Pattern:
@@ -232,8 +232,8 @@ def _pattern(phrases: Sequence[str], joiner: str) -> regex.Pattern:
     def source(phrase: str) -> str:
         parts = regex.findall(rf"{_LETTER}+|\s|.", phrase.replace("’", "'"))
         inner = "".join(
-            r"[\s-]+" if own == " " else own if regex.match(_LETTER, own) else rf" ?[{regex.escape(own)}’] ?"
-            for own in parts
+            r"[\s-]+" if part == " " else part if regex.match(_LETTER, part) else rf" ?[{regex.escape(part)}’] ?"
+            for part in parts
         )
         return inner if goes_by_character(phrase) else rf"(?<!{joiner}){inner}(?!{joiner})"
 

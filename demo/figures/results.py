@@ -83,8 +83,8 @@ def quality_against_time(models: Mapping[str, Mapping[str, Any]]) -> go.Figure:
 
 def _bars(estimates: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
     return {
-        "array": [one["interval"][1] - one["value"] for one in estimates],
-        "arrayminus": [one["value"] - one["interval"][0] for one in estimates],
+        "array": [estimate["interval"][1] - estimate["value"] for estimate in estimates],
+        "arrayminus": [estimate["value"] - estimate["interval"][0] for estimate in estimates],
         "color": ACCENT,
         "width": 0,
     }

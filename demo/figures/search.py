@@ -32,21 +32,21 @@ def tree_figure(tree: SearchTree) -> go.Figure:
         return go.Scatter(x=xs, y=ys, mode="lines", line=line, hoverinfo="skip", showlegend=False)
 
     def nodes(fate: str) -> go.Scatter:
-        own = {at: branch for at, branch in enumerate(branches) if branch.fate == fate}
-        labels = [f"<b>{_word(branch)}</b>" if at in won else _word(branch) for at, branch in own.items()]
+        members = {at: branch for at, branch in enumerate(branches) if branch.fate == fate}
+        labels = [f"<b>{_word(branch)}</b>" if at in won else _word(branch) for at, branch in members.items()]
         return go.Scatter(
             name=fate,
-            x=[branch.step for branch in own.values()],
-            y=[rows[at] for at in own],
+            x=[branch.step for branch in members.values()],
+            y=[rows[at] for at in members],
             mode="markers+text",
             marker=_MARKS[fate],
             text=[
                 f"{label} <span style='font-size:10px'>{branch.total:.1f}</span>".replace(">-", ">−")
-                for label, branch in zip(labels, own.values(), strict=True)
+                for label, branch in zip(labels, members.values(), strict=True)
             ],
             textposition="top center",
             textfont={"color": GREY} if fate == "pruned" else {},
-            hovertext=[_story(tree, at) for at in own],
+            hovertext=[_story(tree, at) for at in members],
             hoverinfo="text",
         )
 
@@ -72,5 +72,5 @@ def _word(branch: Branch) -> str:
 
 
 def _story(tree: SearchTree, at: int) -> str:
-    branch, words = tree.branches[at], join_words(_word(tree.branches[one]) for one in tree.path(at)[1:])
+    branch, words = tree.branches[at], join_words(_word(tree.branches[place]) for place in tree.path(at)[1:])
     return f"{words}<br>{branch.fate}: this word {math.exp(branch.log_prob):.1%}, total log p {branch.total:.2f}"

@@ -58,7 +58,7 @@ class Dispatcher:
                 files = [file for file in form.getlist("files") if isinstance(file, UploadFile)]
                 if any((file.size or 0) > MAX_BYTES for file in files):
                     raise HTTPException(413, f"An upload can have {MAX_BYTES // 10**6} MB.")
-                paths = [await asyncio.to_thread(self.uploads.keep, visitor, one.file, _safe(one)) for one in files]
+                paths = [await asyncio.to_thread(self.uploads.keep, visitor, file.file, _safe(file)) for file in files]
         except ClientDisconnect:
             return Response(status_code=400)
         return JSONResponse(list(map(str, paths)))

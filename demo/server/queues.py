@@ -72,7 +72,7 @@ class Queue:
         if self._running or not ready or closing.is_set():
             return
         keys = {job: (job.visitor.address, job.visitor) for job in self._waiting}
-        last = self._last_turn = {key: self._last_turn.get(key, 0) for own in keys.values() for key in own}
+        last = self._last_turn = {key: self._last_turn.get(key, 0) for pair in keys.values() for key in pair}
         self._waiting.remove(job := min(ready, key=lambda job: [last[key] for key in keys[job]]))
         last |= dict.fromkeys(keys[job], next(self._turns))
         self._running, job.turn_began = job, time.monotonic()

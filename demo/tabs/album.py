@@ -84,7 +84,7 @@ def search(
     if missing:
         raise MissingPhotos(missing)
     rows, matches = cached.album.rows, cached.album.search(query, by)
-    shares = {rows[one.index].image: one.share for one in matches if rows[one.index].image in photos}
+    shares = {rows[match.index].image: match.share for match in matches if rows[match.index].image in photos}
     known = {word for row in rows for word in tokenize(row.caption)}  # A caption may have a name from a lexicon.
     unknown = [word for word in words if word not in context.model.vocabulary and word not in known]
     total = sum(shares.values()) or 1
@@ -97,7 +97,7 @@ def search(
 def forget_unused() -> None:
     """An album's features go when its photos would."""
     with _changing:
-        for key in [key for key, own in _cache.items() if time.monotonic() - own.used > limits.UPLOAD_SECONDS]:
+        for key in [key for key, cached in _cache.items() if time.monotonic() - cached.used > limits.UPLOAD_SECONDS]:
             del _cache[key]
 
 
@@ -110,7 +110,7 @@ def _cached(context: Context, name: str) -> _Cached:
         cached.used, _cache[key] = time.monotonic(), cached
         while len(_cache) > limits.ALBUMS:  # An empty one, as a failed call leaves it, goes first.
             others = list(_cache.values())[:-1]
-            del _cache[first_of_greediest([own for own in others if not len(own.album)] or others).key]
+            del _cache[first_of_greediest([other for other in others if not len(other.album)] or others).key]
     return cached
 
 

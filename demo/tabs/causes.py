@@ -12,14 +12,14 @@ Heads = Annotated[list[tuple[NonNegativeInt, NonNegativeInt]], Field(max_length=
 
 
 def gain(context: Context) -> Answer:
-    found = explain.photo_gain(context.model, context.features, context.caption, progress=context.progress)
-    return {"words": context.caption.words, "gains": rounded(found)}
+    gains = explain.photo_gain(context.model, context.features, context.caption, progress=context.progress)
+    return {"words": context.caption.words, "gains": rounded(gains)}
 
 
 def effects(context: Context, word: NonNegativeInt | None) -> Answer:
     at = marked_word(context.caption, word)
-    found = explain.head_effects(context.model, context.features, context.caption, at, context.progress)
-    return {"word": context.caption.words[at], "effects": rounded(found.effects), "measured": found.measured.tolist()}
+    heads = explain.head_effects(context.model, context.features, context.caption, at, context.progress)
+    return {"word": context.caption.words[at], "effects": rounded(heads.effects), "measured": heads.measured.tolist()}
 
 
 def without(context: Context, heads: Heads) -> Answer:
@@ -37,8 +37,8 @@ def without(context: Context, heads: Heads) -> Answer:
 
 def contrast(context: Context, word: NonNegativeInt | None, rival: Text) -> Answer:
     at = marked_word(context.caption, word)
-    found = explain.contrast(context.model, context.features, context.caption, at, rival, progress=context.progress)
-    return {"word": context.caption.words[at], "map": rounded(found)}
+    lead = explain.contrast(context.model, context.features, context.caption, at, rival, progress=context.progress)
+    return {"word": context.caption.words[at], "map": rounded(lead)}
 
 
 QUESTIONS = {

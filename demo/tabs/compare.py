@@ -22,8 +22,8 @@ def verdict(context: Context, texts: tuple[References, References], models: tupl
     pooled = judge.pooled(context.studio.features(context.path, OPEN))
     verdicts = {side: judge.verdict(pooled, text) for side, text in zip(("left", "right"), texts, strict=True)}
     gap = verdicts["left"].score - verdicts["right"].score
-    found = {name: context.studio.model(name) for name in models}
-    favoured = [name for name, model in found.items() if model.encoder is judge.encoder or model.about.names_things]
+    loaded = {name: context.studio.model(name) for name in models}
+    favoured = [name for name, model in loaded.items() if model.encoder is judge.encoder or model.about.names_things]
     return {
         **verdicts,
         "better": None if abs(gap) < _TOO_CLOSE else "left" if gap > 0 else "right",
@@ -32,16 +32,16 @@ def verdict(context: Context, texts: tuple[References, References], models: tupl
 
 
 def flow(context: Context) -> Answer:
-    found, (rows, columns, width) = (
+    inside, (rows, columns, width) = (
         look_inside(context.model, context.features, context.caption),
         context.features.cells.shape,
     )
     return {
         "caption": caption_value(context.caption),
         "grid": {"rows": rows, "columns": columns, "width": width, "regions": context.features.boxes is not None},
-        "contexts": None if found.contexts is None else rounded(found.contexts[:, :_NUMBERS_SHOWN]),
-        "length": None if found.contexts is None else found.contexts.shape[1],
-        "rivals": rivals_value(found),
+        "contexts": None if inside.contexts is None else rounded(inside.contexts[:, :_NUMBERS_SHOWN]),
+        "length": None if inside.contexts is None else inside.contexts.shape[1],
+        "rivals": rivals_value(inside),
     }
 
 

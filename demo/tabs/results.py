@@ -27,8 +27,8 @@ def results(context: Context, models: list[Text] | None = None) -> Answer:
 
 @functools.lru_cache(1)
 def _results(studio: Studio, *names: str) -> Answer:
-    found = {name: studio.about(name) for name in names}
-    abouts = dict(sorted(found.items(), key=lambda pair: -_cider(pair[1])))
+    unsorted = {name: studio.about(name) for name in names}
+    abouts = dict(sorted(unsorted.items(), key=lambda pair: -_cider(pair[1])))
     # Scores compare only on the same photos. Those of the shipped models come first.
     tables: dict[str, list[list[str]]] = {_scored_on(describe(BEST)): []}
     for name, about in abouts.items():
@@ -38,12 +38,12 @@ def _results(studio: Studio, *names: str) -> Answer:
         "scores": [{"title": title, "rows": rows} for title, rows in tables.items() if rows],
         "gender": [_gender_row(row[0], abouts[row[0]]) for row in next(filter(None, tables.values()))],
         "published": json.loads(_PUBLISHED.read_bytes()),
-        "curves": [as_json(one) for one in learning_curves({name: own.history for name, own in abouts.items()})],
+        "curves": [as_json(curve) for curve in learning_curves({name: about.history for name, about in abouts.items()})],
         "names": list(abouts),
         "about": [about.description for about in abouts.values()],
         "time": timing and [as_json(quality_against_time(timing["models"])), timing["method"]],
         "experiments": {
-            name: [as_json(differences(found["arms"])), _method(found)] for name, found in experiments.items() if found
+            name: [as_json(differences(experiment["arms"])), _method(experiment)] for name, experiment in experiments.items() if experiment
         },
     }
 
@@ -71,10 +71,10 @@ def _gender_row(name: str, about: About) -> list[str]:
     return [name, *(scores.text(key) if scores else "–" for key in ("women_as_men", "men_as_women", "ungendered"))]
 
 
-def _method(found: dict[str, Any]) -> str:
+def _method(experiment: dict[str, Any]) -> str:
     return (
-        f"Change in CIDEr from “{found['arms'][0]['title']}”, with 95% intervals, on {found['photos']:,} "
-        f"{found['split']} photos. Trained on {found['data']['photos']:,} photos; seeds: {len(found['search'])}."
+        f"Change in CIDEr from “{experiment['arms'][0]['title']}”, with 95% intervals, on {experiment['photos']:,} "
+        f"{experiment['split']} photos. Trained on {experiment['data']['photos']:,} photos; seeds: {len(experiment['search'])}."
     )
 
 

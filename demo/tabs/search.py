@@ -17,28 +17,28 @@ _SAMPLES = 6
 
 
 def tree(context: Context, penalty: float | None) -> Answer:
-    found = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
-    penalty = found.options.length_penalty
+    searched = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
+    penalty = searched.options.length_penalty
     return {
-        "figure": as_json(tree_figure(found)),
+        "figure": as_json(tree_figure(searched)),
         "penalty": penalty,
-        "names": found.n_best[0].caption.given_names,
+        "names": searched.n_best[0].caption.given_names,
         "finalists": [
             {
-                "caption": marked_text(one.caption),
-                "log_prob": one.caption.log_prob,
-                "score": one.score(penalty),
-                "novel": one.novel,
+                "caption": marked_text(finalist.caption),
+                "log_prob": finalist.caption.log_prob,
+                "score": finalist.score(penalty),
+                "novel": finalist.novel,
             }
-            for one in found.n_best
+            for finalist in searched.n_best
         ],
-        "by_penalty": _runs({value: marked_text(found.winner(value).caption) for value in _PENALTIES}),
+        "by_penalty": _runs({value: marked_text(searched.winner(value).caption) for value in _PENALTIES}),
     }
 
 
 def tree_file(context: Context, penalty: float | None, kind: Kind) -> Answer:
-    found = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
-    return figure_value(found.export(kind), kind)
+    searched = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
+    return figure_value(searched.export(kind), kind)
 
 
 def widths(context: Context, penalty: float | None) -> Answer:

@@ -10,19 +10,19 @@ from demo.server.errors import FieldError
 
 
 def read(context: Context, sentence: Text) -> Answer:
-    model, own = context.model, context.caption
+    model, caption = context.model, context.caption
     try:
-        scored = model.score(context.features, sentence.strip() or own, request=context.request)
+        scored = model.score(context.features, sentence.strip() or caption, request=context.request)
     except CaptionerError as error:
         raise FieldError("sentence", error) from error
-    named, lexicon = {one.word for one in scored.named}, model.namer and model.namer.lexicon
+    named, lexicon = {entry.word for entry in scored.named}, model.namer and model.namer.lexicon
     rare = [word for word in dict.fromkeys(scored.words) if word not in model.vocabulary and word not in named]
-    names = [scored.words[one.start : one.stop] for one in lexicon.mentions(scored.words)] if lexicon else []
+    names = [scored.words[mention.start : mention.stop] for mention in lexicon.mentions(scored.words)] if lexicon else []
     return {
         "caption": caption_value(scored),
         "figure": as_json(surprise_bars(scored)),
         "mean": float(scored.surprise.mean()),
-        "own": [marked_text(own), float(own.surprise.mean())],
+        "own": [marked_text(caption), float(caption.surprise.mean())],
         "unknown": [word for word in rare if not any(word in name for name in names)],
         "unoffered": [" ".join(name) for name in names if any(word in rare for word in name)],
     }

@@ -15,34 +15,34 @@ _MOST_PICTURES = 24  # of heads
 
 
 def inside(context: Context) -> Answer:
-    found = _inside(context.model, context.features, context.caption)
-    words, gates = found.caption.words, found.mesh_gates
-    many = found.head_shares is not None and found.head_shares[0].size > _MOST_PICTURES
+    internals = _inside(context.model, context.features, context.caption)
+    words, gates = internals.caption.words, internals.mesh_gates
+    many = internals.head_shares is not None and internals.head_shares[0].size > _MOST_PICTURES
     return {
-        "caption": caption_value(found.caption),
-        "rivals": rivals_value(found),
-        "along": [as_json(figure) for figure in along_the_sentence(found.caption)],
-        "heads": None if many else rounded(found.heads),
+        "caption": caption_value(internals.caption),
+        "rivals": rivals_value(internals),
+        "along": [as_json(figure) for figure in along_the_sentence(internals.caption)],
+        "heads": None if many else rounded(internals.heads),
         "many_heads": many,
         "mesh": None if gates is None else as_json(mesh_gates(words, gates)),
-        "memory": rounded(found.memory_share),
-        "locality": rounded(found.locality),
+        "memory": rounded(internals.memory_share),
+        "locality": rounded(internals.locality),
     }
 
 
 def head(context: Context, word: NonNegativeInt | None, head: tuple[NonNegativeInt, NonNegativeInt] | None) -> Answer:
     """One head's map for one word. By default, that of the head which gives the photo the most."""
-    found = _inside(context.model, context.features, context.caption)
-    if found.heads is None or found.head_shares is None:
+    internals = _inside(context.model, context.features, context.caption)
+    if internals.heads is None or internals.head_shares is None:
         raise OptionError(context.model.about.lacks["heads"])
-    word = marked_word(found.caption, word)
-    shares = found.head_shares[word]
+    word = marked_word(internals.caption, word)
+    shares = internals.head_shares[word]
     place = np.unravel_index(shares.argmax(), shares.shape) if head is None else np.mod(head, shares.shape)
     return {
-        "word": found.caption.words[word],
+        "word": internals.caption.words[word],
         "shares": rounded(shares),
         "head": list(map(int, place)),
-        "map": rounded(found.heads[word, place[0], place[1]]),
+        "map": rounded(internals.heads[word, place[0], place[1]]),
     }
 
 

@@ -93,7 +93,7 @@ class SlotNamer(Namer):
             raise OptionError(
                 f"A caption can have {MOST_NAMES} words from outside the model's training, at most.", option="require"
             )
-        kinds = {self.lexicon.names[found.index].kind for words in asked for found in self.lexicon.mentions(words)}
+        kinds = {self.lexicon.names[mention.index].kind for words in asked for mention in self.lexicon.mentions(words)}
         unasked = [chosen] if chosen is not None and not candidates and chosen.name.kind not in kinds else []
         candidates += unasked
         vocabulary = OpenVocabulary(self._vocabulary, [candidate.name for candidate in candidates])
@@ -155,8 +155,8 @@ class SlotNamer(Namer):
     def _nouns(self) -> dict[int, int]:
         """From the vocabulary's tokens to the lexicon's names."""
         words = self._vocabulary.words
-        found = zip(self._vocabulary.encode(words), map(self.lexicon.find, words), strict=True)
-        return {token: index for token, index in found if index is not None}
+        indices = zip(self._vocabulary.encode(words), map(self.lexicon.find, words), strict=True)
+        return {token: index for token, index in indices if index is not None}
 
     @functools.cached_property
     def _wrong_articles(self) -> list[Phrase]:
@@ -165,15 +165,15 @@ class SlotNamer(Namer):
 
     def _names_in(self, words: Sequence[str], best: Candidate | None) -> Iterable[str]:
         """Those that have a word outside the vocabulary, and the photo's own."""
-        for found in self.lexicon.mentions(words):
-            said = words[found.start : found.stop]
-            is_own = best is not None and best.name == self.lexicon.names[found.index]
+        for mention in self.lexicon.mentions(words):
+            said = words[mention.start : mention.stop]
+            is_own = best is not None and best.name == self.lexicon.names[mention.index]
             if (is_own or not all(word in self._vocabulary for word in said)) and not self._is_new_name(words):
                 yield " ".join(said)
 
     def _is_new_name(self, words: Sequence[str]) -> bool:
         """It has a word that neither the vocabulary nor a name in the lexicon accounts for."""
-        covered = {at for found in self.lexicon.mentions(words) for at in range(found.start, found.stop)}
+        covered = {at for mention in self.lexicon.mentions(words) for at in range(mention.start, mention.stop)}
         unknown = any(word not in self._vocabulary for at, word in enumerate(words) if at not in covered)
         return unknown and len(words) <= MAX_PHRASE_WORDS
 
