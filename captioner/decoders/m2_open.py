@@ -3,8 +3,8 @@
 It is given up to three names with a photo. Each becomes two more tokens after the vocabulary's, for its singular and
 its plural, so the search treats it like any word. The idea of such a slot is from Neural Baby Talk (Lu et al. 2018).
 
-Departures from M²: the cells are standardised by channel, and the whole photo's vector and the names are added to every
-word's embedding. So the decoder knows from its first word on that a name is to come, and of what kind.
+Departures from M²: the cells are standardised by channel, and the photo's pooled vector and the names are added to
+every word's embedding. So the decoder knows from its first word on that a name is to come, and of what kind.
 """
 
 import copy
@@ -26,7 +26,7 @@ _NEVER = -30.0  # the logit of a name that was not given. Label smoothing needs 
 
 @dataclasses.dataclass(frozen=True)
 class OpenM2Config(M2Config):
-    whole_dropout: Fraction = 0.25  # the share of training photos that come without their whole vector
+    whole_dropout: Fraction = 0.25  # the share of training photos that come without their pooled vector
     name_noise: NonNegativeFloat = 0.7  # on a name's vector in training, so that no name is learned by heart
 
 
@@ -57,8 +57,9 @@ class OpenM2Decoder(M2Decoder):
 
     def __init__(self, config: OpenM2Config, feature_size: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_size, vocabulary_size)
+        # Checkpoints store weights by these names, in which "whole" is the pooled vector.
         self.standard_cells, self.standard_whole = Standardise(feature_size), Standardise(feature_size)
-        self.pooled = nn.Sequential(Dropout(config.dropout), nn.Linear(feature_size, config.width))
+        self.whole = nn.Sequential(Dropout(config.dropout), nn.Linear(feature_size, config.width))
         # A name gives three vectors: one for every word's embedding, and one for each of its two tokens.
         self.name_vector = nn.Sequential(Dropout(config.dropout), nn.Linear(feature_size, config.width, bias=False))
         self.name_traits = nn.Linear(TRAITS, 3 * config.width)
@@ -70,7 +71,7 @@ class OpenM2Decoder(M2Decoder):
     def given(self, hints: Hints) -> "OpenM2Decoder":
         twin = copy.copy(self)  # It shares the weights.
         if hints.pooled is not None:
-            twin._told = self.pooled(self.standard_whole(hints.pooled))
+            twin._told = self.whole(self.standard_whole(hints.pooled))
             if self.training:
                 twin._told = twin._told * (torch.rand_like(twin._told[:, :1]) >= self.config.whole_dropout)
         if hints.names is not None:
