@@ -42,11 +42,12 @@ class Attribution:
     photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
 
     def _repr_html_(self) -> str:
-        return notebook.attribution(self.words, self.maps, self.photo)
+        note = "Bright places make the word likelier. Each map has its own scale, and the number is its peak, in nats."
+        return notebook.figure(self.export, note, [join_words(self.words)])
 
     def export(self, kind: str) -> bytes:
         """A figure of its maps, as "pdf" or "svg". The number is each map's peak, in nats."""
-        labels = [f"{word} ({float(heat.max()):+.2f})" for word, heat in zip(self.words, self.maps, strict=True)]
+        labels = [f"{word} ({float(nats.max()):+.2f})" for word, nats in zip(self.words, self.maps, strict=True)]
         photo = self.photo or Image.new("RGB", (64, 64), "white")
         views = pictures.under_maps(photo, self.maps.clip(0), figures.TILE_PIXELS)
         return figures.tiles([("", labels, views)], kind)
@@ -108,7 +109,9 @@ def contrast(
     tokens, other = map(setup.vocabulary.unpunctuated, (tokens, other))
 
     def lead(photos: Sequence[Features]) -> Tensor:
-        mine, theirs = (word_log_probs(model, setup, photos, path, smooth=True)[:, position:] for path in (tokens, other))
+        mine, theirs = (
+            word_log_probs(model, setup, photos, path, smooth=True)[:, position:] for path in (tokens, other)
+        )
         return mine.sum(1, True) - theirs.sum(1, True)
 
     at_once = setup.photos_to_read(max(len(tokens), len(other)))
@@ -143,13 +146,9 @@ def _integrated(
     change = features.cells.to(blank.device) - blank
 
     def values(grids: Tensor) -> Tensor:
-        pooled_vectors = model.encoder.pool(
-            grids.flatten(1, 2)
-        )  # Made anew, so that what it adds is traced to the cells too.
+        pooled = model.encoder.pool(grids.flatten(1, 2))  # Made anew, so that what it adds is traced to the cells too.
         photos = [
-            dataclasses.replace(
-                features, cells=cells, pooled=features.pooled if pooled_vectors is None else pooled_vectors[at]
-            )
+            dataclasses.replace(features, cells=cells, pooled=features.pooled if pooled is None else pooled[at])
             for at, cells in enumerate(grids)
         ]
         return measure(photos)
@@ -245,5 +244,5 @@ def agreement(first: ArrayLike, second: ArrayLike) -> NDArray[np.float64]:
         F.adaptive_avg_pool2d(torch.tensor(np.asarray(maps, float)), SIDE).flatten(1).numpy()
         for maps in (first, second)
     )
-    ranks, two = (rankdata(grid, axis=1) - (SIDE**2 + 1) / 2 for grid in grids)
-    return (ranks * two).sum(1) / np.maximum(np.sqrt((ranks**2).sum(1) * (two**2).sum(1)), 1e-9)
+    x, y = (rankdata(grid, axis=1) - (SIDE**2 + 1) / 2 for grid in grids)  # ranks, less their mean
+    return (x * y).sum(1) / np.maximum(np.sqrt((x**2).sum(1) * (y**2).sum(1)), 1e-9)

@@ -55,12 +55,12 @@ class SearchTree:
         return max(finished or self.n_best[:1], key=lambda finalist: finalist.score(length_penalty))
 
     def _repr_html_(self) -> str:
-        won, steps = set(self.path(self.n_best[0].branch)), dict[int, list[tuple[str, str, float, str]]]()
-        for at, branch in sorted(enumerate(self.branches), key=lambda pair: -pair[1].total):
-            if branch.parent is not None:
-                shown = self.branches[branch.parent].word, branch.word, branch.total, "won" if at in won else branch.fate
-                steps.setdefault(branch.step, []).append(shown)
-        return notebook.tree(steps, [(finalist.caption.text, finalist.caption.log_prob) for finalist in self.n_best])
+        note = (
+            "Each step's candidates, with the log-probability so far. The thick line won, and crosses were dropped. "
+            "The final captions, the best first:"
+        )
+        captions = [finalist.caption for finalist in self.n_best]
+        return notebook.figure(self.export, note, [f"{caption.text} ({caption.log_prob:.2f})" for caption in captions])
 
     def export(self, kind: str) -> bytes:
         """A figure of it, as "pdf" or "svg"."""

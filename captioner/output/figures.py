@@ -1,4 +1,4 @@
-"""Figures for a paper, as PDF or SVG. Their words stay text, so they can be searched and restyled."""
+"""Figures for a paper or a notebook, as PDF or SVG. Their words stay text, so they can be searched and restyled."""
 
 import io
 import math
@@ -6,7 +6,7 @@ import os
 import threading
 from collections.abc import Callable, Collection, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any, Protocol
 
 from PIL import Image
 
@@ -14,14 +14,26 @@ from captioner.output.fonts import font_for
 from captioner.support.errors import OptionError
 from captioner.support.files import write_atomically
 
-if TYPE_CHECKING:
-    from captioner.explain.tree import Branch
-
 KINDS, TILE_PIXELS = ("pdf", "svg"), 400
 _ACROSS, _TILE, _LINE, _GAP = 6, 1.15, 0.22, 0.06  # tiles, and then inches
 _COLUMN, _ROW = 0.85, 0.3  # of the tree, in inches
 _MARKS = {"kept": ("o", "#b45309"), "finished": ("s", "#15803d"), "pruned": ("x", "#78716c")}
 _drawing = threading.Lock()  # Matplotlib's settings are global.
+
+
+class Node(Protocol):
+    """What a figure needs of a search tree's `Branch`."""
+
+    @property
+    def word(self) -> str: ...
+    @property
+    def step(self) -> int: ...
+    @property
+    def parent(self) -> int | None: ...
+    @property
+    def total(self) -> float: ...
+    @property
+    def fate(self) -> str: ...
 
 
 def tiles(groups: Sequence[tuple[str, Sequence[str], Sequence[Image.Image]]], kind: str) -> bytes:
@@ -46,7 +58,7 @@ def tiles(groups: Sequence[tuple[str, Sequence[str], Sequence[Image.Image]]], ki
     return _figure(_GAP + across * (_TILE + _GAP), top, draw, kind)
 
 
-def tree(branches: Sequence["Branch"], rows: Mapping[int, int], won: Collection[int], kind: str) -> bytes:
+def tree(branches: Sequence[Node], rows: Mapping[int, int], won: Collection[int], kind: str) -> bytes:
     """Each branch stands at its step and its row, with the log-probability of all words so far."""
     points = [((branch.step + 0.6) * _COLUMN, (rows[at] + 1) * _ROW) for at, branch in enumerate(branches)]
 

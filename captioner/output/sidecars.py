@@ -59,7 +59,9 @@ def has_description(photo: Path) -> bool:
         with contextlib.suppress(ElementTree.ParseError):
             descriptions.append(description_in(image.info.get("xmp", b"").strip(b"\0")))
         descriptions.append((IptcImagePlugin.getiptcinfo(image) or {}).get(_IPTC_CAPTION))
-    texts = (value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in descriptions if value)
+    texts = (
+        value.decode(errors="replace") if isinstance(value, bytes) else str(value) for value in descriptions if value
+    )
     return any(not _CAMERAS_OWN.fullmatch(text.strip("\0 ")) for text in texts)
 
 
