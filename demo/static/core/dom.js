@@ -63,7 +63,12 @@ export const scroller = (label, ...children) =>
 export function table(headings, rows, kinds) {
   /** @param {"th" | "td"} tag @param {Child[]} cells */
   const line = (tag, cells) => h("tr", "", ...cells.map((cell, at) => h(tag, kinds[at] ?? "number", cell)));
-  return h("table", "", h("thead", "", line("th", headings)), h("tbody", "", ...rows.map((own) => line("td", own))));
+  return h(
+    "table",
+    "",
+    h("thead", "", line("th", headings)),
+    h("tbody", "", ...rows.map((cells) => line("td", cells))),
+  );
 }
 
 /** A row of a bar chart. @param {string} label @param {number} share @param {string} figure @param {() => void} [onclick] */
@@ -84,7 +89,7 @@ export const quoted = (words) => words.map((word) => `“${word}”`).join(", ")
 /** “dog” for “Dog,”. @param {string} word */
 export const plain = (word) => word.toLowerCase().replace(/^\p{P}+|\p{P}+$/gu, "");
 /** Whether the words have this one, whatever its case and punctuation. @param {string[]} words @param {string} word */
-export const has = (words, word) => words.some((own) => plain(own) === plain(word));
+export const has = (words, word) => words.some((other) => plain(other) === plain(word));
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 export const calm = matchMedia("(prefers-reduced-motion: reduce)");

@@ -18,15 +18,15 @@ history.replaceState = (step, ...rest) => replaceState(step ?? history.state, ..
 /** Choosing a theme, and a Space's reload, make a step of their own. It has the latest view with its address. */
 export function restore() {
   const [step, linked] = [history.state?.step, steps().filter(({ link }) => isLinked(link))];
-  const found = step ? linked.find((own) => own.step === step) : linked.at(-1);
-  return found ? { view: { ...DEFAULTS, ...found.view }, complaints: [] } : fromLink(Boolean(step));
+  const saved = step ? linked.find((entry) => entry.step === step) : linked.at(-1);
+  return saved ? { view: { ...DEFAULTS, ...saved.view }, complaints: [] } : fromLink(Boolean(step));
 }
 
 /** @param {State} state @param {boolean} isStep */
 export function record(state, isStep) {
   const [{ album, lookup, ...view }, link] = [state, toLink(state)];
   const step = (!isStep && history.state?.step) || newId();
-  unstored = [...steps().filter((own) => own.step !== step), { step, link, view: { ...view, lookup: "" } }];
+  unstored = [...steps().filter((entry) => entry.step !== step), { step, link, view: { ...view, lookup: "" } }];
   attempt(() => sessionStorage.setItem(KEY, JSON.stringify(unstored.slice(-MOST_STEPS))));
   attempt(() => history[isStep ? "pushState" : "replaceState"]({ step }, "", location.pathname + link));
   // A Space shows the page in a frame, and takes its address from this message.

@@ -24,7 +24,8 @@ export const whenRefreshed = (listener) => listeners.push(listener);
 const first = structuredClone(setup);
 /** Further models, such as the real pair, can join a page that is open. Any other change needs it built anew. */
 function isOutgrown() {
-  const rest = (/** @type {Setup} */ own) => JSON.stringify([own.examples, own.best, own.judge, own.limits]);
+  const rest = (/** @type {Setup} */ version) =>
+    JSON.stringify([version.examples, version.best, version.judge, version.limits]);
   return rest(first) !== rest(setup) || first.models.some(({ name, id }) => modelOf(name)?.id !== id);
 }
 

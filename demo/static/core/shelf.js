@@ -45,14 +45,14 @@ export async function remove(key) {
 /** The latest photos, the newest first. Older ones go. @param {() => Promise<unknown[]>} others the keys that others need */
 export async function recent(others) {
   const keys = (await transact((store) => result(store.index("age").getAllKeys()), "readonly")) ?? [];
-  const [needed, found] = [await others(), /** @type {(Kept & {key: string})[]} */ ([])];
+  const [needed, latest] = [await others(), /** @type {(Kept & {key: string})[]} */ ([])];
   for (const key of [...new Set([...keys.map(String), ...unstored.keys()])].reverse()) {
     const kept = needed.includes(key) ? undefined : await get(key);
     if (!kept?.preview && !kept?.chosen) continue;
-    if (found.length < RECENT) found.push({ ...kept, key });
+    if (latest.length < RECENT) latest.push({ ...kept, key });
     else await remove(key);
   }
-  return found;
+  return latest;
 }
 
 export async function clear() {

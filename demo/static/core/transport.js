@@ -11,7 +11,7 @@ const GONE = "Neither this browser nor the server has that photo any more. Pleas
 
 /** Cutting a text can leave half of an emoji, which the server would not repeat as it is. @param {unknown} value */
 export const json = (value) =>
-  JSON.stringify(value, (_, own) => (typeof own === "string" ? own.replace(/\p{Cs}/gu, "?") : own));
+  JSON.stringify(value, (_, part) => (typeof part === "string" ? part.replace(/\p{Cs}/gu, "?") : part));
 
 export const offline = h(
   "p",

@@ -8,10 +8,10 @@ export function withDoubts({ text, doubted }) {
   const isDoubted = (/** @type {number} */ at) =>
     doubted.some((noun) =>
       noun.split(" ").some(
-        (_, place, own) =>
+        (_, place, parts) =>
           at >= place &&
           words
-            .slice(at - place, at - place + own.length)
+            .slice(at - place, at - place + parts.length)
             .map(plain)
             .join(" ") === noun,
       ),

@@ -43,10 +43,10 @@ function smoothingWeights(cells) {
   });
 }
 
-/** @param {number[]} one @param {number[]} other */
-function dot(one, other) {
+/** @param {number[]} first @param {number[]} second */
+function dot(first, second) {
   let sum = 0;
-  for (let at = 0; at < one.length; at++) sum += one[at] * other[at];
+  for (let at = 0; at < first.length; at++) sum += first[at] * second[at];
   return sum;
 }
 

@@ -46,12 +46,12 @@ export function pairLine() {
 
   /** Do it, and keep looking while there is work. A later call takes over. @param {string} action */
   async function follow(action) {
-    const own = ++turn;
+    const myTurn = ++turn;
     const post = async () => (await fetch(address(`pair/${action}`), { method: "POST" })).json();
-    for (; own === turn; action = "look") {
+    for (; myTurn === turn; action = "look") {
       /** @type {Status} */
       const next = await persist(post);
-      if (own !== turn) return;
+      if (myTurn !== turn) return;
       if (next.state === "ready" && (status.state === "working" || action === "start")) {
         await persist(refreshSetup);
         showOpeningPair();

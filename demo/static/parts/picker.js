@@ -39,14 +39,14 @@ function recentPhotos() {
     for (const node of root.querySelectorAll("button")) node.ariaPressed = String(node.value === state.photo);
   };
   const list = async () => {
-    const own = ++turn;
+    const myTurn = ++turn;
     const photos = await shelf.recent(album.keys);
     const nodes = photos.map(({ key, name, preview }) => {
       const choose = () => set(preview ? { photo: key, photoName: withoutEnding(name) } : { awaited: key });
       const face = preview ? h("img", { src: preview, alt: name, draggable: false }) : name;
       return Object.assign(button(face, choose, ""), { title: name, value: key });
     });
-    if (own === turn) fill(root, ...nodes);
+    if (myTurn === turn) fill(root, ...nodes);
     mark();
   };
   whenChanged(["photo", "awaited"], list);
@@ -125,14 +125,14 @@ export function picker() {
     return node;
   });
   const [dialog, recent] = [fileDialog(takeAnywhere), recentPhotos()];
-  const own = [
+  const sources = [
     button("Choose a photo", () => dialog.click(), "action primary"),
     button("Paste", paste),
     ...webcam(takeAnywhere, settle),
   ];
   const gallery = h("div", { className: "examples", role: "group", "aria-label": "Example photos" }, ...examples);
   const photos = h("div", "photos", recent.root, gallery);
-  const root = h("div", "picker", h("div", "own", ...own, dialog), photos, notice, error);
+  const root = h("div", "picker", h("div", "own", ...sources, dialog), photos, notice, error);
   watch(({ tab }) => root.classList.toggle("for-album", tab === "album"));
 
   addEventListener("dragover", (event) => {

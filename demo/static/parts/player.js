@@ -25,7 +25,7 @@ export class Player {
   #speed = h(
     "select",
     { "aria-label": "Speed" },
-    ...[0.5, 1, 2].map((own) => new Option(`${own}×`, `${own}`, false, own === 1)),
+    ...[0.5, 1, 2].map((speed) => new Option(`${speed}×`, `${speed}`, false, speed === 1)),
   );
   /** @type {{photo: Photo, caption: Caption} | undefined} */
   #shown;

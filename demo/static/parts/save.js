@@ -114,7 +114,7 @@ export function saveViews(topic, views, kinds) {
     return new Blob([`${JSON.stringify(all.length > 1 ? all : all[0])}\n`], { type: "application/json" });
   };
   const name = () => {
-    const [{ photo, beam } = {}, models] = [asked()[0], asked().map((one) => one?.model)];
+    const [{ photo, beam } = {}, models] = [asked()[0], asked().map((question) => question?.model)];
     return [photo && state.photoName.slice(0, 60), topic, ...models, beam && `beam${beam}`].filter(Boolean).join("-");
   };
   const root = saveMenu(name, [...kinds, { label: "Numbers (JSON)", ending: ".json", make: numbers }]);

@@ -39,23 +39,23 @@ function words(context, panel, room, size = 48) {
   const lines = [{ width: 0, words: /** @type {{at: number, left: number, width: number}[]} */ ([]) }];
   const texts = caption.cut_off ? [...caption.words, "… (cut off)"] : caption.words;
   texts.forEach((text, at) => {
-    const own = Math.min(context.measureText(text).width, width - gap);
-    if (lines[lines.length - 1].width + own > width) lines.push({ width: 0, words: [] });
+    const wordWidth = Math.min(context.measureText(text).width, width - gap);
+    if (lines[lines.length - 1].width + wordWidth > width) lines.push({ width: 0, words: [] });
     const line = lines[lines.length - 1];
-    line.words.push({ at, left: line.width, width: own });
-    line.width += own + gap;
+    line.words.push({ at, left: line.width, width: wordWidth });
+    line.width += wordWidth + gap;
   });
   if (lines.length * 1.4 * size > height && size > 12) {
     words(context, panel, room, size - 4);
     return;
   }
   lines.forEach((line, row) => {
-    for (const one of line.words) {
-      const [x, y] = [left + (width - line.width + gap) / 2 + one.left, top + (row + 0.5) * 1.4 * size];
+    for (const placed of line.words) {
+      const [x, y] = [left + (width - line.width + gap) / 2 + placed.left, top + (row + 0.5) * 1.4 * size];
       context.fillStyle = MARKER;
-      if (one.at === word) context.fillRect(x - gap / 2, y - 0.65 * size, one.width + gap, 1.3 * size);
+      if (placed.at === word) context.fillRect(x - gap / 2, y - 0.65 * size, placed.width + gap, 1.3 * size);
       context.fillStyle = INK;
-      context.fillText(texts[one.at], x, y, one.width);
+      context.fillText(texts[placed.at], x, y, placed.width);
     }
   });
 }
@@ -113,9 +113,9 @@ export function wordGrid(panels) {
 export function tiles(panel) {
   const { words, probabilities } = panel.caption;
   const picture = new Picture(words.length > 30 ? 240 : 400);
-  const own = words.map((text, word) => {
+  const labelled = words.map((text, word) => {
     picture.showWord({ ...panel, word }, 0);
     return [`${text} (${probabilities[word].toFixed(2)})`, picture.canvas.toDataURL("image/jpeg", 0.9)];
   });
-  return { title: panel.title.slice(0, 200), tiles: own };
+  return { title: panel.title.slice(0, 200), tiles: labelled };
 }

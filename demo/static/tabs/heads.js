@@ -44,9 +44,9 @@ export function rankedHeads(why) {
   function show() {
     if (!view.shown) return;
     const { word, effects, measured } = view.shown.answer;
-    const all = effects.flatMap((own, layer) => own.map((effect, at) => ({ effect, head: [layer, at] })));
+    const all = effects.flatMap((row, layer) => row.map((effect, at) => ({ effect, head: [layer, at] })));
     const tried = all.filter(({ head: [layer, at] }) => measured[layer][at]);
-    const best = tried.sort((one, other) => Math.abs(other.effect) - Math.abs(one.effect)).slice(0, RANKED);
+    const best = tried.sort((first, second) => Math.abs(second.effect) - Math.abs(first.effect)).slice(0, RANKED);
     const nodes = best.map(({ effect, head }) => {
       const node = bar(nameOf(head), Math.abs(effect / best[0].effect), `${signed(effect, 2)} bits`, () =>
         toggle(head),
@@ -81,9 +81,9 @@ export function withoutHeads() {
           ? { ...about("without", now), heads: offKeys().map((key) => key.split(".").map((at) => +at - 1)) }
           : null,
       draw({ words, before, after, caption }) {
-        /** @param {string} label @param {string[]} own @param {string[]} others */
-        const line = (label, own, others) => {
-          const nodes = own.map((word) => h(has(others, word) ? "span" : "b", "", word));
+        /** @param {string} label @param {string[]} sentence @param {string[]} others */
+        const line = (label, sentence, others) => {
+          const nodes = sentence.map((word) => h(has(others, word) ? "span" : "b", "", word));
           return h("div", "line", h("span", "note", label), h("span", "sentence", ...spaced(nodes)));
         };
         fill(texts, line("All heads", words, caption.words), line("Without", caption.words, words));
@@ -136,8 +136,8 @@ export function manyHeads(why) {
     if (!view.shown) return;
     const { shares, map, head, word } = view.shown.answer;
     const [most, name] = [Math.max(...shares.flat()), nameOf(head)];
-    const cells = shares.flatMap((own, layer) =>
-      own.map((share, at) =>
+    const cells = shares.flatMap((row, layer) =>
+      row.map((share, at) =>
         h("i", {
           title: `${nameOf([layer, at])}: ${percent(share)}`,
           className: layer === head[0] && at === head[1] ? "chosen" : "",
@@ -156,11 +156,11 @@ export function manyHeads(why) {
   }
   Object.assign(table, { tabIndex: 0, role: "group", ariaLabel: "The heads. The arrow keys pick one." });
   table.onkeydown = (event) => {
-    const [move, found] = [MOVES[event.key], view.shown?.answer];
-    if (!move || !found) return;
+    const [move, answer] = [MOVES[event.key], view.shown?.answer];
+    if (!move || !answer) return;
     event.preventDefault();
-    const sizes = [found.shares.length, found.shares[0].length];
-    set({ head: (state.head ?? found.head).map((at, axis) => (at + move[axis] + sizes[axis]) % sizes[axis]) });
+    const sizes = [answer.shares.length, answer.shares[0].length];
+    set({ head: (state.head ?? answer.head).map((at, axis) => (at + move[axis] + sizes[axis]) % sizes[axis]) });
   };
   whenChanged(["style", "off"], show);
 

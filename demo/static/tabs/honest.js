@@ -54,34 +54,34 @@ export function honestSection() {
       raw: null,
       attention: maps.map((map) => map.map((cells) => cells.map((value) => Math.max(0, value)))),
     }));
-    return [caption, ...others].map((own, at) => ({
+    return [caption, ...others].map((mapped, at) => ({
       title: `${TITLES[at]}: ${titleOf(asked)}`,
       photo,
-      caption: own,
+      caption: mapped,
       word,
       style: state.style,
     }));
   };
   const showWord = () => {
     if (!view.answer) return;
-    const [found, panels] = [view.answer, onScreen()];
+    const [answer, panels] = [view.answer, onScreen()];
     const { word } = panels[0];
-    const name = `“${found.caption.words[word]}”`;
+    const name = `“${answer.caption.words[word]}”`;
     panels.forEach((panel, at) => {
       shown[at].showWord(panel);
       if (at) shown[at].canvas.ariaLabel = `The places that made ${name} likelier, by ${TITLES[at]}`;
     });
-    fill(notes[0], found.caption.attention ? `Where the model read for ${name}.` : "This model has no attention.");
+    fill(notes[0], answer.caption.attention ? `Where the model read for ${name}.` : "This model has no attention.");
     fill(
       notes[1],
-      `This photo, against a grey one, makes ${name} ${factor(found.gains[word])}. Bright places count for the word. The method's numerical error is ${percent(found.missed)}.`,
+      `This photo, against a grey one, makes ${name} ${factor(answer.gains[word])}. Bright places count for the word. The method's numerical error is ${percent(answer.missed)}.`,
     );
     fill(
       notes[2],
-      `A grey patch over the brightest place makes ${name} ${factor(-Math.max(...found.occlusion[word].flat()))}.`,
+      `A grey patch over the brightest place makes ${name} ${factor(-Math.max(...answer.occlusion[word].flat()))}.`,
     );
     const mean = (/** @type {number[]} */ values) => values.reduce((sum, value) => sum + value) / values.length;
-    const rows = Object.entries(found.agreement).map(([pair, values]) => [
+    const rows = Object.entries(answer.agreement).map(([pair, values]) => [
       pair,
       signed(values[word], 2),
       signed(mean(values), 2),

@@ -74,23 +74,23 @@ export function searchSection() {
       tab: "why else",
       pause: SLIDING_MS,
       ask: (now) => ({ ...about("tree", now), penalty: now.penalty }),
-      draw(found, { model }) {
-        tree.style.minWidth = `${found.figure.layout.meta}px`;
-        plot(tree, found.figure);
+      draw(answer, { model }) {
+        tree.style.minWidth = `${answer.figure.layout.meta}px`;
+        plot(tree, answer.figure);
         fill(
           secondBeam,
-          found.names.length > 0 &&
+          answer.names.length > 0 &&
             (modelOf(String(model))?.prompt
-              ? `For this photo the model's prompt ends with the name ${quoted(found.names)}, which it may use or drop.`
-              : `For this photo the model must use the name ${quoted(found.names)}. So it keeps two beams of that width: one of the beginnings that have the name, and one of those that are yet to say it.`),
+              ? `For this photo the model's prompt ends with the name ${quoted(answer.names)}, which it may use or drop.`
+              : `For this photo the model must use the name ${quoted(answer.names)}. So it keeps two beams of that width: one of the beginnings that have the name, and one of those that are yet to say it.`),
         );
-        const rows = found.finalists.map(({ caption, novel, log_prob, score }) => [
+        const rows = answer.finalists.map(({ caption, novel, log_prob, score }) => [
           h("span", "", caption, novel && " ", novel && h("span", "badge", "new")),
           signed(log_prob, 2),
           signed(score, 2),
         ]);
         const novelty =
-          found.finalists[0].novel === null
+          answer.finalists[0].novel === null
             ? "This model does not know its training captions."
             : "A “new” one never occurs in the training set.";
         fill(
@@ -98,7 +98,7 @@ export function searchSection() {
           table(["Caption", "log p", "Score"], rows, ["sentence"]),
           note(`The score is log p over the length to the power of the penalty. ${novelty}`),
         );
-        fill(byPenalty, table(["Penalty", "Caption"], found.by_penalty, ["setting", "sentence"]));
+        fill(byPenalty, table(["Penalty", "Caption"], answer.by_penalty, ["setting", "sentence"]));
         penalty.show();
       },
     },
@@ -121,7 +121,7 @@ export function searchSection() {
       pause: 4 * SLIDING_MS,
       doing: "Trying every width",
       ask: gated.ask,
-      draw: (found) => fill(byWidth, table(["Width", "Caption"], found.by_width, ["setting", "sentence"])),
+      draw: (answer) => fill(byWidth, table(["Width", "Caption"], answer.by_width, ["setting", "sentence"])),
     },
     byWidth,
   );

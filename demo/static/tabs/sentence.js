@@ -33,7 +33,7 @@ export function sentenceSection() {
       name: "sentence",
       tab: "steer",
       ask: (now) => ({ ...about("read", now), sentence: now.sentence }),
-      draw({ caption, figure, mean, own, unknown, unoffered }, asked, photo) {
+      draw({ caption, figure, mean, own: [modelText, modelMean], unknown, unoffered }, asked, photo) {
         const isGiven = Boolean(String(asked.sentence).trim());
         panels = [
           {
@@ -50,7 +50,7 @@ export function sentenceSection() {
         fill(
           summary,
           `${mean.toFixed(1)} bits a word on average. Each bit halves the probability.`,
-          isGiven && ` The model's own caption, “${own[0]}”, has ${own[1].toFixed(1)}.`,
+          isGiven && ` The model's own caption, “${modelText}”, has ${modelMean.toFixed(1)}.`,
           unknown.length > 0 && ` The model does not know ${quoted(unknown)}, and reads “some rare word” there.`,
           unoffered.length > 0 &&
             ` It can write ${quoted(unoffered)}, but only when its list of names offers that for a photo. Here it reads “some rare word”, which surprises it as much whether it is true or false.`,
@@ -68,10 +68,10 @@ export function sentenceSection() {
       ask: (now) =>
         now.references.trim() ? { ...about("scores", now), sentence: now.sentence, references: now.references } : null,
       draw({ rows }) {
-        const cells = rows.map(([who, text, own]) => [
+        const cells = rows.map(([who, text, metrics]) => [
           who,
           text,
-          ...Object.values(own).map((score) => score.toFixed(1)),
+          ...Object.values(metrics).map((score) => score.toFixed(1)),
         ]);
         fill(
           scores,

@@ -101,10 +101,10 @@ export function steerTab() {
         const { prefix, require, ban, use, paint } = now;
         return { ...about("steer", now), prefix, require, ban, use, paint: paint && unpack(paint) };
       },
-      draw(found, asked, image) {
-        const { caption, read } = found;
+      draw(answer, asked, image) {
+        const { caption, read } = answer;
         const photo = asked.use === "erase" ? painted(image, String(asked.paint), GREY) : image;
-        const firstNew = caption.words.findIndex((word) => !has(found.before, word));
+        const firstNew = caption.words.findIndex((word) => !has(answer.before, word));
         panels = [
           {
             title: [titleOf(asked), ...steering(read, asked)].filter(Boolean).join("; "),
@@ -115,11 +115,11 @@ export function steerTab() {
           },
         ];
         strip.show(caption, `Steered caption by ${asked.model}`);
-        strip.contrast(found.before);
+        strip.contrast(answer.before);
         fill(
           before,
-          ...spaced(found.before.map((word) => h(has(caption.words, word) ? "span" : "del", "", word))),
-          cutOff(found.before_cut_off),
+          ...spaced(answer.before.map((word) => h(has(caption.words, word) ? "span" : "del", "", word))),
+          cutOff(answer.before_cut_off),
         );
         showWord(firstNew < 0 ? caption.noun : firstNew);
       },

@@ -71,9 +71,9 @@ function showLayers(host, maps, photo) {
 /** @param {Caption["named"][number]} named */
 function runnersUp({ word, fit, runners_up }) {
   const fits = [/** @type {[string, number]} */ ([word, fit ?? 0]), ...runners_up].sort(
-    (one, other) => other[1] - one[1],
+    (first, second) => second[1] - first[1],
   );
-  const bars = fits.map(([name, own]) => bar(name, Math.exp(own - fits[0][1]), signed(own, 1)));
+  const bars = fits.map(([name, score]) => bar(name, Math.exp(score - fits[0][1]), signed(score, 1)));
   bars[fits.findIndex(([name]) => name === word)].classList.add("chosen");
   return [
     h("h3", "", `The runners-up to “${word}”`),
@@ -105,7 +105,7 @@ function pointing(picture, strip, view, restore) {
     for (const [at, node] of strip.buttons.entries())
       node.style.setProperty("--lit", String((weights[at] / most) ** 2));
     // Hard attention reads so few cells that they are marked, or else they would be hard to find.
-    const read = caption.outlines?.[0].length === 1 ? caption.outlines.map(([own]) => [...own.slice(0, 4), 0.45]) : [];
+    const read = caption.outlines?.[0].length === 1 ? caption.outlines.map(([box]) => [...box.slice(0, 4), 0.45]) : [];
     const label = most > 1e-9 ? `“${caption.words[weights.indexOf(most)]}” looked here most` : "No word looked here";
     picture.show(view.shown.photo, label, {
       boxes: [...read, [x / columns, y / rows, (x + 1) / columns, (y + 1) / rows, 1]],
@@ -151,12 +151,12 @@ export function whyTab() {
       name: "why",
       tab: "why",
       ask: (now) => about("inside", now),
-      draw(found, asked, photo) {
-        const { caption } = found;
-        for (const [at, [name]] of LAYERS.entries()) cards[at].hidden = !found[name];
-        alongCard.hidden = !found.along.length;
+      draw(answer, asked, photo) {
+        const { caption } = answer;
+        for (const [at, [name]] of LAYERS.entries()) cards[at].hidden = !answer[name];
+        alongCard.hidden = !answer.along.length;
         strip.show(caption, `Caption by ${asked.model}`);
-        const places = (found.heads?.[0] ?? []).map((own, layer) => own.map((_, head) => [layer, head]));
+        const places = (answer.heads?.[0] ?? []).map((row, layer) => row.map((_, head) => [layer, head]));
         switches = places.flat().map((head) => {
           const node = Object.assign(
             button("", () => toggle(head), "head"),
@@ -164,12 +164,12 @@ export function whyTab() {
           );
           return { node, head };
         });
-        const titles = places.map((own) => own.map(nameOf));
+        const titles = places.map((row) => row.map(nameOf));
         heads = thumbnails(hosts.heads, titles, (picture, at) => fill(switches[at].node, picture));
-        showLayers(hosts.memory, found.memory ?? [], photo);
-        showLayers(hosts.locality, found.locality ?? [], photo);
-        plot(along, ...found.along);
-        plot(hosts.mesh, ...(found.mesh ? [found.mesh] : []));
+        showLayers(hosts.memory, answer.memory ?? [], photo);
+        showLayers(hosts.locality, answer.locality ?? [], photo);
+        plot(along, ...answer.along);
+        plot(hosts.mesh, ...(answer.mesh ? [answer.mesh] : []));
         fill(
           blind,
           caption.attention
@@ -278,7 +278,7 @@ function questions(answers) {
   const openers = h(
     "div",
     { className: "switch questions", role: "group", ariaLabel: "Questions" },
-    ...all.map(([own]) => own),
+    ...all.map(([opener]) => opener),
   );
   return [openers, ...all.map(([, section]) => section)];
 }

@@ -55,23 +55,26 @@ export function wordsSection() {
   );
 
   /** In the overview, a word whose label would cover another's is a dot. The marked words go first, and then the commonest. */
-  function layOut(whole = false) {
+  function layOut(isOverview = false) {
     const { word = "", neighbours = [] } = near.answer ?? {};
-    const marked = [word, ...neighbours.map(([other]) => other)].filter((one) => labels.has(one));
-    sheet.classList.toggle("whole", whole);
-    fill(zoom, whole ? "Zoom in" : "Show all");
-    const nodes = [...new Set([...marked, ...labels.keys()])].flatMap((one) => labels.get(one) ?? []);
+    const marked = [word, ...neighbours.map(([other]) => other)].filter((text) => labels.has(text));
+    sheet.classList.toggle("whole", isOverview);
+    fill(zoom, isOverview ? "Zoom in" : "Show all");
+    const nodes = [...new Set([...marked, ...labels.keys()])].flatMap((text) => labels.get(text) ?? []);
     const places = nodes.map((node) => [node.offsetLeft, node.offsetTop]);
     /** @type {number[][]} */
     const taken = [];
     nodes.forEach((node, at) => {
       const covers =
-        whole && taken.some((other) => other.every((value, axis) => Math.abs(value - places[at][axis]) < LABEL[axis]));
+        isOverview &&
+        taken.some((other) => other.every((value, axis) => Math.abs(value - places[at][axis]) < LABEL[axis]));
       if (!covers) taken.push(places[at]);
       node.className = `${covers ? "dot" : ""} ${at < marked.length ? "near" : ""} ${node.textContent === word ? "own" : ""}`;
     });
     if (marked.length) frame.scrollTo(places[0][0] - frame.clientWidth / 2, places[0][1] - frame.clientHeight / 2);
-    const missing = near.answer ? [word, ...neighbours.map(([other]) => other)].filter((one) => !labels.has(one)) : [];
+    const missing = near.answer
+      ? [word, ...neighbours.map(([other]) => other)].filter((text) => !labels.has(text))
+      : [];
     fill(
       absent,
       `The map has the ${labels.size} commonest words, and only nearness has a meaning. `,
