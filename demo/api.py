@@ -26,23 +26,23 @@ from demo.server.uploads import uploaded_path
 from demo.server.visitors import Visitor
 from demo.studio import Studio
 
-_OWN = object()  # in place of a sentence, where None is a caller's mistake
+_NO_SENTENCE = object()  # None would be a caller's mistake
 
 
 def add_api(studio: Studio, dispatcher: Dispatcher) -> None:
     async def answer(
-        call: gr.Request, image: object, name: str | None, options: dict[str, Any], sentence: object = _OWN
+        call: gr.Request, image: object, name: str | None, options: dict[str, Any], sentence: object = _NO_SENTENCE
     ) -> dict[str, Any]:
         """The model's own caption, or else its reading of the sentence."""
         visitor, name = Visitor.of(call, stated_session(call)), "enhanced" if name is None else name
-        texts = options | ({} if sentence is _OWN else {"sentence": sentence})
+        texts = options | ({} if sentence is _NO_SENTENCE else {"sentence": sentence})
         _check_length(*texts.values())
         request = Request(**{key: _whole_number(value) for key, value in options.items()})
 
         def run(progress: Progress) -> dict[str, Any]:
             check_tokens(model := studio.model(name), texts)
             model.check(request=request)  # A bad argument is refused before the encoder runs.
-            if sentence is _OWN:
+            if sentence is _NO_SENTENCE:
                 return model.caption(studio.features(photo, name), request=request).to_dict()
             read_sentence(text := sentence if isinstance(sentence, str) else "", model.vocabulary)
             return model.score(studio.features(photo, name), text, request=request).to_dict()

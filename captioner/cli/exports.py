@@ -45,7 +45,9 @@ class Exports:
         if obstacle := self._obstacle(source, kind):
             raise OptionError(obstacle)
         if caption.cut_off:  # No later run would replace the file, and the trainer would learn to stop there.
-            raise OptionError(f"“{source.name}” gets no {kind} file, in which its cut caption would pass for a whole one.")
+            raise OptionError(
+                f"“{source.name}” gets no {kind} file, in which its cut caption would pass for a whole one."
+            )
         photo = _photo(source)
         twins = self._named_like(photo.parent, photo.stem)
         is_raws = kind == "xmp" and any(name.lower().endswith(RAW_SUFFIXES) for name in twins)  # a.xmp would be its.

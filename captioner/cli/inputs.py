@@ -48,11 +48,15 @@ def _kept_apart(inputs: list[Input]) -> list[Input]:
     """If photos of two folders would share a sidecar under --out, all go by their path from the folder they share."""
     folders = [Path(os.path.abspath(source.name)).parent for source in inputs]
     claims: dict[tuple[Path, str], Path] = {}
-    places = (((source.within, Path(source.name).stem.casefold()), folder) for source, folder in zip(inputs, folders, strict=True))
-    if all(claims.setdefault(place, folder) == folder for place, folder in places) or len({folder.anchor for folder in folders}) > 1:
+    places = ((source.within, Path(source.name).stem.casefold()) for source in inputs)
+    are_apart = all(claims.setdefault(place, folder) == folder for place, folder in zip(places, folders, strict=True))
+    if are_apart or len({folder.anchor for folder in folders}) > 1:
         return inputs
     shared = os.path.commonpath(folders)
-    return [dataclasses.replace(source, within=folder.relative_to(shared)) for source, folder in zip(inputs, folders, strict=True)]
+    return [
+        dataclasses.replace(source, within=folder.relative_to(shared))
+        for source, folder in zip(inputs, folders, strict=True)
+    ]
 
 
 def _named(path: str) -> Iterator[Input]:
@@ -89,5 +93,9 @@ def _piped() -> Iterator[Input]:
     encodings = [sys.getfilesystemencoding(), *["oem"] * (os.name == "nt"), sys.stdin.encoding]
     for line in itertools.chain([first], stream):
         for name in filter(bytes.strip, line.removeprefix(b"\xef\xbb\xbf").splitlines()):
-            paths = [spelling.decode(encoding, "surrogateescape") for spelling in (name, name.strip()) for encoding in encodings]
+            paths = [
+                spelling.decode(encoding, "surrogateescape")
+                for spelling in (name, name.strip())
+                for encoding in encodings
+            ]
             yield from _named(next(filter(os.path.exists, paths), paths[len(encodings)]))

@@ -46,7 +46,7 @@ class Step:
 class Hints:
     """What a decoder may be told beside the cells."""
 
-    pooled: Tensor | None = None  # [B, D]: each photo's own vector
+    pooled: Tensor | None = None  # [B, D]: one vector for each photo
     # [B, names, D + traits], or in `forward` a row for each caption: names that it is to say, with zeros for none
     names: Tensor | None = None
     prompt: tuple[int, ...] | None = None

@@ -49,11 +49,11 @@ class MemoryAugmentedAttention(Attention):
         keys, values = super().keys_values(source)
 
         def extend(cells: Tensor, memory: Tensor, scale: int) -> Tensor:
-            return torch.cat([cells, self.split(scale**0.5 * memory).to(cells.dtype).expand(len(cells), -1, -1, -1)], -2)
+            slots = self.split(scale**0.5 * memory).to(cells.dtype).expand(len(cells), -1, -1, -1)
+            return torch.cat([cells, slots], -2)
 
-        return extend(keys, self.memory_keys, self._head_width), extend(
-            values, self.memory_values, len(self.memory_values)
-        )
+        keys = extend(keys, self.memory_keys, self._head_width)
+        return keys, extend(values, self.memory_values, len(self.memory_values))
 
 
 class MeshedDecoderLayer(DecoderLayer):

@@ -44,7 +44,7 @@ class Album:
         self.rows: list[Row] = []
         self._file, self._lock = tempfile.TemporaryFile(), threading.Lock()  # noqa: SIM115
         self._places: list[list[int]] = []  # in the file: each photo's start, and its parts' sizes
-        self._pooled_vectors: dict[int, Tensor] = {}  # the judge's vectors, made when it first ranks a photo
+        self._pooled_by_index: dict[int, Tensor] = {}  # the judge's vectors, made when it first ranks a photo
         weakref.finalize(self, self._file.close)
 
     def __len__(self) -> int:
@@ -91,13 +91,13 @@ class Album:
         return list(map(self.model.encoder.from_row, rows))
 
     def _pooled(self, judge: Judge, index: int) -> Tensor:
-        if index not in self._pooled_vectors:
+        if index not in self._pooled_by_index:
             pixels = self._read(index)[1]
             photo = (
                 Image.frombytes("RGB", _JUDGED_SIZE, pixels) if pixels else self._features(range(index, index + 1))[0]
             )
-            self._pooled_vectors[index] = judge.pooled(photo).clone()
-        return self._pooled_vectors[index]
+            self._pooled_by_index[index] = judge.pooled(photo).clone()
+        return self._pooled_by_index[index]
 
     def _read(self, index: int) -> list[bytes]:
         """A photo's features, its pixels for the judge, and its tile for a notebook."""

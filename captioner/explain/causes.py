@@ -90,9 +90,9 @@ def head_effects(
             effects = torch.autograd.grad(bits(scales := kept.clone().requires_grad_()), scales)[0].cpu()
         measured = effects.abs().flatten().argsort(descending=True).argsort().view(kept.shape) < _CHECKED
     with torch.no_grad():
-        whole, heads = float(bits(kept)), measured.nonzero().tolist()
+        with_all, heads = float(bits(kept)), measured.nonzero().tolist()
         for done, (layer, head) in enumerate(heads):
             progress(done / len(heads))
             (without := kept.clone())[layer, head] = 0
-            effects[layer, head] = whole - float(bits(without))
+            effects[layer, head] = with_all - float(bits(without))
     return HeadEffects(effects.numpy(), measured.numpy())

@@ -54,7 +54,8 @@ class Judge:
     def doubted(self, pooled: Tensor, text: str) -> list[str]:
         doubts = self._lexicon.doubts(pooled)
         things = ((words, thing) for words in map(tokenize, sentences(text)) for thing in self._lexicon.things(words))
-        return list(dict.fromkeys(" ".join(words[thing.start : thing.stop]) for words, thing in things if doubts[thing.index]))
+        nouns = (" ".join(words[thing.start : thing.stop]) for words, thing in things if doubts[thing.index])
+        return list(dict.fromkeys(nouns))
 
     def verdict(self, pooled: Tensor, text: str) -> Verdict:
         return Verdict(text, float(self.fits(pooled, [text])), self.doubted(pooled, text))
@@ -74,9 +75,9 @@ def judge(
     """One verdict for each sentence, in order. `m2-open` has the same encoder, so the judge favours its captions."""
     given = [sentences] if isinstance(sentences, str) or not isinstance(sentences, Iterable) else list(sentences)
     texts = list(map(checked_sentence, given))
-    loaded = load_judge(str(device))
-    pooled = loaded.pooled(photo)
-    return [loaded.verdict(pooled, text) for text in texts]
+    siglip_judge = load_judge(str(device))
+    pooled = siglip_judge.pooled(photo)
+    return [siglip_judge.verdict(pooled, text) for text in texts]
 
 
 def checked_sentence(sentence: object) -> str:

@@ -30,7 +30,7 @@ def written(setup: Setup, path: Hypothesis, caption: Caption) -> Rivals:
 
 
 def rivals(setup: Setup, path: Hypothesis, said: Rivals) -> list[Rivals]:
-    """For each word and then for the end. `path` is the caption's, from `Setup.follow`, and `own` from `written`."""
+    """For each word and then for the end. `path` is the caption's, from `Setup.follow`, and `said` from `written`."""
     assert path.distributions is not None
     vocabulary, chances = setup.vocabulary, path.distributions.exp()
     chances[:, list(vocabulary.silent)] = -1

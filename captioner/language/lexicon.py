@@ -126,8 +126,12 @@ class Lexicon:
 
     def counting(self, captions: Iterable[str]) -> "Lexicon":
         """With each name's `mentions` raised to the number of these captions that have it."""
-        counts = Counter(index for text in captions for index in {mention.index for mention in self.mentions(tokenize(text))})
-        names = [dataclasses.replace(name, mentions=max(name.mentions, counts[at])) for at, name in enumerate(self.names)]
+        counts = Counter(
+            index for text in captions for index in {mention.index for mention in self.mentions(tokenize(text))}
+        )
+        names = [
+            dataclasses.replace(name, mentions=max(name.mentions, counts[at])) for at, name in enumerate(self.names)
+        ]
         return dataclasses.replace(self, names=names)
 
     @functools.cached_property

@@ -103,7 +103,7 @@ class Subwords(BaseVocabulary):
             return Spelling([text] * bool(tokens), [len(tokens)] * bool(tokens), text, lettered)
         cuts[-1] = len(tokens)
         places = [at for at, character in enumerate(text) if not character.isspace()]
-        words = [text[places[len(before)] : places[len(other) - 1] + 1] for before, other in itertools.pairwise(done)]
+        words = [text[places[len(before)] : places[len(after) - 1] + 1] for before, after in itertools.pairwise(done)]
         return Spelling(words, [stop - start for start, stop in itertools.pairwise(cuts)], text, lettered)
 
     def piece(self, token: int) -> str:

@@ -34,8 +34,8 @@ def ensemble_of(members: Sequence[Model]) -> Model:
                 "An ensemble's models must learn from the same data."
             )
     encoders = list(dict.fromkeys(member.encoder for member in members))
-    encoder, decoder = encoders[0] if len(encoders) == 1 else _Together(encoders), _Averaged(members).eval()
-    connector = _EachMembers(members, encoders, decoder.lead)
+    encoder, decoder = encoders[0] if len(encoders) == 1 else _JoinedEncoders(encoders), _Averaged(members).eval()
+    connector = _MemberConnectors(members, encoders, decoder.lead)
     return Model(_about(members, encoder), encoder, connector, decoder, first.vocabulary)
 
 
@@ -53,7 +53,7 @@ def _about(members: Sequence[Model], encoder: ImageEncoder) -> About:
     return About("+".join(names), description, title, first.source, first.search, seen=first.seen, lacks=lacks)
 
 
-class _EachMembers(Connector):
+class _MemberConnectors(Connector):
     """Each member reads the features of its own encoder. The maps lie on the grid of the `lead`."""
 
     def __init__(self, members: Sequence[Model], encoders: Sequence[ImageEncoder], lead: Model) -> None:
@@ -78,7 +78,7 @@ class _EachMembers(Connector):
         return [(features, *features.others)[self._encoders.index(member.encoder)] for features in photos]
 
 
-class _Together(ImageEncoder):
+class _JoinedEncoders(ImageEncoder):
     def __init__(self, encoders: Sequence[ImageEncoder]) -> None:
         self._encoders, self.device = encoders, encoders[0].device
         configs = [encoder.config for encoder in encoders]
@@ -132,7 +132,9 @@ class _Averaged(InferenceDecoder):
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         memory, carry, steps, states = iter(state.memory), iter(state.carry), [], []
         for decoder, (remembered, carried) in zip(self._decoders, self._sizes, strict=True):
-            member_state = State(tuple(next(memory) for _ in range(remembered)), tuple(next(carry) for _ in range(carried)))
+            member_state = State(
+                tuple(next(memory) for _ in range(remembered)), tuple(next(carry) for _ in range(carried))
+            )
             step, member_state = decoder.step(member_state, tokens)
             steps.append(step)
             states.append(member_state)

@@ -68,7 +68,7 @@ class Paths:
 
     rounds: list[Round]
     ends: list[list[tuple[int, int]]]  # for each photo, the length and the beam of each caption, the best first
-    end: int = END
+    end: int
 
     def hypothesis(self, photo: int, rank: int = 0) -> Hypothesis:
         length, beam = self.ends[photo][rank]

@@ -7,13 +7,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from captioner.decoders.base import InferenceDecoder, State
-from captioner.language.vocabulary import START
 from captioner.support.progress import before_pass
 
 
-def token_log_probs(
-    decoder: InferenceDecoder, state: State, sentences: Sequence[Sequence[int]], start: int = START
-) -> Tensor:
+def token_log_probs(decoder: InferenceDecoder, state: State, sentences: Sequence[Sequence[int]], start: int) -> Tensor:
     """[B, sentences, T] from the photos' starting state, with 0 past a sentence's end. Gradients pass."""
     before_pass.get()()
     photos, device = len(state.carry[0]), state.carry[0].device

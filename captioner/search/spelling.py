@@ -45,7 +45,9 @@ class _Required:
 
     def under_way(self, tokens: tuple[int, ...]) -> Iterator[tuple[int, int]]:
         """For each way to say it: how many of its tokens these end with, and its next."""
-        yield from ((len(tokens), opening[len(tokens)]) for opening in self.openings if opening[:-1][: len(tokens)] == tokens)
+        for opening in self.openings:
+            if opening[:-1][: len(tokens)] == tokens:
+                yield len(tokens), opening[len(tokens)]
         for spelling in self.spellings if tokens else ():
             done = next(n for n in range(len(spelling) - 1, -1, -1) if not n or tokens[-n:] == spelling[:n])
             yield done, spelling[done]
@@ -83,12 +85,13 @@ class SpellingRules:
     def review(self, drawn: Tensor, options: SearchOptions) -> tuple[Tensor, Tensor]:
         """A sample has no second beam to fall back on, so a doubtful token is drawn anew."""
         rows = [(tuple(row[1:-1]), row[-1]) for row in drawn.flatten(0, 1).tolist()]
-        verdicts = [self.judge(_Said(tokens, self.vocabulary.text(tokens)), token, options)[0] for tokens, token in rows]
+        verdicts = [
+            self.judge(_Said(tokens, self.vocabulary.text(tokens)), token, options)[0] for tokens, token in rows
+        ]
         vetoed = [verdict in (_Verdict.DOUBTFUL, _Verdict.FORBIDDEN) for verdict in verdicts]
         too_long = [verdict is _Verdict.TOO_LONG for verdict in verdicts]
-        return drawn.new_tensor(vetoed).bool().view(drawn.shape[:2]), drawn.new_tensor(too_long).bool().view(
-            drawn.shape[:2]
-        )
+        shape = drawn.shape[:2]
+        return drawn.new_tensor(vetoed).bool().view(shape), drawn.new_tensor(too_long).bool().view(shape)
 
     def judge(self, said: _Said, token: int, options: SearchOptions) -> tuple[_Verdict, _Said]:
         """May the token come next? And what is said then."""
@@ -114,7 +117,9 @@ class SpellingRules:
 
     def stage(self, said: _Said) -> Stage:
         return tuple(
-            _MET if phrase.pattern.search(said.text) else max((done for done, _ in phrase.under_way(said.tokens)), default=0)
+            _MET
+            if phrase.pattern.search(said.text)
+            else max((done for done, _ in phrase.under_way(said.tokens)), default=0)
             for phrase in self.required
         )
 
@@ -143,7 +148,9 @@ class SpellingRules:
             [tuple(self.vocabulary.encode(form, opening=opening, option="require")) for form in forms]
             for opening in (False, True)
         )
-        later, first = ([tokens for tokens in ways if pattern.search(self.vocabulary.text(tokens))] for ways in (later, first))
+        later, first = (
+            [tokens for tokens in ways if pattern.search(self.vocabulary.text(tokens))] for ways in (later, first)
+        )
         if not later:
             raise UnknownWordError(f"The model cannot write “{phrase[:40]}”.", option="require")
         words = frozenset(word.casefold() for word in WORD.findall(phrase))
@@ -172,16 +179,26 @@ class _Referee:
         scores = self._rules.allowed(log_probs, history, self._options).add_(totals[..., None])
         best = scores.topk(min(self._width + self._rules.spare, scores.shape[-1]))
         rows = zip(best.indices.tolist(), best.values.tolist(), room[:, 0].tolist(), strict=True)
-        chosen = [self._survivors(said, photo_scores, *row) for said, photo_scores, row in zip(self._said, scores, rows, strict=True)]
+        chosen = [
+            self._survivors(said, photo_scores, *row)
+            for said, photo_scores, row in zip(self._said, scores, rows, strict=True)
+        ]
         empty, places = _Candidate(-math.inf, 0, self._rules.end, _Said()), max(1, *map(len, chosen))
         chosen = [[*beam, *[empty] * (places - len(beam))] for beam in chosen]
         self._said = [[candidate.said for candidate in beam] for beam in chosen]
 
         def column(name: str) -> Tensor:
-            return torch.tensor([[getattr(candidate, name) for candidate in beam] for beam in chosen], device=scores.device)
+            return torch.tensor(
+                [[getattr(candidate, name) for candidate in beam] for beam in chosen], device=scores.device
+            )
 
-        complete = [[candidate.stage == self._goal and candidate.verdict is _Verdict.FINE for candidate in beam] for beam in chosen]
-        lengths = scores.new_tensor([[len(written_words(candidate.said.text)) + 1 for candidate in beam] for beam in chosen])
+        complete = [
+            [candidate.stage == self._goal and candidate.verdict is _Verdict.FINE for candidate in beam]
+            for beam in chosen
+        ]
+        lengths = scores.new_tensor(
+            [[len(written_words(candidate.said.text)) + 1 for candidate in beam] for beam in chosen]
+        )
         spared = room.new_tensor([[self._spared(beam)] for beam in chosen])
         totals, parents, tokens = map(column, ("total", "parent", "token"))
         return Choice(totals, parents, tokens, room.new_tensor(complete).bool(), lengths, scores, spared)

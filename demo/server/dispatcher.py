@@ -1,4 +1,4 @@
-"""What the page's routes and the API share, so that the same limits hold on every route."""
+"""Takes uploads and hands work to the queues, for both the page and the API, so that the same limits hold on both."""
 
 import asyncio
 import collections
@@ -16,7 +16,7 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
 
 from captioner.photo import MAX_BYTES, is_large, load_photo
-from captioner.support.errors import CaptionerError, PhotoError
+from captioner.support.errors import CaptionerError, OptionError, PhotoError
 from demo import limits
 from demo.server.errors import MissingPhotos
 from demo.server.loader import Loading
@@ -110,7 +110,8 @@ def _outcome(work: Callable[[Progress], object], progress: Progress) -> Line:
     except MissingPhotos as error:
         return {"missing": error.digests}
     except CaptionerError as error:
-        return {"error": str(error)} | ({"field": field} if (field := getattr(error, "option", None)) else {})
+        field = error.option if isinstance(error, OptionError) else None  # The page shows it beside that input.
+        return {"error": str(error)} | ({"field": field} if field else {})
     except pydantic.ValidationError:
         return {"error": NOT_UNDERSTOOD}
 

@@ -16,14 +16,6 @@ class MissingPhotos(Exception):
         self.digests = digests
 
 
-class FieldError(CaptionerError):
-    """The page shows it beside that input, as it does an `OptionError` that names its `option`."""
-
-    def __init__(self, field: str, message: object) -> None:
-        super().__init__(message)
-        self.option = field
-
-
 @contextlib.contextmanager
 def shown_to_visitor() -> Iterator[None]:
     """Pass a `CaptionerError` on with its message. Gradio would hide it, and renders its own errors as HTML."""

@@ -8,7 +8,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from captioner import Album, CaptionerError
+from captioner import Album, CaptionerError, OptionError
 from captioner.explain import score_against
 from captioner.explain.judging import load_judge
 from captioner.language.text import tokenize
@@ -16,7 +16,7 @@ from captioner.models.setup import read_sentence
 from demo import limits
 from demo.limits import ALBUM_PHOTOS, References, Text
 from demo.questions import Answer, Context, Digest, Question
-from demo.server.errors import FieldError, MissingPhotos
+from demo.server.errors import MissingPhotos
 from demo.server.visitors import Visitor, first_of_greediest
 
 Texts = Annotated[list[References], Field(max_length=2)]  # one photo's captions
@@ -70,7 +70,7 @@ def search(
     try:
         words = read_sentence(query, context.model.vocabulary)[0]
     except CaptionerError as error:
-        raise FieldError("query", error) from error
+        raise OptionError(error, option="query") from error
     if by == "judge":
         context.studio.loading_judge().done.result()
     cached, missing = _cached(context, album), []

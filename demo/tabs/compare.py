@@ -32,10 +32,8 @@ def verdict(context: Context, texts: tuple[References, References], models: tupl
 
 
 def flow(context: Context) -> Answer:
-    inside, (rows, columns, width) = (
-        look_inside(context.model, context.features, context.caption),
-        context.features.cells.shape,
-    )
+    inside = look_inside(context.model, context.features, context.caption)
+    rows, columns, width = context.features.cells.shape
     return {
         "caption": caption_value(context.caption),
         "grid": {"rows": rows, "columns": columns, "width": width, "regions": context.features.boxes is not None},

@@ -38,12 +38,16 @@ def _results(studio: Studio, *names: str) -> Answer:
         "scores": [{"title": title, "rows": rows} for title, rows in tables.items() if rows],
         "gender": [_gender_row(row[0], abouts[row[0]]) for row in next(filter(None, tables.values()))],
         "published": json.loads(_PUBLISHED.read_bytes()),
-        "curves": [as_json(curve) for curve in learning_curves({name: about.history for name, about in abouts.items()})],
+        "curves": [
+            as_json(curve) for curve in learning_curves({name: about.history for name, about in abouts.items()})
+        ],
         "names": list(abouts),
         "about": [about.description for about in abouts.values()],
         "time": timing and [as_json(quality_against_time(timing["models"])), timing["method"]],
         "experiments": {
-            name: [as_json(differences(experiment["arms"])), _method(experiment)] for name, experiment in experiments.items() if experiment
+            name: [as_json(differences(experiment["arms"])), _method(experiment)]
+            for name, experiment in experiments.items()
+            if experiment
         },
     }
 
@@ -73,8 +77,9 @@ def _gender_row(name: str, about: About) -> list[str]:
 
 def _method(experiment: dict[str, Any]) -> str:
     return (
-        f"Change in CIDEr from “{experiment['arms'][0]['title']}”, with 95% intervals, on {experiment['photos']:,} "
-        f"{experiment['split']} photos. Trained on {experiment['data']['photos']:,} photos; seeds: {len(experiment['search'])}."
+        f"Change in CIDEr from “{experiment['arms'][0]['title']}”, with 95% intervals, "
+        f"on {experiment['photos']:,} {experiment['split']} photos. "
+        f"Trained on {experiment['data']['photos']:,} photos; seeds: {len(experiment['search'])}."
     )
 
 

@@ -46,7 +46,10 @@ def animation(context: Context, frames: Annotated[list[str], Field(min_length=1,
 
 def figure(context: Context, kind: Kind, groups: Annotated[list[_Group], Field(min_length=1, max_length=3)]) -> Answer:
     with _readable():
-        drawn = [(group.title, [label for label, _ in group.tiles], [_jpeg(url) for _, url in group.tiles]) for group in groups]
+        drawn = [
+            (group.title, [label for label, _ in group.tiles], [_jpeg(url) for _, url in group.tiles])
+            for group in groups
+        ]
         if sum(view.width * view.height for _, _, views in drawn for view in views) > ANIMATION_PIXELS:
             raise OptionError(f"A figure's pictures have {ANIMATION_PIXELS:,} pixels in all at most.")
         return figure_value(figures.tiles(drawn, kind), kind)

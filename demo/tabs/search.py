@@ -17,12 +17,12 @@ _SAMPLES = 6
 
 
 def tree(context: Context, penalty: float | None) -> Answer:
-    searched = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
-    penalty = searched.options.length_penalty
+    search = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
+    penalty = search.options.length_penalty
     return {
-        "figure": as_json(tree_figure(searched)),
+        "figure": as_json(tree_figure(search)),
         "penalty": penalty,
-        "names": searched.n_best[0].caption.given_names,
+        "names": search.n_best[0].caption.given_names,
         "finalists": [
             {
                 "caption": marked_text(finalist.caption),
@@ -30,15 +30,15 @@ def tree(context: Context, penalty: float | None) -> Answer:
                 "score": finalist.score(penalty),
                 "novel": finalist.novel,
             }
-            for finalist in searched.n_best
+            for finalist in search.n_best
         ],
-        "by_penalty": _runs({value: marked_text(searched.winner(value).caption) for value in _PENALTIES}),
+        "by_penalty": _runs({value: marked_text(search.winner(value).caption) for value in _PENALTIES}),
     }
 
 
 def tree_file(context: Context, penalty: float | None, kind: Kind) -> Answer:
-    searched = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
-    return figure_value(searched.export(kind), kind)
+    search = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
+    return figure_value(search.export(kind), kind)
 
 
 def widths(context: Context, penalty: float | None) -> Answer:

@@ -1,12 +1,11 @@
 """Your own sentence: how the model reads it, and how it scores against your references."""
 
-from captioner import CaptionerError
+from captioner import CaptionerError, OptionError
 from captioner.explain import score_against
 from demo.figures import as_json
 from demo.figures.sentence import surprise_bars
 from demo.limits import References, Text
 from demo.questions import Answer, Context, Question, caption_value, marked_text
-from demo.server.errors import FieldError
 
 
 def read(context: Context, sentence: Text) -> Answer:
@@ -14,10 +13,12 @@ def read(context: Context, sentence: Text) -> Answer:
     try:
         scored = model.score(context.features, sentence.strip() or caption, request=context.request)
     except CaptionerError as error:
-        raise FieldError("sentence", error) from error
+        raise OptionError(error, option="sentence") from error
     named, lexicon = {entry.word for entry in scored.named}, model.namer and model.namer.lexicon
     rare = [word for word in dict.fromkeys(scored.words) if word not in model.vocabulary and word not in named]
-    names = [scored.words[mention.start : mention.stop] for mention in lexicon.mentions(scored.words)] if lexicon else []
+    names = (
+        [scored.words[mention.start : mention.stop] for mention in lexicon.mentions(scored.words)] if lexicon else []
+    )
     return {
         "caption": caption_value(scored),
         "figure": as_json(surprise_bars(scored)),
@@ -33,7 +34,7 @@ def scores(context: Context, sentence: Text, references: References) -> Answer:
     try:
         return {"rows": [[who, text, score_against(text, references)] for who, text in texts.items() if text]}
     except CaptionerError as error:
-        raise FieldError("references", error) from error
+        raise OptionError(error, option="references") from error
 
 
 QUESTIONS = {"read": Question(read), "scores": Question(scores)}

@@ -4,12 +4,11 @@ import functools
 
 import numpy as np
 
-from captioner import CaptionerError, Model
+from captioner import CaptionerError, Model, OptionError
 from captioner.explain import neighbours, word_map
 from captioner.language.text import plain_word, tokenize
 from demo.limits import Text
 from demo.questions import Answer, Context, Question, first_noun
-from demo.server.errors import FieldError
 
 _COLUMNS, _ROWS = 20, 48  # of places for a word
 
@@ -26,7 +25,7 @@ def near(context: Context, lookup: Text, word: int | None) -> Answer:
     try:
         return {"word": " ".join(tokenize(lookup)), "neighbours": neighbours(context.model, lookup, 12)}
     except CaptionerError as error:
-        raise FieldError("lookup", error) from error
+        raise OptionError(error, option="lookup") from error
 
 
 def atlas(context: Context) -> Answer:

@@ -84,10 +84,9 @@ class Namer(abc.ABC):
 
     def listed(self, text: str, pooled: Tensor | None) -> Candidate | None:
         """For a name in the singular or the plural, if the lexicon has it."""
-        index = self.lexicon.find(text)
-        return (
-            None if index is None else self._candidate(self.lexicon.names[index], self.lexicon.vectors[index], pooled)
-        )
+        if (index := self.lexicon.find(text)) is None:
+            return None
+        return self._candidate(self.lexicon.names[index], self.lexicon.vectors[index], pooled)
 
     def _candidate(self, name: Name, vector: Tensor, pooled: Tensor | None) -> Candidate:
         if pooled is None:

@@ -58,8 +58,8 @@ class OpenVocabulary(Vocabulary):
         wrong += [tuple(self._base.encode([form])) for form in self._forms if form in self._base]
         for name in self._names:
             for form, token in zip(name.forms, self.encode(name.forms), strict=True):
-                is_one = form == name.singular
-                before = sorted({"a", "an"} - {name.article if is_one else None})
+                is_singular = form == name.singular
+                before = sorted({"a", "an"} - {name.article if is_singular else None})
                 if form != name.plural:
                     before += [*_BEFORE_PLURALS, *(_BEFORE_ARTICLES if name.article else ())]
                 known = [words for words in map(str.split, before) if all(word in self._base for word in words)]
@@ -86,9 +86,8 @@ class SlotNamer(Namer):
         asked = [self._vocabulary.split(text) for text in (prefix or "", *required)]
         texts = [text for words in asked for text in self._names_in(words, chosen)]
         texts += [" ".join(words) for words in map(self._vocabulary.split, required) if self._is_new_name(words)]
-        candidates = list(
-            {candidate.name.text: candidate for candidate in (self.candidate(text, pooled) for text in texts)}.values()
-        )
+        each = (self.candidate(text, pooled) for text in texts)
+        candidates = list({candidate.name.text: candidate for candidate in each}.values())
         if len(candidates) > MOST_NAMES:
             raise OptionError(
                 f"A caption can have {MOST_NAMES} words from outside the model's training, at most.", option="require"
@@ -97,7 +96,7 @@ class SlotNamer(Namer):
         unasked = [chosen] if chosen is not None and not candidates and chosen.name.kind not in kinds else []
         candidates += unasked
         vocabulary = OpenVocabulary(self._vocabulary, [candidate.name for candidate in candidates])
-        # A banned name that was not offered cannot be said anyway.
+        # A banned name that is no candidate cannot be said anyway.
         banned = [text for text in banned if self._can_say(vocabulary, text) or not self._has_words(tokenize(text))]
         rules = Constraints.of(vocabulary, prefix, required, banned)
         rules = dataclasses.replace(rules, banned=rules.banned + vocabulary.misuses())
@@ -121,11 +120,8 @@ class SlotNamer(Namer):
         return [best] if pooled is not None and (best := self.best(pooled)) and best.is_in(str(sentence)) else []
 
     def vocabulary_with(self, candidates: Sequence[Candidate]) -> Vocabulary:
-        return (
-            OpenVocabulary(self._vocabulary, [candidate.name for candidate in candidates])
-            if candidates
-            else self._vocabulary
-        )
+        names = [candidate.name for candidate in candidates]
+        return OpenVocabulary(self._vocabulary, names) if names else self._vocabulary
 
     def _without_names(self, prefix: str | None, require: Phrases, ban: Phrases) -> Constraints:
         try:
@@ -167,8 +163,8 @@ class SlotNamer(Namer):
         """Those that have a word outside the vocabulary, and the photo's own."""
         for mention in self.lexicon.mentions(words):
             said = words[mention.start : mention.stop]
-            is_own = best is not None and best.name == self.lexicon.names[mention.index]
-            if (is_own or not all(word in self._vocabulary for word in said)) and not self._is_new_name(words):
+            is_best = best is not None and best.name == self.lexicon.names[mention.index]
+            if (is_best or not all(word in self._vocabulary for word in said)) and not self._is_new_name(words):
                 yield " ".join(said)
 
     def _is_new_name(self, words: Sequence[str]) -> bool:
