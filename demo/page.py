@@ -26,7 +26,7 @@ from demo.tabs import album_captions
 
 _BEST_MEASURE = (  # from docs/hub-captioners.md
     "how often a caption is good English with nothing false: for 80 of 100 photos of unusual things, against 43 for "
-    "m2-open (model-labelled)"
+    "m2-open. A model made these labels, and no person"
 )
 _BEST_COST = "downloads 513 MB beside the judge, and takes about 3 seconds a photo on two cores"  # from docs/speed.md
 

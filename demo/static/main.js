@@ -50,7 +50,10 @@ function tabs() {
 /** @param {() => void} relist */
 function footer(relist) {
   const forget = async () => {
-    if (state.album.photos.length + state.album.waiting.length && !confirm("Forget your photos, the album too?"))
+    if (
+      state.album.photos.length + state.album.waiting.length &&
+      !confirm(`Forget your photos, the album too?${album.unsavedWords()}`)
+    )
       return;
     reset();
     await Promise.all([album.empty(), shelf.clear()]);

@@ -108,14 +108,17 @@ def _rows(file: str, entries: Sequence[Entry], faults: list[str]) -> list[Row]:
         if entry.model is not None:
             saved += [Row(file, name, _whole(entry.photo_hash), saved=_saved(entry, text)) for text in texts]
         elif texts:
-            referenced.setdefault(name, Row(file, name)).references.extend(texts)
+            referenced.setdefault(name + entry.photo_hash, Row(file, name, _whole(entry.photo_hash))).references.extend(
+                texts
+            )
     faults += too_long[:1] + [f"So were those for {len(too_long) - 1:,} more photos."] * (len(too_long) > 1)
     return [*saved, *referenced.values()]
 
 
 def _saved(entry: Entry, text: str) -> dict[str, Any]:
     model = "" if entry.status == "edited" else _whole(entry.model or "")[: limits.TEXT_LENGTH]
-    return {"caption": text, "model": model, "accepted": entry.status == "accepted", "unsure": not entry.is_checked}
+    saved = {"caption": text, "model": model, "accepted": entry.status == "accepted", "unsure": not entry.is_checked}
+    return saved | {"was": _whole(entry.log_prob[:30])}
 
 
 def _whole(text: str) -> str:

@@ -3,7 +3,7 @@
 import weakref
 from typing import Literal
 
-from captioner import Caption
+from captioner import Caption, Model
 from captioner.explain import Attribution, agreement, integrated_gradients, occlusion
 from demo.questions import Answer, Question, Scene, caption_value, rounded
 
@@ -11,12 +11,13 @@ _found = weakref.WeakKeyDictionary[Caption, tuple[Attribution, Attribution]]()  
 _GRADIENTS_SHARE = 0.2  # of the work
 # Measured on SmolVLM. Occlusion and then the gradients, in passes of the encoder; and all widths, in searches.
 _PASSES, _PASSES_PER_WORD, _WIDTHS = 41, 3.3, 48
+_USUAL_TOKENS = 110  # about so many are in its own prompt and a caption of one sentence
 _GAIN, _CONTRAST = 9, 9  # in passes
 
 
 def honest(scene: Scene) -> Answer:
     model, caption = scene.model, scene.caption
-    split = 1 - _PASSES / _passes(caption) if model.about.is_large else _GRADIENTS_SHARE
+    split = 1 - _PASSES / _passes(model, caption) if model.about.is_large else _GRADIENTS_SHARE
     if caption not in _found:
         _found[caption] = (
             integrated_gradients(model, scene.features, caption, progress=lambda done: scene.progress(split * done)),
@@ -42,12 +43,14 @@ def honest(scene: Scene) -> Answer:
 
 def how_long(scene: Scene, of: Literal["honest", "widths", "gain", "contrast"]) -> Answer:
     """A guess for a large model, from the time that this photo's caption took."""
-    timed, passes = scene.timed, {"honest": _passes(scene.caption), "gain": _GAIN, "contrast": _CONTRAST}
+    timed, passes = scene.timed, {"honest": _passes(scene.model, scene.caption), "gain": _GAIN, "contrast": _CONTRAST}
     return {"seconds": _WIDTHS * timed.search_seconds if of == "widths" else passes[of] * timed.encoder_seconds}
 
 
-def _passes(caption: Caption) -> float:
-    return _PASSES + _PASSES_PER_WORD * len(caption.words)
+def _passes(model: Model, caption: Caption) -> float:
+    """The gradients pass through all the text, so a word costs more in a longer one."""
+    length = len(caption.tokens) + (0 if caption.prompt is None else len(model.prompt_tokens(caption.prompt) or ()))
+    return _PASSES + _PASSES_PER_WORD * len(caption.words) * max(length / _USUAL_TOKENS, 1)
 
 
 QUESTIONS = {"honest": Question(honest, "slow"), "how long": Question(how_long)}

@@ -242,3 +242,53 @@ def test_enter_comes_to_each_card_once_while_a_ranking_moves_them(visit, monkeyp
 def test_an_xmp_has_its_photos_whole_name_so_that_it_replaces_no_raw_photos(page):
     names = zipfile.ZipFile(save(page, "XMP").path()).namelist()
     assert names == [f"{NAME}.xmp", f"{SECOND}.xmp", "README-captions.txt"]
+
+
+def zipped(**files):
+    with io.BytesIO() as content:
+        with zipfile.ZipFile(content, "w") as archive:
+            for name, member in files.items():
+                archive.writestr(name, member)
+        return as_file("mine.zip", content.getvalue())
+
+
+def test_a_hash_decides_inside_a_zip_and_without_the_other_columns(page):
+    file = saved(page, "CSV")
+    empty(page)
+    drop(page, zipped(**{NAME: GREEN["buffer"], SECOND: RED["buffer"], "a.csv": file["buffer"]}))
+    expect(field(page, NAME)).to_have_value("The green one.")
+    rows = csv.reader(io.StringIO(with_captions(file, "typed")["buffer"].decode()), delimiter=";")
+    drop(page, as_file("few.csv", "\n".join(",".join([row[0], row[2], *row[5:]]) for row in rows).encode()))
+    expect(part(page, "gallery").locator("figure").last.get_by_label("Discard “typed”")).to_be_visible()
+
+
+def test_in_a_zip_a_rows_folder_counts(visit):
+    sheet = f"image,caption\nb/{NAME},in b\na/{NAME},in a\nelsewhere/blue.png,not in a"
+    photos = {f"top/a/{NAME}": RED["buffer"], f"top/b/{NAME}": GREEN["buffer"], "top/a/blue.png": BLUE["buffer"]}
+    drop(page := visit(LINK), zipped(**photos, **{"top/list.csv": sheet}))
+    expect(part(page, "waiting").locator(".sentence")).to_have_text(["“not in a”"])
+    expect(listed(page)).to_have_text([NAME, "blue.png", SECOND])
+    expect(part(page, "gallery").locator("li")).to_have_text(["in a", "in b"])
+
+
+def test_an_edit_in_a_table_without_checksums_shows_by_its_drafts_probability(visit):
+    drop(page := visit(LINK), RED)
+    expect_count(page, "1 photo.")
+    rows = csv.reader(io.StringIO(with_captions(saved(page, "CSV"), "typed")["buffer"].decode()), delimiter=";")
+    old = as_file("old.csv", "\n".join(",".join(row[:5]) for row in rows).encode())
+    drop(page, old)
+    expect_count(page, "1 photo, 1 edited.")
+    empty(page)
+    drop(page, RED, old)
+    expect_count(page, "1 photo, 1 edited.")
+
+
+def test_saving_and_emptying_name_the_words_that_no_file_holds(page):
+    page.get_by_role("button", name="Undo").first.click()
+    click(page, "Save")
+    expect(part(page, "left-out")).to_contain_text(f"not your other captions on “{NAME}”")
+    page.keyboard.press("Escape")
+    asked = []
+    page.once("dialog", lambda dialog: (asked.append(dialog.message), dialog.dismiss()))
+    click(page, "Empty the album")
+    assert f"not your other captions on “{NAME}”" in asked[0]

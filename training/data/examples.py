@@ -50,6 +50,7 @@ class Entry:
     model: str | None = None  # In a file that captioner wrote: who drafted it, if anyone.
     photo_hash: str = ""  # from the Album: the SHA-256 of the photo's file
     is_checked: bool = False  # A checksum has shown whether somebody changed the caption after the Album saved it.
+    log_prob: str = ""  # of the draft, as the file spells it
 
     def within(self, split: str | None) -> "Entry":
         return dataclasses.replace(self, split=self.split or split)

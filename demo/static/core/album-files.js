@@ -33,15 +33,27 @@ export async function add(files) {
   unsaved.delete(files);
 }
 
-/** A zip's captions are about its own photos: those of their folder, or else any. @param {File[][]} folders */
+/** A zip's captions are about its own photos. @param {Map<string, File[]>} folders */
 async function addZipped(folders) {
-  const parts = folders.map((files) => split(files, setup.captionFiles));
-  const ids = new Map(parts.flatMap(([, photos]) => photos.map((file) => [file, newId()])));
-  /** @param {File} file */
-  const listed = (file) => ({ id: String(ids.get(file)), name: file.name, dropped: file.name });
-  const all = [...ids.keys()];
-  const sheets = parts.map(([files, beside]) => shelve(files, (beside.length ? beside : all).map(listed)));
-  await addPhotos(all, [...ids.values()], newId(), (await Promise.all(sheets)).flat());
+  const parts = [...folders].map(([folder, files]) => ({ folder, kinds: split(files, setup.captionFiles) }));
+  const photos = parts.flatMap(({ folder, kinds }) =>
+    kinds[1].map((file) => ({ file, id: newId(), path: folder + file.name })),
+  );
+  /** @param {string} folder */
+  const seenFrom = (folder) =>
+    photos.map(({ file: { name }, id, path }) => ({
+      id,
+      name,
+      dropped: name,
+      path: path.slice(path.startsWith(folder) ? folder.length : 0),
+    }));
+  const sheets = await Promise.all(parts.map(({ folder, kinds }) => shelve(kinds[0], seenFrom(folder))));
+  await addPhotos(
+    photos.map(({ file }) => file),
+    photos.map(({ id }) => id),
+    newId(),
+    sheets.flat(),
+  );
 }
 
 /** Those with these endings, and the rest. @param {File[]} files @param {string[]} endings */

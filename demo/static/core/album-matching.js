@@ -112,16 +112,31 @@ export function bySureName(rows, photos) {
   return (/** @type {Row} */ row) => [ids.has(row.id) && !row.hash && only(row)].flatMap((photo) => photo || []);
 }
 
+/** A search for a row's photo in the zip that both came in. @param {Row[]} rows @param {NonNullable<Sheets["zipped"]>} photos */
+function inZip(rows, photos) {
+  const [only, named] = [onlyOfItsName(rows, photos), byName(photos, ({ name }) => [name])];
+  const folderOf = (/** @type {string} */ path) =>
+    `/${path.toLowerCase().replaceAll("\\", "/")}`.replace(/^\/\.\/|^\/+/, "/").replace(/[^/]*$/, "");
+  return (/** @type {Row} */ row) => {
+    const [folder, photo] = [folderOf(row.name), only(row)];
+    const there = named(row.name).filter(({ path }) => folderOf(path) === folder);
+    if (there.length === 1 && (folder !== "/" || photo || named(row.name).length > 1)) return there[0];
+    return photo && (folderOf(photo.path).endsWith(folder) || folder.endsWith(folderOf(photo.path)))
+      ? photo
+      : undefined;
+  };
+}
+
 /** The rows of captions files that have just been read. @param {Album} album @param {Sheets} sheets @param {Omit<Row, "id">[]} read @returns {Album} */
 export function takeRows(album, sheets, read) {
   const done = namesakes(album.photos.filter(({ sought }) => sought?.includes(sheets.id)));
   const numbered = read.map((row, at) => ({ ...row, id: `${sheets.id} ${at}` }));
-  const inItsZip = onlyOfItsName(numbered, sheets.zipped ?? []);
+  const inItsZip = inZip(numbered, sheets.zipped ?? []);
   const content = (/** @type {Row} */ { name, hash, references, saved }) =>
     JSON.stringify([name, hash, references, saved]);
   const rows = numbered
     .filter(({ name }) => done(name).length !== 1)
-    .map((row) => ({ ...row, hash: inItsZip(row)?.hash ?? row.hash }));
+    .map((row) => ({ ...row, hash: row.hash || (inItsZip(row)?.hash ?? "") }));
   const again = new Set(rows.map(content));
   const before = album.waiting.filter((row) => !again.has(content(row)));
   const [byItsName, zipped] = [bySureName(rows, album.photos), byName(sheets.zipped ?? [], ({ name }) => [name])];

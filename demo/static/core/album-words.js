@@ -41,13 +41,28 @@ export function undoOrRedo(entry) {
   return held?.accepted ? { held: undefined } : { ...discard(entry, undone), edit: undone };
 }
 
+/** A row with the very probability of a draft, but other words, was typed over. @param {Pick<Held, "caption" | "was">} saved @param {Omit<Draft, "beam"> | undefined} draft */
+const wasEdited = ({ caption, was }, draft) =>
+  Boolean(was && draft && draft.caption !== caption && Math.abs(Number(was.replace(",", ".")) - draft.log_prob) < 2e-4);
+
+/** A model's new draft may tell who wrote a caption that came from a file. @param {AlbumPhoto} entry @param {string} model @param {Omit<Draft, "beam">} draft @returns {Partial<AlbumPhoto>} */
+export function withDraft(entry, model, draft) {
+  const { held, edit } = entry;
+  if (held?.caption === draft.caption) return discard(entry, draft.caption);
+  return held?.model === model && !edit && wasEdited(held, draft)
+    ? { ...adopt(entry, held.caption), held: undefined }
+    : {};
+}
+
 /** A saved caption takes the place of no edit. If a person may have written it, it is never lost. @param {AlbumPhoto} entry @param {Saved} saved @returns {Partial<AlbumPhoto>} */
-export function restore(entry, { caption, model, accepted, unsure }) {
+export function restore(entry, { caption, model, accepted, unsure, was }) {
   const edit = entry.edit?.trim();
   if (caption === edit) return {};
   const withIt = { aside: distinct([...setAside(entry), caption]) };
-  if (!model) return edit ? withIt : adopt(entry, caption);
+  if (!model || (unsure && wasEdited({ caption, was }, entry.drafts[model])))
+    return edit ? withIt : adopt(entry, caption);
   const mayBeTyped = unsure && entry.drafts[model]?.caption !== caption;
-  if (!edit && !entry.held?.accepted) return { held: { caption, model, accepted }, ...(mayBeTyped && withIt) };
+  if (!edit && !entry.held?.accepted)
+    return { held: { caption, model, accepted, was: mayBeTyped ? was : undefined }, ...(mayBeTyped && withIt) };
   return (accepted || mayBeTyped) && caption !== entry.held?.caption ? withIt : {};
 }

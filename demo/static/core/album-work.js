@@ -2,7 +2,7 @@
 
 import * as album from "./album.js";
 import { giveByHash, takeRows, unnumbered } from "./album-matching.js";
-import { discard } from "./album-words.js";
+import { withDraft } from "./album-words.js";
 import { limits, modelOf, setup } from "./setup.js";
 import * as shelf from "./shelf.js";
 import { set, state, watch } from "./store.js";
@@ -135,7 +135,7 @@ function* jobs() {
       const asked = { question: "album draft", photo, model, beam, album: at ? undefined : own.id };
       yield asking(model, asked, (/** @type {Draft} */ draft, by) =>
         album.update(id, (before) => ({
-          ...(before.held?.caption === draft.caption && discard(before, draft.caption)), // Nobody typed it, then.
+          ...withDraft(before, model, draft),
           drafts: { ...before.drafts, [model]: { ...draft, beam, by } },
         })),
       );

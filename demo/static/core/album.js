@@ -1,7 +1,7 @@
 // What a visitor can do to the album. album-files.js adds to it, and album-work.js fills in what it lacks.
 
 import { agree, change, emptyAlbum } from "./album-records.js";
-import { hasWords } from "./album-words.js";
+import { hasWords, otherWords } from "./album-words.js";
 import { modelOf } from "./setup.js";
 import * as shelf from "./shelf.js";
 import { set, state } from "./store.js";
@@ -50,6 +50,13 @@ export function kept({ name: image, hash, edit, held, aside, drafts: own }) {
   const [model] = models();
   const { caption = "", log_prob } = own[model] ?? {};
   return { image, hash, caption, log_prob, model: authorOf(model, own[model]), accepted: false };
+}
+
+/** A sentence for any step that would lose a person's other captions. Empty if there are none. */
+export function unsavedWords() {
+  const names = state.album.photos.filter((entry) => otherWords(entry).length).map(({ name }) => name);
+  const where = `“${names[0]}”${names.length > 1 ? ` and ${names.length - 1} more` : ""}`;
+  return names.length ? ` A saved file has one caption for each photo, and not your other captions on ${where}.` : "";
 }
 
 /** The shelf's keys that the album needs. */

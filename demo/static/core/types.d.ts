@@ -169,8 +169,8 @@ declare global {
   interface Sheets {
     id: string;
     files: { id: string; name: string }[];
-    /** The photos that they came with in a zip. */
-    zipped?: Pick<AlbumPhoto, "id" | "name" | "dropped" | "hash">[];
+    /** The photos that they came with in a zip, each with its path from their folder. */
+    zipped?: (Pick<AlbumPhoto, "id" | "name" | "dropped" | "hash"> & { path: string })[];
   }
 
   /** From demo/tabs/album_captions.py: what a file says of one photo. It has a saved caption, or else references. */
@@ -233,6 +233,8 @@ declare global {
     caption: string;
     model: string;
     accepted: boolean;
+    /** From a file without checksums: the log-probability of the draft that was saved in its row. */
+    was?: string;
   }
 
   interface Verdict {

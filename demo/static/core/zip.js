@@ -25,7 +25,7 @@ async function* members(zip) {
   }
 }
 
-/** Folder by folder, without what systems hide. @param {File} zip @param {number} mostBytes of one file @returns {Promise<File[][]>} */
+/** By their folder's path, without what systems hide. @param {File} zip @param {number} mostBytes of one file @returns {Promise<Map<string, File[]>>} */
 export async function unzip(zip, mostBytes) {
   /** @type {Map<string, File[]>} */
   const folders = new Map();
@@ -36,12 +36,13 @@ export async function unzip(zip, mostBytes) {
       if (size > mostBytes) throw new RangeError();
       const stream = isPacked && content.stream().pipeThrough(new DecompressionStream("deflate-raw"));
       const file = new File([stream ? await new Response(stream).blob() : content], name);
-      folders.set(String(folder), [...(folders.get(String(folder)) ?? []), file]);
+      const place = folder.reduce((inner, outer) => `${outer}/${inner}`, "");
+      folders.set(place, [...(folders.get(place) ?? []), file]);
     }
   } catch {
     const causes = `damaged, has a password, or holds a file of over ${mostBytes / 1e6} MB`;
     throw new Error(`“${zip.name}” is ${causes}. Unzip it, and drop its files.`);
   }
   if (!folders.size) throw new Error(`“${zip.name}” holds no photos or captions.`);
-  return [...folders.values()];
+  return folders;
 }

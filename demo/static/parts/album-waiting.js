@@ -17,7 +17,7 @@ function candidate(row, { id, name, hash = "" }) {
     album.revise((before) =>
       give(before, (other) => before.photos.filter((photo) => other.id === row.id && photo.id === id)),
     );
-  return button(image, choose, "");
+  return fill(button("", choose, "action candidate"), image, h("span", { ariaHidden: "true" }, "This one"));
 }
 
 /** @param {Row} row @param {AlbumPhoto[]} photos that its name could mean */
@@ -30,7 +30,13 @@ function line(row, photos) {
     note(`For ${row.name}, from “${row.file}”. `, photos.length ? asking : "That photo is not in the album."),
   );
   const discard = () => album.revise(({ waiting }) => ({ waiting: waiting.filter(({ id }) => id !== row.id) }));
-  return h("li", "", words, ...photos.map((photo) => candidate(row, photo)), button("Discard", discard, "link"));
+  const answers = h(
+    "div",
+    "controls",
+    ...photos.map((photo) => candidate(row, photo)),
+    button("Discard", discard, "link"),
+  );
+  return h("li", "", words, answers);
 }
 
 export function waitingRows() {

@@ -32,6 +32,7 @@ function downloads(onScreen) {
   const all = () => state.album.photos.filter(({ absent }) => !absent);
   const options = [new Option("", "all"), new Option("", "shown")];
   const which = h("select", { "aria-label": "Which photos to save" }, ...options);
+  const leftOut = part("left-out", "note");
   const kinds = DOWNLOADS.map(([kind, label, ending]) => {
     const make = async () => {
       const rows = (which.value === "shown" ? onScreen() : all()).map(album.kept);
@@ -42,8 +43,13 @@ function downloads(onScreen) {
     };
     return { label, ending, make };
   });
-  const root = saveMenu(() => `album-${album.models()[0]}-beam${album.beam()}`, kinds, which);
+  const root = saveMenu(
+    () => `album-${album.models()[0]}-beam${album.beam()}`,
+    kinds,
+    h("div", "stack", which, leftOut),
+  );
   root.addEventListener("click", () => {
+    fill(leftOut, album.unsavedWords()).hidden = !album.unsavedWords();
     options[0].text = `All ${photosText(all().length)}, as added`;
     options[1].text = `The ${onScreen().length} shown, in this order`;
     options[1].disabled = !onScreen().length;
@@ -135,7 +141,7 @@ export function albumTab() {
   const [search, dialog] = [sentenceSearch(), fileDialog(add)];
   const cards = gallery(search);
   const warning = "Remove all photos from the album, with your edits?";
-  const empty = button("Empty the album", () => confirm(warning) && album.empty());
+  const empty = button("Empty the album", () => confirm(warning + album.unsavedWords()) && album.empty());
   watch(({ album: { photos, waiting } }) => {
     empty.disabled = !photos.length && !waiting.length;
   });

@@ -82,7 +82,11 @@ export function resultsTab() {
             null,
             h("h2", "", best ? `${best.name} writes the best captions` : leads),
             best &&
-              h("p", "", `That goes by ${best.measure}. The scores below only count words that people also used.`),
+              h(
+                "p",
+                "",
+                `That goes by ${best.measure}. The table goes by CIDEr, which only counts the words that people also used. There ${leads}.`,
+              ),
             h(
               "p",
               "",

@@ -60,6 +60,7 @@ class Columns:
     model: int | None = None
     photo_hash: int | None = None
     checksum: int | None = None
+    log_prob: int | None = None
 
     def entry(self, cells: Sequence[Any], place: str) -> Entry:
         def cell(column: int | None) -> Any:
@@ -72,7 +73,9 @@ class Columns:
         key, name, text = _as_key(cell(self.id)), _as_key(cell(self.photo)), cell(self.captions[0])
         if self.model is not None and isinstance(text, str) and len(self.captions) == 1:
             name, captions = _FORMULA_MARK.sub("", name), [_FORMULA_MARK.sub("", text)]
-        stated = str(cell(self.checksum)).strip()
+        stated = "".join(
+            re.findall("^x[0-9a-f]{8}$", str(cell(self.checksum)).strip())
+        )  # Others have such a column too.
         is_edited = bool(stated) and stated != checksum(" ".join(captions))
         return Entry(
             name=_photo_name(name),
@@ -81,9 +84,10 @@ class Columns:
             split=stated_split(str(cell(self.split)), place),
             id=int(key) if re.fullmatch(r"[0-9]{1,18}", key) else key or None,
             status="edited" if is_edited else str(cell(self.status)),
-            model=None if self.model is None else "" if is_edited else str(cell(self.model)),
+            model="" if is_edited else None if self.model is None else str(cell(self.model)),
             photo_hash=str(cell(self.photo_hash)).strip().lower(),
             is_checked=bool(stated),
+            log_prob=str(cell(self.log_prob)),
         )
 
 
@@ -213,8 +217,9 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
             )
     split, ids = matching(headings, [SPLIT_HEADING]), matching(headings, PHOTO_HEADINGS[-1:])
     model = matching(headings, ["model"]) if matching(headings, ["status", "logprob"]) else []
-    own = (matching(headings, [name]) if model else [] for name in ("sha256", "checksum"))
-    others = split, [] if ids == photos else ids, matching(headings, ["status"]), model, *own
+    hashes = matching(headings, ["sha256"])
+    saved = model, hashes, matching(headings, ["checksum"]) if hashes else [], matching(headings, ["logprob"])
+    others = split, [] if ids == photos else ids, matching(headings, ["status"]), *saved
     return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
 
 
