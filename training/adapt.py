@@ -9,8 +9,6 @@ import torch
 from torch import Tensor
 
 import captioner
-from captioner.checkpoint.card import write_card
-from captioner.checkpoint.format import save_checkpoint
 from captioner.checkpoint.labels import encoder_title
 from captioner.encoders import describe_encoder, load_encoder, nearest_stride
 from captioner.encoders.adapter import Adapter, AdapterConfig
@@ -21,6 +19,7 @@ from training.data import Example, Source, read_photos
 from training.features.cache import FeatureCache
 from training.features.photos import CHUNK, cached_examples
 from training.processes import progress_bar, start_accelerator
+from training.saving import save
 
 log = logging.getLogger(__name__)
 PHOTOS, PENALTY = 1000, 500.0
@@ -86,8 +85,7 @@ def adapt(
     )
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
-        save_checkpoint(adapted, out)
-        write_card(adapted, out)
+        save(adapted, out)
     log.info(
         "Adapted %s to %s on %d photos, in %s.", checkpoint.config.name, encoder_title(config.name), len(photos), out
     )

@@ -1,26 +1,29 @@
-"""Turn a run into a checkpoint fit to ship: small, scored on test, and without the training state."""
+"""Turn a run into a model fit to ship: small, scored on test, and without the training state."""
 
 import dataclasses
+import gc
+import json
 import logging
 import tempfile
+from collections.abc import Sequence
 from pathlib import Path
-from typing import Any, get_args
+from typing import get_args
 
 import safetensors.torch
+import torch
 
 import captioner
-from captioner.checkpoint.card import write_card
-from captioner.checkpoint.format import CARD, SCORES, load_checkpoint, save_checkpoint
 from captioner.checkpoint.labels import score_label
 from captioner.checkpoint.tensors import Bits
-from captioner.models.building import from_checkpoint
 from captioner.models.hub import adapters
-from captioner.models.loading import find_foreign
+from captioner.models.loading import find_foreign, load_checkpoint_of
+from captioner.models.model import Model
 from captioner.request import Request
-from captioner.support.files import check_unused, json_bytes, write_together
-from training.data import DataSet, Source, open_data
+from captioner.support.files import check_unused
+from training.data import Source, open_data
 from training.evaluation.captioning import evaluate
 from training.processes import start_accelerator
+from training.saving import Adapters, Trained, save
 
 log = logging.getLogger(__name__)
 _CIDER_ALLOWANCE = 0.5
@@ -38,50 +41,51 @@ def export(
 ) -> None:
     """Store the fewest bits that cost under 0.5 CIDEr on val. The scores are those of the weights as stored."""
     check_unused(out)
+    accelerator, request = start_accelerator(), Request(beam_width=beam_width, length_penalty=length_penalty)
+    trained, choices = _read(run, request, accelerator.device)
+    source = open_data(data, cache)
+    validation, test, name = source.split("val"), source.split("test"), data_name or source.name
+
+    exact = None
+    if len(choices) > 1:
+        exact = evaluate(_as_stored(trained, 32, accelerator.device), validation, name, cache=cache).metrics["cider"]
+    for bits in choices:
+        model = _as_stored(trained, bits, accelerator.device)
+        scores = evaluate(model, validation, name, cache=cache)
+        if exact is not None:
+            log.info("Val CIDEr is %.2f at %d bits, against %.2f.", scores.metrics["cider"], bits, exact)
+            if exact - scores.metrics["cider"] < _CIDER_ALLOWANCE:
+                break
+    trained = dataclasses.replace(trained, scores={"val": scores, "test": evaluate(model, test, name, cache=cache)})
+    if accelerator.is_main_process:
+        save(trained, out, bits)
+        log.info("Exported to %s. %s", out, score_label(trained))
+
+
+def _read(run: Path, request: Request, device: torch.device) -> tuple[Trained, Sequence[Bits]]:
+    """What the run made, with the request's search for its default. Then the bits that it may take, fewest first."""
     if (found := find_foreign(run)) is not None:
         if not (found.folder / adapters.TUNING).exists():
             raise found
-        changes = {"beam_width": beam_width, "length_penalty": length_penalty}
-        return _export_adapters(found.folder, open_data(data, cache), out, changes, cache, data_name)
-    accelerator = start_accelerator()
-    exact, source = captioner.load(run, device=accelerator.device), open_data(data, cache)
-    validation, test = source.split("val"), source.split("test")
-    search = Request(beam_width=beam_width, length_penalty=length_penalty).search(exact.about.search)
-    exact.checkpoint.config = dataclasses.replace(exact.checkpoint.config, search=search)
-    name = data_name or source.name
-    full = evaluate(exact, validation, name, cache=cache).metrics["cider"]
-    for bits in get_args(Bits):  # At 32 nothing is lost, so the loop always finds one.
-        with tempfile.TemporaryDirectory() as scratch:
-            save_checkpoint(exact.checkpoint, Path(scratch), bits=bits)
-            stored = from_checkpoint(load_checkpoint(Path(scratch)), exact.encoder)
-        scores = evaluate(stored, validation, name, cache=cache)
-        log.info("Val CIDEr is %.2f at %d bits, against %.2f.", scores.metrics["cider"], bits, full)
-        if full - scores.metrics["cider"] < _CIDER_ALLOWANCE:
-            break
-    exact.checkpoint.scores = {"val": scores, "test": evaluate(stored, test, name, cache=cache)}
-    if accelerator.is_main_process:
-        save_checkpoint(exact.checkpoint, out, bits=bits)
-        write_card(exact.checkpoint, out)
-        log.info("Exported to %s. %s", out, score_label(exact.checkpoint))
+        return _read_adapters(found.folder, request, device), [16]  # as the Hub's captioners are published
+    checkpoint = load_checkpoint_of(run)
+    checkpoint.config = dataclasses.replace(checkpoint.config, search=request.search(checkpoint.config.search))
+    return checkpoint, get_args(Bits)
 
 
-def _export_adapters(
-    run: Path, data: DataSet, out: Path, changes: dict[str, Any], cache: Path | None, data_name: str | None
-) -> None:
-    """In 16 bits, which is what the Hub's captioners are published in."""
-    weights = {name: own.half() for name, own in safetensors.torch.load_file(run / adapters.ADAPTER_WEIGHTS).items()}
-    contents = {name: (run / name).read_bytes() for name in adapters.FILES}
-    contents[adapters.ADAPTER_WEIGHTS] = safetensors.torch.save(weights, {"format": "pt"})
+def _read_adapters(folder: Path, request: Request, device: torch.device) -> Adapters:
+    about = captioner.load(folder, device=device).about
+    gc.collect()  # A large model must not lie in memory twice.
+    return Adapters(
+        safetensors.torch.load_file(folder / adapters.ADAPTER_WEIGHTS),
+        json.loads((folder / adapters.ADAPTER_CONFIG).read_bytes()),
+        dataclasses.replace(adapters.tuning_of(folder), search=request.search(about.search)),
+        about,
+        history=list(about.history),
+    )
+
+
+def _as_stored(trained: Trained, bits: Bits, device: torch.device) -> Model:
     with tempfile.TemporaryDirectory() as scratch:
-        write_together({Path(scratch, name): content for name, content in contents.items()})
-        stored = captioner.load(scratch, device=start_accelerator().device)
-    search, name = Request(**changes).search(stored.about.search), data_name or data.name
-    scores = {split: evaluate(stored, data.split(split), name, search, cache) for split in ("val", "test")}
-    tuning = dataclasses.replace(adapters.tuning_of(run), search=search)
-    about = dataclasses.replace(stored.about, search=search, scores=scores)
-    card = adapters.card_text(about, adapters.base_of(run), tuning.data.terms)
-    contents |= {adapters.TUNING: json_bytes(tuning), SCORES: json_bytes(scores), CARD: card.encode()}
-    if start_accelerator().is_main_process:
-        out.mkdir(parents=True, exist_ok=True)
-        write_together({out / name: content for name, content in contents.items()})
-        log.info("Exported to %s. %s", out, score_label(about))
+        save(trained, Path(scratch), bits)
+        return captioner.load(scratch, device=device)

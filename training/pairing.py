@@ -80,7 +80,9 @@ def pair(
     if not accelerator.is_main_process:
         return ""
     asked, examples = len(examples), shared_examples(examples, entrants)
-    scores = report_text(build_report(entrants, examples, source.name, held_out, (), left_out=asked - len(examples)))
+    scores = report_text(
+        build_report(entrants, examples, source.name, held_out, extra=(), judged=(), left_out=asked - len(examples))
+    )
     columns = [per_photo.column_of(own.name, list(map(str, own.of(examples))), examples) for own in entrants]
     page = gallery.report_page(scores, per_photo.photo_rows(examples, columns))
     write_atomically(report, page.encode(errors="backslashreplace"))

@@ -16,8 +16,7 @@ from typing import Any
 import torch
 
 import captioner
-from captioner.checkpoint.card import write_card
-from captioner.checkpoint.format import CONFIG, Checkpoint, load_checkpoint, save_checkpoint
+from captioner.checkpoint.format import CONFIG, Checkpoint, load_checkpoint
 from captioner.checkpoint.labels import encoder_label, encoder_title, reported_scores
 from captioner.checkpoint.shipped import PAIR, STARTERS
 from captioner.encoders import describe_encoder
@@ -38,6 +37,7 @@ from training.processes import start_accelerator
 from training.recipes.catalogue import PAIR_DATA, PAIR_ENCODERS, REAL_PAIR_PHOTOS, REAL_PAIR_SETTINGS
 from training.recipes.named import make_recipe
 from training.recipes.settings import Recipe
+from training.saving import save
 
 log = logging.getLogger(__name__)
 _UNFINISHED = ".unfinished"
@@ -167,8 +167,7 @@ def _train_and_score(
     model = captioner.load(move.stage("run"), device=start_accelerator().device)
     if test:
         model.checkpoint.scores["test"] = evaluate(model, test, data_name, cache=cache)
-    save_checkpoint(model.checkpoint, move.stage("scored"))
-    write_card(model.checkpoint, move.stage("scored"))
+    save(model.checkpoint, move.stage("scored"))
 
 
 def _summary(out: Path) -> str:

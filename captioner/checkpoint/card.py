@@ -1,11 +1,14 @@
-"""The model card: a checkpoint's README, written from the checkpoint alone."""
+"""The model card: the README of a checkpoint or of adapters. One template serves both."""
 
+import dataclasses
 import html
+from collections.abc import Mapping
 from pathlib import Path
+from typing import Any
 
 from huggingface_hub import EvalResult, ModelCardData
 
-from captioner.checkpoint.format import CARD, Checkpoint
+from captioner.checkpoint.format import CARD, CONFIG, Checkpoint, Scores, TrainingData
 from captioner.checkpoint.labels import (
     adapter_label,
     data_label,
@@ -38,6 +41,26 @@ _ON_LEXICON = (
 )
 
 
+@dataclasses.dataclass(frozen=True)
+class Card:
+    """What differs between one model's card and another's."""
+
+    name: str
+    description: str
+    parts: Mapping[str, str]  # the rows of its first table
+    scores: Mapping[str, Scores]
+    source: str  # what it was trained on
+    data: TrainingData
+    licence: str  # of what it builds on
+    recipe: Mapping[str, Any]
+    recipe_file: str
+    metadata: Mapping[str, Any]  # for the Hub
+    downloads: str | None  # at the first load
+    credit: str = ""
+    other_use: str = ""  # Markdown
+    repo: str | None = None
+
+
 def write_card(checkpoint: Checkpoint, folder: Path) -> None:
     write_atomically(folder / CARD, card_text(checkpoint).encode())
 
@@ -46,45 +69,67 @@ def card_text(checkpoint: Checkpoint, repo: str | None = None) -> str:
     config = checkpoint.config
     parameters = sum(parameter.numel() for parameter in checkpoint.decoder.parameters())
     notes = " ".join(filter(None, [stand_in_label(checkpoint), adapter_label(checkpoint)]))
-    captions = f" The photos have {config.data.captions:,} captions." if config.data.captions else ""
     words = f"{len(checkpoint.vocabulary.words):,} words"
     words += "" if checkpoint.lexicon is None else f", and a lexicon of {len(checkpoint.lexicon):,} names"
-    terms = config.data.terms or "The data's terms are not recorded. Check them before you use or share this model."
+    card = Card(
+        name=config.name,
+        description=config.description,
+        parts={
+            "Encoder": f"{encoder_label(checkpoint)}, from {config.encoder.name}. {notes}",
+            "Decoder": f"{checkpoint.decoder.architecture}, {parameters:,} parameters, {words}",
+        },
+        scores=checkpoint.scores,
+        source=data_label(checkpoint),
+        data=config.data,
+        licence=f"The encoder has its own.{_ON_LEXICON * (checkpoint.lexicon is not None)}",
+        recipe=config.recipe,
+        recipe_file=CONFIG,
+        metadata={"library_name": "captioner"},
+        downloads=None if config.encoder.carried else "the encoder",
+        credit="" if "imported_from" in config.recipe else _OWN_WORK,
+        repo=repo,
+    )
+    return as_markdown(card)
+
+
+def as_markdown(card: Card) -> str:
+    parts = "\n".join(f"| {title} | {_text(text)} |" for title, text in card.parts.items())
+    captions = f" The photos have {card.data.captions:,} captions." if card.data.captions else ""
+    terms = card.data.terms or "The data's terms are not recorded. Check them before you use or share this model."
     return f"""\
 ---
-{_metadata(checkpoint).to_yaml()}
+{_metadata(card).to_yaml()}
 ---
 
-# {_text(config.name)}
+# {_text(card.name)}
 
-{_text(config.description)}.{"" if "imported_from" in config.recipe else _OWN_WORK}
+{_text(card.description)}.{card.credit}
 
 It loads with the `captioner` package, which is installed from its own repository and not from
-PyPI.{"" if config.encoder.carried else " The first load also downloads the encoder."}
+PyPI.{f" The first load also downloads {card.downloads}." if card.downloads else ""}
 
 ```python
 import captioner
 
-print(captioner.load("{repo or "path/to/this/folder"}").caption("photo.jpg").text)
+print(captioner.load("{card.repo or "path/to/this/folder"}").caption("photo.jpg").text)
 ```
-
+{card.other_use}
 | | |
 |---|---|
-| Encoder | {_text(f"{encoder_label(checkpoint)}, from {config.encoder.name}. {notes}")} |
-| Decoder | {checkpoint.decoder.architecture}, {parameters:,} parameters, {words} |
+{parts}
 
 ## Scores
 
-{_scores(checkpoint)}
+{_scores(card)}
 
 ## Data and its terms
 
-Trained on {_text(data_label(checkpoint))}.{captions} {_text(terms)}
-This card states no licence for the weights. The encoder has its own.{_ON_LEXICON * (checkpoint.lexicon is not None)}
+Trained on {_text(card.source)}.{captions} {_text(terms)}
+This card states no licence for the weights. {card.licence}
 
 ## Recipe
 
-{_recipe(checkpoint)}
+{_recipe(card)}
 
 ## Limits and biases
 
@@ -95,34 +140,34 @@ of why it chose a word.
 """
 
 
-def _metadata(checkpoint: Checkpoint) -> ModelCardData:
-    split, scores = reported_scores(checkpoint)
+def _metadata(card: Card) -> ModelCardData:
+    split, scores = reported_scores(card)
     results = [
         EvalResult("image-to-text", "custom", scores.data, key, round(scores.metrics[key], 1), dataset_split=split)
         for key in _SCORES
         if scores is not None and key in scores.metrics
     ]
     return ModelCardData(
-        model_name=checkpoint.config.name,
+        model_name=card.name,
         eval_results=results or None,
-        library_name="captioner",
         pipeline_tag="image-to-text",
         tags=["image-captioning"],
+        **card.metadata,
     )
 
 
-def _scores(checkpoint: Checkpoint) -> str:
-    if not checkpoint.scores:
+def _scores(card: Card) -> str:
+    if not card.scores:
         return "Not measured. `captioner-eval` scores it on your data."
     lines = [f"| Measured on | {' | '.join(_SCORES.values())} |", "|---" * (len(_SCORES) + 1) + "|"]
-    for split, scores in checkpoint.scores.items():
+    for split, scores in card.scores.items():
         where = _text(f"{scores.photos:,} {split} photos of {scores.data}; {search_label(scores.search)}")
         lines.append(f"| {where} | {' | '.join(map(scores.text, _SCORES))} |")
     return "\n".join([*lines, "", _ON_SCORES])
 
 
-def _recipe(checkpoint: Checkpoint) -> str:
-    stages = [checkpoint.config.recipe]
+def _recipe(card: Card) -> str:
+    stages = [card.recipe]
     while isinstance(earlier := stages[0].get("first_stage"), dict):
         stages.insert(0, earlier)
     rows = [
@@ -132,7 +177,7 @@ def _recipe(checkpoint: Checkpoint) -> str:
     ]
     if not rows:
         return "It was trained with another project's code, whose settings are not recorded."
-    after = "`config.json` holds the whole recipe, and `history.json` the learning curves."
+    after = f"`{card.recipe_file}` holds the whole recipe, and `history.json` the learning curves."
     losses = ["Cross-entropy" if stage.get("self_critical", "off") == "off" else "Self-critical" for stage in stages]
     return "\n".join([f"| Stage | {' | '.join(losses)} |", "|---" * (len(stages) + 1) + "|", *rows, "", after])
 

@@ -24,7 +24,7 @@ def name_path(name: str) -> PurePosixPath:
 class PhotoFinder:
     """Takes a name as it stands if it can. Else it looks through the folder, in any case and at any depth."""
 
-    def __init__(self, root: Path, named: Sequence[Path] = ()) -> None:
+    def __init__(self, root: Path, named: Sequence[Path]) -> None:
         """`named` photos count as being there."""
         self.root, self._named = root, dict.fromkeys(named)
 

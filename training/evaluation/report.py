@@ -20,7 +20,7 @@ from training.evaluation import java_scores
 from training.evaluation.captioning import caption_usable
 from training.evaluation.erasing import erase_report
 from training.evaluation.references import fair_examples
-from training.evaluation.results import Results, match_results, read_results
+from training.evaluation.results import Results, match_results
 from training.evaluation.scoring import Tally
 from training.processes import start_accelerator
 
@@ -67,9 +67,8 @@ class Entrant:
         return cls(name, by_photo, search, about.seen, options, on_siglip, erased, about.name)
 
     @classmethod
-    def from_results(cls, file: Path, data: DataSet, split: str, results: Results | None = None) -> "Entrant":
-        """`results` are the file's, if it has been read already."""
-        results, examples = results or read_results(file), data.split(split, boxes=False, photos=False, whole_file=True)
+    def from_results(cls, file: Path, data: DataSet, split: str, results: Results) -> "Entrant":
+        examples = data.split(split, boxes=False, photos=False, whole_file=True)
         if note := markers_note(results.values()):
             log.warning(note)
         captions, unknown = match_results(results, examples)
@@ -94,14 +93,14 @@ class Entrant:
         return {"model": self.name, **dataclasses.asdict(self.search), **more}
 
 
-def split_of_results(file: Path, data: DataSet, results: Results | None = None) -> str:
+def split_of_results(file: Path, data: DataSet, results: Results) -> str:
     """The split that has all the file's photos, and best one that has no others."""
-    captions, left_over = results or read_results(file), {}
+    left_over = {}
     for split in ("test", "val", "train"):
         if data.has(split):
             examples = data.split(split, boxes=False, photos=False)
-            if not match_results(captions, examples)[1]:
-                left_over[split] = len(examples) - len(captions)
+            if not match_results(results, examples)[1]:
+                left_over[split] = len(examples) - len(results)
     fitting = [split for split in left_over if not left_over[split]] or list(left_over)
     if len(fitting) > 1:
         raise DataError(f"The ids in “{file}” fit the {' and '.join(fitting)} splits alike. Choose with --split.")
@@ -135,8 +134,8 @@ def build_report(
     data: str,
     split: str,
     extra: Sequence[str],
-    judged: Sequence[Counts] = (),
-    left_out: int = 0,
+    judged: Sequence[Counts],
+    left_out: int,
 ) -> dict[str, Any]:
     """The first entrant's scores, and under "against" the second's with the paired test. Any others are under "more".
 

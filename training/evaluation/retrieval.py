@@ -29,7 +29,7 @@ TITLES = {
 }
 
 
-def retrieval_scores(model: Model, examples: Sequence[Example], cache: Path | None = None) -> dict[str, float]:
+def retrieval_scores(model: Model, examples: Sequence[Example], cache: Path | None) -> dict[str, float]:
     """Each photo's first caption is a query. The work grows with the square of the photos. A tie counts against."""
     features = FeatureCache(model.encoder, cache)
     usable = cached_examples(examples, features)

@@ -50,10 +50,6 @@ class PhotoFeatures:
         assert isinstance(self.encoder, Encoder)
         return self.encoder.levels(self._images(photos))
 
-    def pixels(self, photos: Sequence[Path]) -> Tensor:
-        assert isinstance(self.encoder, Encoder)
-        return self.encoder.pixels(self._images(photos))
-
     def _hash(self, photos: Sequence[Path]) -> None:
         with progress_bar("Reading photos", len(photos), "photo") as progress:
             for photo, digest in zip(photos, in_workers(file_digest, photos, CHUNK), strict=True):

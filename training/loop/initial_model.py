@@ -15,7 +15,6 @@ from captioner.checkpoint.seen import SeenCaptions
 from captioner.decoders import Decoder, build_decoder, decoder_type
 from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_stride, tuned_digest
 from captioner.language.lexicon import Lexicon
-from captioner.language.text import tokenize
 from captioner.language.vocabulary import Tokenizer, Vocabulary
 from captioner.models.loading import checkpoint_folder
 from captioner.support.errors import OptionError
@@ -53,7 +52,7 @@ def starting_checkpoint(
     data: TrainingData,
     captions: Sequence[str],
     init: Checkpoint | None,
-    tokenizer: Tokenizer = tokenize,
+    tokenizer: Tokenizer,
 ) -> Checkpoint:
     vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count, tokenizer), SeenCaptions.of(captions)
     if encoder.gives_regions and (recipe.finetune_blocks or decoder_type(recipe.decoder).needs_grid):

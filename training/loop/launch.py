@@ -8,34 +8,28 @@ import math
 import os
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import torch
 from accelerate import Accelerator
 
 from captioner.checkpoint.format import TrainingData
 from captioner.language.text import joined_words
-from captioner.models.building import from_checkpoint
-from captioner.models.loading import load_checkpoint_of
 from captioner.request import MAX_LENGTH
 from captioner.support.errors import CaptionerError, OptionError
 from captioner.support.files import write_atomically
 from training.data import DataError, Example, Source, mix
-from training.data.cleaning import check_words_apart, in_sentence_case, typical_captions
+from training.data.cleaning import in_sentence_case, typical_captions
 from training.data.splits import sample
 from training.features.cache import FeatureCache
 from training.features.photos import PhotoFeatures, cached_splits
-from training.loop.initial_model import init_digest, starting_checkpoint, starting_encoder
-from training.loop.new_words import introduce_words
+from training.loop.checkpoint_student import CheckpointStudent
 from training.loop.run_folder import TOML, Run, open_run_data
+from training.loop.student import Student
 from training.loop.trainer import Trainer
 from training.losses.objective import uses_bf16
 from training.processes import start_accelerator
 from training.recipes.config_file import Inputs, settings_toml
 from training.recipes.settings import LoraSettings, Recipe
-
-if TYPE_CHECKING:
-    from training.loop.adapters import AdapterStudent
 
 log = logging.getLogger(__name__)
 _LEAST_VAL = 50
@@ -92,7 +86,7 @@ def train(
         captions=len(captions),
         terms=data_terms or " ".join(dict.fromkeys(one.terms for one in sets if one.terms)),
     )
-    size = student.prepare(about, training, features, run)
+    trainable = student.prepare(about, training, features, run)
     _warn_of_sizes(recipe, len(training), len(validation))
     _warn_of_words(recipe, sample(captions, 1000), run)
 
@@ -105,11 +99,11 @@ def train(
         accelerator.wait_for_everyone()
         log.info(
             "Training %s on %d photos, %d captions and %s, %s.",
-            *(recipe.name, about.photos, about.captions, size, hardware),
+            *(recipe.name, about.photos, about.captions, trainable.size, hardware),
         )
         try:
-            trainer = student.trainer(features, run, accelerator)
-            trainer.fit(training, validation, None if val_data is None else val_sets[0].name)
+            trainer = Trainer(recipe, student, trainable, features, run, accelerator)
+            trainer.fit(training, validation, about.name if val_data is None else val_sets[0].name)
         except OSError as error:
             raise CaptionerError(
                 f"The run stopped on a file: {error}. What was saved in “{out}” is whole, and the same command "
@@ -117,34 +111,11 @@ def train(
             ) from error
 
 
-class _CheckpointStudent:
-    """What a run trains: here one of our decoders, new or from `init`."""
-
-    def __init__(self, recipe: Recipe, init: Source | None, device: torch.device) -> None:
-        self._recipe, self._parent = recipe, None if init is None else load_checkpoint_of(init)
-        self.encoder, self.digest = starting_encoder(recipe, self._parent, device), init_digest(self._parent)
-
-    def prepare(self, data: TrainingData, training: Sequence[Example], features: PhotoFeatures, run: Run) -> str:
-        """Return its size, for the log."""
-        captions = [caption for example in training for caption in example.captions]
-        if run.reading > 1:
-            check_words_apart(captions)
-        self._start = starting_checkpoint(self._recipe, self.encoder, data, captions, self._parent, run.tokenizer)
-        if self._parent is not None and self._recipe.self_critical == "off":
-            introduce_words(self._start, from_checkpoint(self._parent, self.encoder), training, features)
-        return f"{len(self._start.vocabulary.words)} words"
-
-    def trainer(self, features: PhotoFeatures, run: Run, accelerator: Accelerator) -> Trainer:
-        return Trainer(self._recipe, self._start, features, run, accelerator)
-
-
-def _student(
-    recipe: Recipe, init: Source | None, base: Source | None, device: torch.device
-) -> "_CheckpointStudent | AdapterStudent":
+def _student(recipe: Recipe, init: Source | None, base: Source | None, device: torch.device) -> Student:
     if init is None or not isinstance(recipe.decoder, LoraSettings):
         if base is not None:
             raise OptionError("--base goes with an --init that is LoRA adapters.")
-        return _CheckpointStudent(recipe, init, device)
+        return CheckpointStudent(recipe, init, device)
     from training.loop.adapters import AdapterStudent  # peft takes seconds to import.
 
     return AdapterStudent(recipe, init, device, base)

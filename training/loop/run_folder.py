@@ -78,7 +78,7 @@ class Run:
     def locked(self) -> contextlib.AbstractContextManager[None]:
         return locked(self.folder)
 
-    def claim(self, encoder_revision: str | None, data: str, init: str | None = None) -> None:
+    def claim(self, encoder_revision: str | None, data: str, init: str | None) -> None:
         """Record what the run trains on, unless the folder holds progress on something else."""
         self._settings |= {"encoder_revision": encoder_revision, "data": data, "init": init}
         self._check_same()

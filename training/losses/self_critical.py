@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 from torch.nn import functional as F
 
-from captioner.decoders.base import NO_HINTS, CaptionBatch, Hints, TrainableDecoder
+from captioner.decoders.base import CaptionBatch, Hints, TrainableDecoder
 from captioner.language.metrics import Cider, benchmark_tokens, bleu_counts
 from captioner.language.vocabulary import END, SPECIAL_TOKENS, Vocabulary
 from captioner.request import SearchOptions
@@ -55,8 +55,8 @@ class SelfCritical:
         decoder: TrainableDecoder,
         features: Tensor,
         examples: Sequence[Example],
-        hints: Hints = NO_HINTS,
-        references: CaptionBatch | None = None,
+        hints: Hints,
+        references: CaptionBatch,
     ) -> tuple[Tensor, float]:
         """−mean (r − b) · log p / max_length, and the mean reward.
 
@@ -68,7 +68,7 @@ class SelfCritical:
             for captions, example in zip(written, examples, strict=True)
         ]
         gains = [list((own - own.mean()) / len(own)) for own in rewards]
-        if hints.names is not None and references is not None:
+        if hints.names is not None:
             rows = [[torch.zeros_like(hints.names[0])] * len(captions) for captions in written]
             for at in hints.names.flatten(1).any(1).nonzero().flatten().tolist():
                 photo = int(references.photos[at])

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 import torch
 from torch import Tensor
 
-from captioner.decoders.base import CaptionBatch
+from captioner.decoders.base import CaptionBatch, Hints
 from captioner.language.lexicon import RARE, TRAITS, Lexicon
 from captioner.language.vocabulary import END, Vocabulary
 from captioner.models.naming.slots import MOST_NAMES, OpenVocabulary
@@ -26,8 +26,9 @@ class Slots:
         self._recipe, self._lexicon, self._vocabulary = recipe, lexicon, vocabulary
         self._neighbours = functools.cache(self._nearest)
 
-    def batch(self, examples: Sequence[Example], pooled: Tensor) -> tuple[CaptionBatch, Tensor]:
-        """The captions of photos whose vectors are `pooled` [B, D], and their `Hints.names`."""
+    def batch(self, examples: Sequence[Example], pooled: Tensor | None) -> tuple[CaptionBatch, Hints]:
+        """The captions of photos whose vectors are `pooled` [B, D], and the hints with their names."""
+        assert pooled is not None  # No model has a lexicon without them.
         photos, names = [], list[Tensor]()
         for example, fits in zip(examples, self._lexicon.fits(pooled), strict=True):
             tokens, hints = zip(
@@ -35,7 +36,7 @@ class Slots:
             )
             photos.append(tokens)
             names += hints
-        return token_batch(photos), torch.stack(names)
+        return token_batch(photos), Hints(pooled, torch.stack(names))
 
     def _caption(self, words: list[str], fits: Tensor) -> tuple[list[int], Tensor]:
         lexicon, chosen = self._lexicon, self._choose(words, fits)

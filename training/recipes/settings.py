@@ -74,11 +74,11 @@ class Recipe:
     typical_captions: NonNegativeInt = 0  # of a photo's, learn only so many that agree most with the others; 0 is all
     sentence_case: bool = False  # learn each caption with a capital and a full stop
 
-    def rate(self, epoch: int, step: int, steps: int | None = None) -> float:
+    def rate(self, epoch: int, step: int, steps: int) -> float:
         """The learning rate, with epoch and step counted from 0 at the start of a run of so many `steps`."""
         warm = min(1, (step + 1) / max(self.warmup_steps, 1))
         if self.inverse_root:
             warm *= min(1, max(self.warmup_steps, 1) / (step + 1)) ** 0.5
-        if self.anneal and steps:
+        if self.anneal:
             warm *= 1 - step / steps
         return self.learning_rate * warm * self.decay ** (epoch // self.decay_every)

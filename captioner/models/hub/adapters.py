@@ -3,8 +3,6 @@
 import collections
 import dataclasses
 import difflib
-import html
-import json
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -12,10 +10,8 @@ from typing import Any
 
 import pydantic
 import torch
-from huggingface_hub import ModelCardData
 
 from captioner.checkpoint.format import CARD, HISTORY, SCORES, Scores, TrainingData
-from captioner.checkpoint.labels import score_label
 from captioner.models.about import About
 from captioner.request import SearchOptions
 from captioner.support.errors import ModelError, describe_invalid
@@ -130,43 +126,6 @@ def about_tuning(
         "source": source,
     }
     return dataclasses.replace(base, **own, scores=scores, history=history, names_things=tuning.names_things)
-
-
-def card_text(about: About, base: str, terms: str) -> str:
-    repo, _, revision = base.partition("@")
-    head = ModelCardData(base_model=repo, library_name="peft", pipeline_tag="image-to-text", tags=["image-captioning"])
-    asked = f" It was tuned under the prompt “{about.prompt}”" if about.prompt else ""
-    asked += f" It also uses a name after that, as in “{about.prompt} [banjo]”." * about.names_things
-    pinned = f", revision={json.dumps(revision)}" * bool(revision)
-    terms = terms or "The data's terms are not recorded. Check them before you use or share this model."
-    facts = (
-        f"{about.description}. Trained on {about.source}. {terms} Score: {score_label(about)}. {' '.join(about.notes)}"
-    )
-    return f"""\
----
-{head.to_yaml()}
----
-
-# {html.escape(about.name)}
-
-{html.escape(facts.strip(), quote=False)}
-
-These are LoRA adapters. `captioner.load` opens this folder or repo, and so does plain transformers with peft:
-
-```python
-from peft import PeftModel
-from transformers import AutoModelForImageTextToText
-
-base = AutoModelForImageTextToText.from_pretrained(
-    {json.dumps(repo)}{pinned}
-)
-model = PeftModel.from_pretrained(base, "this folder or repo")
-```
-
-Give it the whole photo as one view, neither tiled nor cropped.{asked}
-
-Captions can be wrong, and repeat the biases of the data. The base model's licence applies too.
-"""
 
 
 def _read(kind: Any, file: Path) -> Any:

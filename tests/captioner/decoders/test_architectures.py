@@ -141,7 +141,9 @@ def test_lsf_shifts_each_quarter_by_one_cell():
 
 def test_m2s_rate_is_the_papers():
     for step in (1, 5000, 10_000, 90_000):
-        assert RECIPES["m2"].rate(0, step - 1) == pytest.approx(512**-0.5 * min(step**-0.5, step * 1e4**-1.5), rel=1e-3)
+        assert RECIPES["m2"].rate(0, step - 1, 10**6) == pytest.approx(
+            512**-0.5 * min(step**-0.5, step * 1e4**-1.5), rel=1e-3
+        )
 
 
 def test_a_regions_weight_lies_over_its_box():

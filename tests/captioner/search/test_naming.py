@@ -175,7 +175,8 @@ def test_slot_captions_train_every_weight_and_equal_the_steps(model):
     recipe = dataclasses.replace(RECIPES["m2-open-starter"], name_share=0.99)
     slots, features = Slots(recipe, model.checkpoint.lexicon, model.vocabulary), photo_of(model, "ring")
     torch.manual_seed(0)
-    batch, names = slots.batch([Example(0, None, ("a red ring", "on white"))], features.pooled[None])
+    batch, hints = slots.batch([Example(0, None, ("a red ring", "on white"))], features.pooled[None])
+    names = hints.names
     assert (batch.tokens >= len(model.vocabulary)).nonzero().tolist() == [[0, 3]] and not names[1].any()
     cells, pooled = model.connector.cells([features]), features.pooled[None]
     predictions = model.decoder.given(Hints(pooled, names))(cells, batch)

@@ -47,7 +47,7 @@ def test_gradients_are_clipped(shapes, tiny_encoder, tmp_path):
 
 
 def test_the_rate_decays_in_steps():
-    assert [RECIPES["enhanced"].rate(epoch, 999) for epoch in range(5)] == pytest.approx(
+    assert [RECIPES["enhanced"].rate(epoch, 999, 10**6) for epoch in range(5)] == pytest.approx(
         [5e-4, 5e-4, 4e-4, 4e-4, 3.2e-4]
     )
 

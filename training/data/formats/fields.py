@@ -11,7 +11,6 @@ from training.data.formats.columns import (
     PHOTO_HEADINGS,
     ROW_ID,
     SPLIT_HEADING,
-    Columns,
     NoCaptions,
     Record,
     Row,
@@ -45,10 +44,6 @@ def field_roles(records: Sequence[Record]) -> dict[str, str]:
 
 def as_records(header: Sequence[str], body: Sequence[Row], place: str) -> list[Record]:
     return [(place, dict(itertools.zip_longest(header, cells[: len(header)]))) for _, cells in body[:_ROWS_TO_JUDGE]]
-
-
-def check_no_other_prose(header: Sequence[str], body: Sequence[Row], columns: Columns, place: str) -> None:
-    field_roles(as_records(header, body, place))
 
 
 def _photo_role(fields: Fields, place: str) -> dict[str, str]:
