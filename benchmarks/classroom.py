@@ -23,7 +23,7 @@ def thirty(server: Server) -> None:
     with ThreadPoolExecutor(30) as pool:  # A byte after its end makes a JPEG new to the server.
         together = list(pool.map(visit, [photo + b"\0" for photo in photos]))
     report({"60 photos, one client": middle - start, "60 photos, thirty clients at once": time.perf_counter() - middle})
-    same = sum(one == other for one, other in zip(alone, together, strict=True))
+    same = sum(text == other for text, other in zip(alone, together, strict=True))
     print(f"{same} of 60 got the captions that they get alone.")
 
 

@@ -41,7 +41,7 @@ def batches_into_a_decoder(photos: Sequence[Path], folder: Path) -> None:
     cache = FeatureCache(_Idle(7, 7, 2048), folder)
     cache.fill(photos)
     batches = epoch_batches([Example(0, photo, ()) for photo in photos], _BATCH, 0, 0)
-    ahead = feed.Feed[list[Example], torch.Tensor](lambda batch, step: cache.rows([one.photo for one in batch]))
+    ahead = feed.Feed[list[Example], torch.Tensor](lambda batch, step: cache.rows([example.photo for example in batch]))
 
     def epoch(_: int) -> None:
         for step, batch in enumerate(batches):
@@ -56,7 +56,7 @@ def batches_into_a_decoder(photos: Sequence[Path], folder: Path) -> None:
                 pass
 
     seconds = side_by_side({"batches": epoch, "plain": plain})
-    ours, most = (cache.stored_bytes() / own / 1e9 for own in seconds.values())
+    ours, most = (cache.stored_bytes() / duration / 1e9 for duration in seconds.values())
     print(f"Shuffled batches: {ours:.1f} GB a second, which is {ours / most:.2f}× a plain read's {most:.1f}")
 
 

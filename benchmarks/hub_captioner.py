@@ -24,7 +24,7 @@ def against_generate() -> None:
     processor: Any = transformers.AutoProcessor.from_pretrained(repo, revision=revision)
     turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": model.about.prompt}]}
     text, features = processor.apply_chat_template([turn], add_generation_prompt=True), list(map(model.encode, photos))
-    lengths = [len(model.caption(one).tokens) + 1 for one in features]
+    lengths = [len(model.caption(encoded).tokens) + 1 for encoded in features]
 
     def generate(at: int) -> None:
         image = captioner.load_photo(photos[at])
@@ -46,7 +46,9 @@ def against_generate() -> None:
 
 def tuned() -> None:
     models, photos = {name: captioner.load(name) for name in (OPEN, TUNED)}, list(jpegs(_ROUNDS + 1))
-    works = {name: functools.partial(lambda model, at: model.caption(photos[at]), own) for name, own in models.items()}
+    works = {
+        name: functools.partial(lambda model, at: model.caption(photos[at]), loaded) for name, loaded in models.items()
+    }
     report(side_by_side(works, _ROUNDS))
 
 

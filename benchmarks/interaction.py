@@ -54,7 +54,7 @@ def main() -> None:
                 "trivial": lambda at: echo.evaluate(_ACT, [_SLIDER, _WIDTHS[at % 2], "#echo .html-container"]),
                 "slider": lambda at: compare.evaluate(_ACT, [_SLIDER, _WIDTHS[at % 2], ".panels"]),
                 "both": lambda at: [
-                    model.caption(own, _WIDTHS[at % 2]) for model, own in zip(pair, features, strict=True)
+                    model.caption(encoded, _WIDTHS[at % 2]) for model, encoded in zip(pair, features, strict=True)
                 ],
                 "steer": lambda at: steer.evaluate(
                     _ACT, ["#steer [data-part=prefix]", _BEGINNINGS[at % 2], "#steer .result-first"]

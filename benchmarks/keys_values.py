@@ -40,8 +40,8 @@ class Uncached(Decoder):
 
 def compare(title: str, decoder: Decoder, cells: list[Tensor], options: SearchOptions) -> None:
     uncached = Uncached(decoder)
-    for one in cells:
-        assert beam_search(uncached, one, options)[0].tokens == beam_search(decoder, one, options)[0].tokens
+    for grid in cells:
+        assert beam_search(uncached, grid, options)[0].tokens == beam_search(decoder, grid, options)[0].tokens
     works = {
         f"{title}, cached": lambda at: beam_search(decoder, cells[at], options),
         f"{title}, uncached": lambda at: beam_search(uncached, cells[at], options),

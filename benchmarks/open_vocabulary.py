@@ -33,13 +33,17 @@ def ratings(flickr8k: Path, marks: Path) -> None:
     """`marks` is Flickr8k's ExpertAnnotations.txt. As in CLIPScore's paper, a photo's own captions are left out."""
     texts = dict(line.split("\t") for line in (flickr8k / "Flickr8k.token.txt").read_text().splitlines())
     rows = [line.split("\t") for line in marks.read_text().splitlines()]
-    pairs = [(flickr8k / "Flicker8k_Dataset" / photo, texts[key], own) for photo, key, *own in rows if photo not in key]
+    pairs = [
+        (flickr8k / "Flicker8k_Dataset" / photo, texts[key], marks) for photo, key, *marks in rows if photo not in key
+    ]
     judge = load_judge()
     photos = FeatureCache(judge.encoder)
     photos.fill([photo for photo, _, _ in pairs])
-    scored = [(judge.verdict(judge.pooled(*photos.features([photo])), text).score, own) for photo, text, own in pairs]
-    found = kendalltau(*zip(*((score, int(mark)) for score, own in scored for mark in own), strict=True), variant="c")
-    print(f"Kendall's τc is {100 * found.statistic:.1f}, on {len(pairs):,} pairs of a photo and a caption.")
+    scored = [
+        (judge.verdict(judge.pooled(*photos.features([photo])), text).score, marks) for photo, text, marks in pairs
+    ]
+    tau = kendalltau(*zip(*((score, int(mark)) for score, marks in scored for mark in marks), strict=True), variant="c")
+    print(f"Kendall's τc is {100 * tau.statistic:.1f}, on {len(pairs):,} pairs of a photo and a caption.")
 
 
 if __name__ == "__main__":

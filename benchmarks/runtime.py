@@ -45,14 +45,14 @@ class Exported(Encoder):
 
 
 def compare(name: str) -> None:
-    own, other, photos = captioner.load(name), captioner.load(name), list(jpegs(31))
-    assert isinstance(own.encoder, Encoder)
+    plain, other, photos = captioner.load(name), captioner.load(name), list(jpegs(31))
+    assert isinstance(plain.encoder, Encoder)
     start = time.perf_counter()
-    other.encoder = Exported(own.encoder)
+    other.encoder = Exported(plain.encoder)
     cost = time.perf_counter() - start
     works = {
         f"{name}, ONNX Runtime": lambda at: other.caption(photos[at]),
-        f"{name}, PyTorch": lambda at: own.caption(photos[at]),
+        f"{name}, PyTorch": lambda at: plain.caption(photos[at]),
     }
     report(seconds := side_by_side(works, 30))
     theirs, ours = seconds.values()

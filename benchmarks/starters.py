@@ -15,7 +15,9 @@ _ROUNDS = 20
 
 def main() -> None:
     models, photos = {name: captioner.load(name) for name in starter_names()}, list(jpegs(_ROUNDS + 1))
-    works = {name: functools.partial(lambda model, at: model.caption(photos[at]), own) for name, own in models.items()}
+    works = {
+        name: functools.partial(lambda model, at: model.caption(photos[at]), loaded) for name, loaded in models.items()
+    }
     seconds, results = side_by_side(works, _ROUNDS), {}
     for name, model in sorted(models.items(), key=lambda pair: pair[1].checkpoint.scores["test"].metrics["cider"]):
         scores, size = model.checkpoint.scores["test"], (STARTERS / name / "model.safetensors").stat().st_size

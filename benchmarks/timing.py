@@ -23,14 +23,14 @@ def side_by_side(works: Mapping[str, Callable[[int], object]], rounds: int = 15)
             start = time.perf_counter()
             work(number)
             times[name].append(time.perf_counter() - start)
-    return {name: statistics.median(own[1:]) for name, own in times.items()}  # The first round warms up.
+    return {name: statistics.median(rounds[1:]) for name, rounds in times.items()}  # The first round warms up.
 
 
 def report(seconds: Mapping[str, float]) -> None:
     """Print each time, and its ratio to the first."""
     first = next(iter(seconds.values()))
-    for name, own in seconds.items():
-        print(f"{name:<58}{1000 * own:9.1f} ms{own / first:8.2f}×")
+    for name, duration in seconds.items():
+        print(f"{name:<58}{1000 * duration:9.1f} ms{duration / first:8.2f}×")
 
 
 def processor() -> str:

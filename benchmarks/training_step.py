@@ -42,7 +42,7 @@ def compare(name: str, folder: Path) -> None:
         Objective(recipe, nn.Identity(), decoder),
         torch.optim.AdamW(decoder.parameters(), fused=True),
     )
-    apart = [Example(one.id, one.photo, (caption,)) for one in examples for caption in one.captions]
+    apart = [Example(example.id, example.photo, (caption,)) for example in examples for caption in example.captions]
 
     def step(batch: list[Example], features: Tensor) -> None:
         optimizer.zero_grad()
@@ -54,7 +54,7 @@ def compare(name: str, folder: Path) -> None:
 
     def again(_: int) -> None:
         with torch.no_grad():  # One by one, which on a CPU is quicker than in a batch.
-            grids = [run_backbone(plain, encoder.pixels([load_photo(one.photo)]).contiguous()) for one in apart]
+            grids = [run_backbone(plain, encoder.pixels([load_photo(example.photo)]).contiguous()) for example in apart]
         step(apart, torch.cat(grids))
 
     square = torch.randn(2048, 2048)

@@ -107,7 +107,9 @@ def _blocks(adapter: Adapter, photos: Sequence[Path], old: FeatureCache, new: Fe
     with progress_bar("Fitting the map", len(photos), "photo") as progress:
         for first in range(0, len(photos), CHUNK):
             chunk = photos[first : first + CHUNK]
-            given, wanted = (torch.stack([one.cells for one in cache.features(chunk)]) for cache in (new, old))
+            given, wanted = (
+                torch.stack([features.cells for features in cache.features(chunk)]) for cache in (new, old)
+            )
             inputs = adapter.inputs(given)
             energy = wanted.square().sum(-1).clamp_min(1e-12)  # Loud cells hold the objects, so they count most.
             weights = energy / energy.mean((1, 2), keepdim=True)

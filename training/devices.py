@@ -124,8 +124,8 @@ def _nvidia_card(index: int) -> _Card | None:
         return None
     visible = os.environ.get("CUDA_VISIBLE_DEVICES", "").replace(" ", "").split(",")
     wanted = visible[index] if index < len(visible) and visible[index] else str(index)
-    found = (row for at, row in enumerate(rows) if wanted == str(at) or row[0].startswith(wanted))
-    _, name, driver, *capability = next(found, rows[0])
+    matches = (row for at, row in enumerate(rows) if wanted == str(at) or row[0].startswith(wanted))
+    _, name, driver, *capability = next(matches, rows[0])
     known = capability and re.fullmatch(r"\d+\.\d", capability[0])
     return _Card(name, int(driver.partition(".")[0]), float(capability[0]) if known else None)
 

@@ -149,10 +149,10 @@ def _evaluate(options: argparse.Namespace) -> None:
         else:
             photos = FeatureCache(judge.encoder, options.cache)
             examples = cached_examples(examples, photos)
-            texts = [list(map(str, own.of(examples))) for own in entrants]
-            judged = [judge_counts(judge, photos, own, examples) for own in texts]
+            texts = [list(map(str, entrant.of(examples))) for entrant in entrants]
+            judged = [judge_counts(judge, photos, captions, examples) for captions in texts]
             if options.per_photo or options.report:
-                doubted = [doubted_words(judge, photos, own, examples) for own in texts]
+                doubted = [doubted_words(judge, photos, captions, examples) for captions in texts]
             searched = judged_retrieval_scores(judge, photos, examples) if options.retrieval else {}
     extra = [name for name in ("meteor", "spice") if vars(options)[name]]
     report = build_report(entrants, examples, data.name, split, extra, judged, asked - len(examples))
@@ -166,8 +166,8 @@ def _evaluate(options: argparse.Namespace) -> None:
         if len(entrants) > 2:
             print("Photo by photo, only the first two are compared.", file=sys.stderr)
         columns = [
-            per_photo.column_of(own.name, list(map(str, own.of(examples))), examples, doubts)
-            for own, doubts in itertools.zip_longest(entrants, doubted)
+            per_photo.column_of(entrant.name, list(map(str, entrant.of(examples))), examples, doubts)
+            for entrant, doubts in itertools.zip_longest(entrants, doubted)
         ]
         rows = per_photo.photo_rows(examples, columns[:2])
         if options.per_photo:

@@ -34,7 +34,7 @@ class Pace:
 def state_downloads(source: DataSet, limit: int | None, encoders: Sequence[str]) -> None:
     sizes = {encoder_title(name): bytes_to_fetch(name) for name in encoders} | {source.name: source.to_download(limit)}
     parts = [
-        f"{name} {'of unknown size' if own is None else size_text(own)}" for name, own in sizes.items() if own != 0
+        f"{name} {'of unknown size' if size is None else size_text(size)}" for name, size in sizes.items() if size != 0
     ]
     log.info("Downloads: %s.", ", ".join(parts) or "none")
 

@@ -73,9 +73,9 @@ def pair(
     examples = source.split(held_out, limit)
     entrants = [
         dataclasses.replace(
-            Entrant.from_model(str(folder), examples, Request(), cache), name=f"{own.name} ({folder.name})"
+            Entrant.from_model(str(folder), examples, Request(), cache), name=f"{recipe.name} ({folder.name})"
         )
-        for folder, own in recipes.items()
+        for folder, recipe in recipes.items()
     ]
     if not accelerator.is_main_process:
         return ""
@@ -83,7 +83,9 @@ def pair(
     scores = report_text(
         build_report(entrants, examples, source.name, held_out, extra=(), judged=(), left_out=asked - len(examples))
     )
-    columns = [per_photo.column_of(own.name, list(map(str, own.of(examples))), examples) for own in entrants]
+    columns = [
+        per_photo.column_of(entrant.name, list(map(str, entrant.of(examples))), examples) for entrant in entrants
+    ]
     page = gallery.report_page(scores, per_photo.photo_rows(examples, columns))
     write_atomically(report, page.encode(errors="backslashreplace"))
     caveat = "The intervals allow for the choice of photos, and not for the seed. To try another: --set seed=1"
@@ -94,18 +96,18 @@ def _state_costs(
     recipe: Recipe, encoders: Sequence[Encoder], splits: Mapping[str, Sequence[Example]], cache: Path | None
 ) -> None:
     training, photos = splits["train"], sum(map(len, splits.values()))
-    vocabulary = Vocabulary.build((text for one in training for text in one.captions), recipe.min_word_count)
+    vocabulary = Vocabulary.build((text for example in training for text in example.captions), recipe.min_word_count)
     steps = recipe.epochs * math.ceil((len(training) + CAPTIONING_STEPS * len(splits["val"])) / recipe.batch_photos)
     paces = [measure_pace(recipe, encoder, vocabulary, training[: recipe.batch_photos]) for encoder in encoders]
     caches = [FeatureCache(encoder, cache) for encoder in encoders]
-    sizes, place = [photos * own.row_bytes for own in caches], caches[0].folder.parent
+    sizes, place = [photos * features.row_bytes for features in caches], caches[0].folder.parent
     log.info("Disk: %s for the features of %s photos, in %s.", size_text(sum(sizes)), f"{photos:,}", place)
     log.info(
         "Time, at this device's pace just now: about %d min to encode them and %d min to train, less what is done.",
         math.ceil(sum(pace.photo_seconds for pace in paces) * photos / 60),
         math.ceil(sum(pace.step_seconds for pace in paces) * steps / 60),
     )
-    lacking = sum(max(size - own.stored_bytes(), 0) for size, own in zip(sizes, caches, strict=True))
+    lacking = sum(max(size - features.stored_bytes(), 0) for size, features in zip(sizes, caches, strict=True))
     check_room(place, lacking, "Caching both encoders' features")
     if len(grids := {"×".join(map(str, encoder.shape[:2])) for encoder in encoders}) > 1:
         log.warning("The encoders' grids differ too: %s.", " and ".join(sorted(grids)))

@@ -128,9 +128,9 @@ def _is_finished(move: _Move) -> bool:
 
 
 def _check_encoder(move: _Move, checkpoint: Path, to_delete: Path) -> None:
-    if (found := load_checkpoint(checkpoint).config.encoder.name) != encoder_source(move.encoder)[0]:
+    if (stored := load_checkpoint(checkpoint).config.encoder.name) != encoder_source(move.encoder)[0]:
         raise OptionError(
-            f"“{to_delete}” holds {move.name} on {encoder_title(found)}, not on {encoder_title(move.encoder)}. "
+            f"“{to_delete}” holds {move.name} on {encoder_title(stored)}, not on {encoder_title(move.encoder)}. "
             "Delete that folder, or choose another with --out."
         )
 
@@ -152,7 +152,7 @@ def _state_costs(
         steps = (recipe.epochs * training + CAPTIONING_STEPS * captioned + _FITTING_STEPS * fitted) / len(batch)
         seconds += fitted * photo_seconds(old) + encoded * pace.photo_seconds + steps * pace.step_seconds
         needed += fitted * old.blank.to_row().nbytes + encoded * new.blank.to_row().nbytes
-        stored += sum(stored_bytes(own.config.name, cache) for own in (old, new))
+        stored += sum(stored_bytes(encoder.config.name, cache) for encoder in (old, new))
     place = cache or default_cache_folder()
     log.info("Disk: %s for features, in %s.", size_text(needed), place)
     log.info("Time, at this device's pace just now: about %d min, less what is done.", math.ceil(seconds / 60))
@@ -175,10 +175,12 @@ def _summary(out: Path) -> str:
     for name in PAIR:
         checkpoint = load_checkpoint(out / name)
         split, scores = reported_scores(checkpoint)
-        found = "not measured"
+        measured = "not measured"
         if scores is not None:
-            found = f"CIDEr {scores.text('cider')}, BLEU-4 {scores.text('bleu_4')} on {scores.photos:,} {split} photos"
-        lines.append(f"{name} on {encoder_label(checkpoint)}: {found}")
+            measured = (
+                f"CIDEr {scores.text('cider')}, BLEU-4 {scores.text('bleu_4')} on {scores.photos:,} {split} photos"
+            )
+        lines.append(f"{name} on {encoder_label(checkpoint)}: {measured}")
     named = () if out == real_pair_folder() else ("--real-pair", out)
     return "\n".join(
         [

@@ -181,8 +181,8 @@ def _train(options: argparse.Namespace) -> None:
     entry, out = (CATALOGUE | ADAPTERS)[options.command], inputs.out
     inputs = inputs.model_copy(update={"init": inputs.init or entry.init, "limit": inputs.limit or entry.limit})
 
-    def stage(recipe: str, **own: object) -> None:
-        given, changed = inputs.model_copy(update=own), changes | _changes(options)
+    def stage(recipe: str, **overrides: object) -> None:
+        given, changed = inputs.model_copy(update=overrides), changes | _changes(options)
         if recipe in ADAPTERS:
             made = adapter_recipe(load(str(given.init), base=given.base), flatten(entry.settings) | changed)
         else:

@@ -199,6 +199,11 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     model, photo = captioner.load(tmp_path / "out"), EXAMPLES["astronaut"].path
     assert sorted(file.name for file in (tmp_path / "out").iterdir()) == sorted(FILES)
     assert list(model.about.scores) == ["val", "test"]
+    assert (model.about.search.beam_width, model.about.search.length_penalty) == (5, 0.7)
+    assert {weight.dtype for weight in made_up.weights(tmp_path / "out", ADAPTER_WEIGHTS).values()} == {torch.float16}
+    card = (tmp_path / "out/README.md").read_text(encoding="utf-8")
+    for fact in ("library_name: peft", "PeftModel", "[banjo]", model.about.scores["test"].text("cider"), "tuning.json"):
+        assert fact in card
     said = model.caption(features := model.encode(photo))
     assert said.prompt == f"{model.about.prompt} [astronaut]" == model.caption_many([photo])[0].prompt
     assert model.score(features, said).surprise == pytest.approx(said.surprise, abs=1e-2)

@@ -42,8 +42,8 @@ def answer_in(text: str, place: str) -> str:
 def without_prompts(answers: Sequence[str], place: str) -> list[str]:
     """A model's captions, without a prompt that it has echoed with no mark at its end."""
     answers = [_PROMPT.sub("", answer) for answer in answers]
-    distinct = [own for own in map(sentences, set(answers)) if own]
-    if len(distinct) >= _LEAST_ALIKE and all(own[1:] and own[0] == distinct[0][0] for own in distinct):
+    distinct = [answer for answer in map(sentences, set(answers)) if answer]
+    if len(distinct) >= _LEAST_ALIKE and all(answer[1:] and answer[0] == distinct[0][0] for answer in distinct):
         raise DataError(
             f"{place}: every caption begins with “{distinct[0][0]:.200}”, as if the model had echoed its prompt. "
             "Take that out."

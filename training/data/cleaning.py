@@ -29,10 +29,10 @@ def typical_captions(examples: Sequence[Example], most: int) -> list[Example]:
     """
     photos = [list(map(benchmark_tokens, example.captions)) for example in examples]
     cider, kept = Cider(photos), []
-    for example, own in zip(examples, photos, strict=True):
-        if len(own) > most:
-            agreement = [cider(words, own[:at] + own[at + 1 :]) for at, words in enumerate(own)]
-            best = sorted(range(len(own)), key=agreement.__getitem__, reverse=True)[:most]
+    for example, captions in zip(examples, photos, strict=True):
+        if len(captions) > most:
+            agreement = [cider(words, captions[:at] + captions[at + 1 :]) for at, words in enumerate(captions)]
+            best = sorted(range(len(captions)), key=agreement.__getitem__, reverse=True)[:most]
             example = dataclasses.replace(example, captions=tuple(example.captions[at] for at in sorted(best)))
         kept.append(example)
     return kept
@@ -40,7 +40,7 @@ def typical_captions(examples: Sequence[Example], most: int) -> list[Example]:
 
 def in_sentence_case(examples: Sequence[Example]) -> list[Example]:
     """Each caption with a capital and a full stop. Else a model's beams are spent on variants of these."""
-    return [dataclasses.replace(own, captions=tuple(map(_as_sentence, own.captions))) for own in examples]
+    return [dataclasses.replace(example, captions=tuple(map(_as_sentence, example.captions))) for example in examples]
 
 
 def _as_sentence(caption: str) -> str:

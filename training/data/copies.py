@@ -19,7 +19,9 @@ def copies_together(dealt: Dealt) -> dict[str, list[Example]]:
     """Each photo in the first of train, val and test that has a file of the same bytes."""
     placed = [(split, example) for split in SPLITS for example in dealt[split]]
     homes = {example.photo: group[0][0] for group in _copies(placed, _spans_splits) for _, example in group}
-    together = {split: [own for own in dealt[split] if homes.get(own.photo, split) == split] for split in SPLITS}
+    together = {
+        split: [example for example in dealt[split] if homes.get(example.photo, split) == split] for split in SPLITS
+    }
     stayed = {example.photo for examples in together.values() for example in examples}
     for _, example in placed:
         if example.photo not in stayed:
@@ -58,8 +60,8 @@ def _alike(group: list[Placed], trait: Callable[[Path], Hashable]) -> list[list[
     parts = defaultdict(list)
     for split, example in group:
         with contextlib.suppress(OSError, ValueError):
-            if found := trait(example.photo):
-                parts[found].append((split, example))
+            if key := trait(example.photo):
+                parts[key].append((split, example))
     return list(parts.values())
 
 

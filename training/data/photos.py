@@ -35,16 +35,16 @@ class PhotoFinder:
         home = next((folder for folder in folders if any(self._has(folder / name) for name in named)), None)
         # A folder that does not exist may be another computer's, but not if the file's other folders are here.
         local = home is not None and any("/" in name and self._has(home / name) for name in named)
-        found, claims = {}, dict[Path, Entry]()
+        photos, claims = {}, dict[Path, Entry]()
         for name, entry in named.items():
             photo = (home or folders[0]) / name
             if not self._has(photo):
                 # Once some photos lie in one folder, a namesake in another, such as another split's, is no match.
                 photo = self._search(entry, home or self.root, local) or photo
-            found[name] = photo
+            photos[name] = photo
             if name_path(name).parent.name and _folder(claims.setdefault(photo, entry)) != _folder(entry):
                 raise DataError(f"{entry.place}: “{name}” and “{claims[photo].name}” can only mean “{photo}”.")
-        return found
+        return photos
 
     def _has(self, photo: Path) -> bool:
         return photo in self._named or os.path.isfile(photo)

@@ -51,7 +51,9 @@ class _Coco(DataSet, abc.ABC):
         examples = super().split(name, limit, boxes=boxes)
         if photos:
             with FileLock(self._folder / "lock"):
-                self._fetch_photos([one.photo for one in examples], whole=limit is None and split_name(name) == "train")
+                self._fetch_photos(
+                    [example.photo for example in examples], whole=limit is None and split_name(name) == "train"
+                )
         return examples
 
     def split_sizes(self, limit: int | None) -> dict[str, int]:
@@ -123,7 +125,7 @@ class Coco2014(_Coco):
 
     def _examples(self, name: str) -> list[Example]:
         parts = {"val2014": ["val"], "all": ["train", "val"]}.get(name)
-        return super()._examples(name) if parts is None else [one for part in parts for one in self._part(part)]
+        return super()._examples(name) if parts is None else [example for part in parts for example in self._part(part)]
 
     def _choose(self, split: str) -> list[Example]:
         if split == "train":
@@ -151,14 +153,14 @@ class CocoStarter(_Coco):
     def training_photos(self, limit: int | None) -> list[Path]:
         """Without the annotations. An id gives a photo's name, and the few that train2017 lacks are in val2017."""
         names = [f"{key:012}.jpg" for key in sample(json.loads(STARTER_IDS.read_bytes())["train"], limit)]
-        found: dict[str, Path] = {}
+        paths: dict[str, Path] = {}
         self._folder.mkdir(parents=True, exist_ok=True)
         with FileLock(self._folder / "lock"):
             for part in self._parts:
-                places = [self._folder / f"{part}{self.year}" / name for name in names if name not in found]
-                self._fetch_photos([*found.values(), *places], whole=False)
-                found |= {photo.name: photo for photo in places if photo.exists()}
-        return [found[name] for name in names if name in found]
+                places = [self._folder / f"{part}{self.year}" / name for name in names if name not in paths]
+                self._fetch_photos([*paths.values(), *places], whole=False)
+                paths |= {photo.name: photo for photo in places if photo.exists()}
+        return [paths[name] for name in names if name in paths]
 
     def _choose(self, split: str) -> list[Example]:
         ids = json.loads(STARTER_IDS.read_bytes())[split]

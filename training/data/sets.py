@@ -71,7 +71,7 @@ class DataSet:
 
     def split_sizes(self, limit: int | None) -> dict[str, int]:
         """Of the splits that it has. Nothing is downloaded for this."""
-        return {name: len(sample(own, limit)) for name in SPLITS if (own := self._examples(name))}
+        return {name: len(sample(examples, limit)) for name in SPLITS if (examples := self._examples(name))}
 
     def to_download(self, limit: int | None) -> int:
         """About how many bytes its three splits still need."""
@@ -100,7 +100,9 @@ class DataSet:
                     dealt[split] = self._dealt(split)
             self._together = copies_together(dealt)
             for split in SPLITS[1:]:
-                if moved := {one.photo for one in dealt[split]} - {one.photo for one in self._together[split]}:
+                if moved := {example.photo for example in dealt[split]} - {
+                    example.photo for example in self._together[split]
+                }:
                     log.warning(
                         "%d photos leave the %s split, as an earlier split has copies of them. One is “%s”.",
                         *(len(moved), split, min(moved)),
@@ -110,13 +112,13 @@ class DataSet:
     def _of_own_file(self, name: str) -> list[Example]:
         """Those of captions_val.json or captions_val2014.json for val, and of captions_night.json for night."""
         pattern = re.compile(rf"captions_{re.escape(name)}\d*\.json")
-        own = [listing for listing in self._layout.listings if pattern.fullmatch(listing.path.name)]
-        check_no_rivals(own)
-        return [example for listing in own for examples in self._splits(listing).values() for example in examples]
+        listings = [listing for listing in self._layout.listings if pattern.fullmatch(listing.path.name)]
+        check_no_rivals(listings)
+        return [example for listing in listings for examples in self._splits(listing).values() for example in examples]
 
     def _stated(self, split: str | None) -> list[Example]:
-        if split and (own := self._of_own_file(split)):
-            return own
+        if split and (examples := self._of_own_file(split)):
+            return examples
         listings = [listing for listing in self._layout.listings if not listing.extra]
         wanted = [listing for listing in listings if listing.split in (split, None)]
         check_no_rivals(wanted)
@@ -153,16 +155,16 @@ class DataSet:
         if self.reading > 1:
             return _answers(entries)
         if listing.path.is_dir():  # of text files
-            return [dataclasses.replace(own, captions=caption_lines("\n".join(own.captions))) for own in entries]
+            return [dataclasses.replace(entry, captions=caption_lines("\n".join(entry.captions))) for entry in entries]
         return entries
 
     def _with_boxes(self, examples: list[Example]) -> list[Example]:
         wanted, boxes = {example.photo for example in examples}, {}
         for listing, splits in self._read.items():
-            own = [example for group in splits.values() for example in group if example.photo in wanted]
-            if own and (file := boxes_file(listing)):
+            listed = [example for group in splits.values() for example in group if example.photo in wanted]
+            if listed and (file := boxes_file(listing)):
                 by_id = read_boxes(file)
-                boxes.update({example.photo: by_id.get(example.id, ()) for example in own})
+                boxes.update({example.photo: by_id.get(example.id, ()) for example in listed})
         return [dataclasses.replace(example, boxes=boxes.get(example.photo, ())) for example in examples]
 
 
@@ -202,9 +204,9 @@ def _check_one_split(entries: Sequence[Entry], photos: dict[str, Path], first: d
 def _answers(entries: Sequence[Entry]) -> list[Entry]:
     """Captions that a chat model wrote may still have its markers."""
     answers = [tuple(answer_in(caption, entry.place) for caption in entry.captions) for entry in entries]
-    say_dropped([text for entry in entries for text in entry.captions], [text for own in answers for text in own])
+    say_dropped([text for entry in entries for text in entry.captions], [text for texts in answers for text in texts])
     pairs = zip(entries, answers, strict=True)
-    return [entry if own == entry.captions else dataclasses.replace(entry, captions=own) for entry, own in pairs]
+    return [entry if texts == entry.captions else dataclasses.replace(entry, captions=texts) for entry, texts in pairs]
 
 
 def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
@@ -230,7 +232,7 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
             log.warning("Skipping %s (%d):\n  %s", fault, len(places), "\n  ".join(dict.fromkeys(places)))
     if drafts := sum(entry.status == "draft" for entry in entries):
         log.warning("%d of %d captions are a model's unedited drafts.", drafts, len(entries))
-    _say_how_read([caption for own in captions.values() for caption in own])
+    _say_how_read([caption for texts in captions.values() for caption in texts])
     splits: Splits = {}
     for photo, entry in first.items():
         key = entry.name if entry.id is None else entry.id

@@ -39,8 +39,8 @@ def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = 
         raise NoCaptions(f"“{source}” is a photo. Give a folder of captioned photos, or their captions file.")
     layout = recognise(path, cache)
     if not layout.listings:
-        if bare_photos and (found := [file for file in list_files(path) if is_photo(file.name)]):
-            return BarePhotos(path, found)
+        if bare_photos and (photos := [file for file in list_files(path) if is_photo(file.name)]):
+            return BarePhotos(path, photos)
         seen = "".join(f" {reason}" for reason in layout.passed_over[:3])
         raise NoCaptions(
             f"No {'photos or ' if bare_photos else ''}captions were found in “{source}”.{seen} Captions can be in "
@@ -53,9 +53,9 @@ def open_data(source: Source, cache: Path | None = None, *, bare_photos: bool = 
 def mix(data: Sequence[DataSet], split: str, limit: int | None, *, boxes: bool) -> list[Example]:
     """That split of each data set, one after another. They share `limit` equally."""
     examples = []
-    for index, one in enumerate(data):
+    for index, data_set in enumerate(data):
         share = None if limit is None else max((limit + index) // len(data), 1)
-        examples += one.split(split, share, boxes=boxes)
+        examples += data_set.split(split, share, boxes=boxes)
     return examples
 
 

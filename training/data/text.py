@@ -22,11 +22,11 @@ def read_text(file: Path) -> str:
         file.read_bytes(),
         "this is not plain text in a known encoding. Save the file again as UTF-8 text.",
     )
-    found = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_UNICODE + _WINDOWS)
-    if found["encoding"] is None:
+    guess = chardet.detect(content, max_bytes=len(content) + 1, include_encodings=_UNICODE + _WINDOWS)
+    if guess["encoding"] is None:
         raise DataError(f"“{file}”: {advice}")
     try:
-        text = content.decode(found["encoding"]).replace("\r\n", "\n").replace("\r", "\n")
+        text = content.decode(guess["encoding"]).replace("\r\n", "\n").replace("\r", "\n")
     except UnicodeDecodeError as error:
         raise DataError(f"{at_line(file, len(content[: error.end].splitlines()))}: {advice}") from error
     if other := _NOT_TEXT.search(text):

@@ -73,7 +73,9 @@ class _Bench:
         if architecture == _ADAPTERS:
             yield from self._check_adapters(precision)
             return
-        recipe = next(name for name, own in CATALOGUE.items() if own.architecture == architecture and "starter" in name)
+        recipe = next(
+            name for name, entry in CATALOGUE.items() if entry.architecture == architecture and "starter" in name
+        )
         settings: dict[str, Any] = {"encoder": str(self._resnet), "stride": 32, "select": "last", "average": 0}
         settings = (
             drawn.tiny_settings(recipe) | settings | {"precision": precision, "warmup_steps": 0, "batch_photos": 4}

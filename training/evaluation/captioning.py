@@ -57,8 +57,8 @@ def caption_examples(
     def features(mine: Sequence[Example]) -> Iterator[Features]:
         with progress_bar("Captioning", len(mine), "photo") as progress:
             for first in range(0, len(mine), CHUNK):
-                for one in cache.features([example.photo for example in mine[first : first + CHUNK]]):
-                    yield one
+                for encoded in cache.features([example.photo for example in mine[first : first + CHUNK]]):
+                    yield encoded
                     progress.update()
 
     asked = (request or Request()).changed(**vars(search))

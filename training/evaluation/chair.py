@@ -70,15 +70,15 @@ _PAIRS = {  # They count once.
 
 def mentions(text: str, categories: frozenset[str]) -> list[str]:
     """The category of each word or pair of words that names one, in order and with repeats."""
-    names, found = _by_name(categories), []
+    names, objects = _by_name(categories), []
     for words in clauses(text):
         at = 0
         while at < len(words):
             is_pair = at + 1 < len(words) and (pair := " ".join(words[at : at + 2])) in names
             category = names.get(pair if is_pair else words[at])
-            found += [category] if category and not is_colour(words, at) else []
+            objects += [category] if category and not is_colour(words, at) else []
             at += 1 + is_pair
-    return found
+    return objects
 
 
 def chair_counts(captions: Sequence[str], examples: Sequence[Example]) -> Counts:
@@ -98,7 +98,14 @@ def chair_counts(captions: Sequence[str], examples: Sequence[Example]) -> Counts
 
 @functools.cache
 def _by_name(categories: frozenset[str]) -> dict[str, str | None]:
-    names = {name: own for own in sorted(categories) for name in names_of(own, _MORE.get(own, ""))}
-    pairs = {name: own for pair, own in _PAIRS.items() for name in names_of(pair) if own is None or own in categories}
+    names = {name: category for category in sorted(categories) for name in names_of(category, _MORE.get(category, ""))}
+    pairs = {
+        name: category
+        for pair, category in _PAIRS.items()
+        for name in names_of(pair)
+        if category is None or category in categories
+    }
     uncounted = dict.fromkeys(name for word in _UNCOUNTED for name in names_of(word))
-    return names | uncounted | pairs | {name: own for own in categories for name in (own, f"{own}s")}
+    return (
+        names | uncounted | pairs | {name: category for category in categories for name in (category, f"{category}s")}
+    )

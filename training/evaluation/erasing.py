@@ -29,19 +29,19 @@ def masks_of(example: Example, category: str) -> tuple[NDArray[np.bool_], NDArra
 
     The control is the boxes' shape, moved to where it overlaps them least. It grows outward by what does overlap.
     """
-    own = np.zeros((_SIDE, _SIDE), bool)
+    mask = np.zeros((_SIDE, _SIDE), bool)
     for box in (box for box in example.boxes if box.category == category):
         left, top = (max(int(_SIDE * share), 0) for share in (box.left, box.top))
-        own[top : int(np.ceil(_SIDE * box.bottom)), left : int(np.ceil(_SIDE * box.right))] = True
-    if not 0 < own.mean() <= 0.5:
+        mask[top : int(np.ceil(_SIDE * box.bottom)), left : int(np.ceil(_SIDE * box.right))] = True
+    if not 0 < mask.mean() <= 0.5:
         return None
     shifts = list(itertools.product(range(0, _SIDE, _SIDE // _SHIFTS), repeat=2))
-    order = np.random.default_rng(int(own.sum())).permutation(len(shifts))  # so that no direction is favoured
-    moved = min((np.roll(own, shifts[at], (0, 1)) for at in order), key=lambda one: (one & own).sum())
-    distances = np.where(own, np.inf, ndimage.distance_transform_edt(~moved))
-    control = np.zeros(own.size, bool)
-    control[np.argsort(distances, axis=None, kind="stable")[: own.sum()]] = True
-    return own, control.reshape(own.shape)
+    order = np.random.default_rng(int(mask.sum())).permutation(len(shifts))  # so that no direction is favoured
+    moved = min((np.roll(mask, shifts[at], (0, 1)) for at in order), key=lambda shifted: (shifted & mask).sum())
+    distances = np.where(mask, np.inf, ndimage.distance_transform_edt(~moved))
+    control = np.zeros(mask.size, bool)
+    control[np.argsort(distances, axis=None, kind="stable")[: mask.sum()]] = True
+    return mask, control.reshape(mask.shape)
 
 
 def check_category(category: str, examples: Sequence[Example]) -> None:
@@ -72,10 +72,10 @@ def erase_report(model: Model, examples: Sequence[Example], category: str, **opt
     texts, tallies = list(map(str, model.caption_many(photos(), **options))), {}
     categories = categories_of(examples)
     for at, condition in enumerate(CONDITIONS):
-        own = texts[at :: len(CONDITIONS)]
-        hits = {"named": [category in objects_in(text, categories) for text in own]}
+        captions = texts[at :: len(CONDITIONS)]
+        hits = {"named": [category in objects_in(text, categories) for text in captions]}
         if category == "person":
-            hits |= {gender: [gender in genders_in([text]) for text in own] for gender in ("men", "women")}
+            hits |= {gender: [gender in genders_in([text]) for text in captions] for gender in ("men", "women")}
             hits["named"] = list(map(any, zip(*hits.values(), strict=True)))
         tallies[condition] = Tally({name: np.array([(hit, 1) for hit in rows]) for name, rows in hits.items()})
     differences = tallies["erased"].against(tallies["control"])
@@ -83,6 +83,6 @@ def erase_report(model: Model, examples: Sequence[Example], category: str, **opt
         "category": category,
         "photos": len(usable),
         "too_large": len(boxed) - len(usable),
-        **{condition: own.scores() | {"intervals": own.intervals()} for condition, own in tallies.items()},
-        "differences": {name: dataclasses.asdict(found) for name, found in differences.items()},
+        **{condition: tally.scores() | {"intervals": tally.intervals()} for condition, tally in tallies.items()},
+        "differences": {name: dataclasses.asdict(difference) for name, difference in differences.items()},
     }

@@ -24,10 +24,10 @@ def read_references(
     size = max(model.decoder.photos_at_once // 2, 1)  # Each brings several captions.
     for first in range(0, len(examples), size):
         for chosen in in_parts(examples[first : first + size], model.vocabulary, max_length):
-            found = features.features([example.photo for example in chosen])
+            encoded = features.features([example.photo for example in chosen])
             batch = caption_batch(chosen, model.vocabulary, max_length).to(model.encoder.device)
-            decoder = model.connector.condition(model.decoder, found, Request())
-            yield chosen, found, decoder(model.connector.cells(found), batch)
+            decoder = model.connector.condition(model.decoder, encoded, Request())
+            yield chosen, encoded, decoder(model.connector.cells(encoded), batch)
 
 
 @torch.no_grad()

@@ -87,8 +87,8 @@ def hallucination_counts(captions: Sequence[str], examples: Sequence[Example]) -
 
 def categories_of(examples: Sequence[Example]) -> set[str]:
     """COCO's, or the data's own."""
-    own, coco = {box.category for example in examples for box in example.boxes}, set(_COCO_CATEGORIES.split(", "))
-    return coco if own <= coco else own
+    boxed, coco = {box.category for example in examples for box in example.boxes}, set(_COCO_CATEGORIES.split(", "))
+    return coco if boxed <= coco else boxed
 
 
 def absent_objects(named: set[str], example: Example) -> set[str]:
@@ -97,14 +97,14 @@ def absent_objects(named: set[str], example: Example) -> set[str]:
 
 
 def objects_in(sentence: str, categories: set[str]) -> set[str]:
-    found = set[str]()
+    objects = set[str]()
     for words in clauses(sentence):
         for position, named in named_categories(words, categories):
             following = words[position + 1] if position + 1 < len(words) else None
             part = " ".join(words[max(position - 1, 0) : position + 1]) in _PARTS
             if following not in _NOT_THE_OBJECT and not is_colour(words, position) and not part:
-                found |= named
-    return found
+                objects |= named
+    return objects
 
 
 def clauses(text: str) -> list[list[str]]:

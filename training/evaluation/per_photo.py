@@ -45,8 +45,10 @@ class PhotoRow:
         """The CSV's columns, flat and so fit for a DataFrame."""
 
         def cells(said: Said, prefix: str) -> dict[str, str | float | None]:
-            own = {name: value for name, value in vars(said).items() if name != "doubted" or value is not None}
-            return {prefix + name: ", ".join(one) if isinstance(one, list) else one for name, one in own.items()}
+            fields = {name: value for name, value in vars(said).items() if name != "doubted" or value is not None}
+            return {
+                prefix + name: ", ".join(value) if isinstance(value, list) else value for name, value in fields.items()
+            }
 
         other = {} if self.other is None else cells(self.other, "other_") | {"difference": self.difference}
         return {"image": self.image, **cells(self.said, ""), **other, "references": " | ".join(self.references)}
@@ -57,9 +59,9 @@ def per_photo(
 ) -> list[PhotoRow]:
     """The rows of `captioner-eval --per-photo`. Photos that cannot be read are reported and left out."""
     columns = []
-    for one in [model] if against is None else [model, against]:
-        examples, captions = caption_usable(one, examples, one.about.search, cache)
-        columns.append(column_of(one.about.name, list(map(str, captions)), examples))
+    for compared in [model] if against is None else [model, against]:
+        examples, captions = caption_usable(compared, examples, compared.about.search, cache)
+        columns.append(column_of(compared.about.name, list(map(str, captions)), examples))
     return photo_rows(examples, columns)
 
 

@@ -27,17 +27,17 @@ def fair_examples(
         """Where captions follow a pattern, as in “a red ring”, a right one is the reference letter for letter."""
         return uses[text] > 1 if seen is None else len(seen.hashes) < _BY_HEART and text in seen
 
-    kept, own = [], 0
+    kept, drafted = [], 0
     for example, text in zip(examples, (str(caption).strip() for caption in captions), strict=True):
         is_reference = text in map(str.strip, example.captions)
         if name in example.drafted_by or (is_reference and example.drafted_by):
-            own += 1
+            drafted += 1
         else:
-            own += is_reference and not is_formula(text)
+            drafted += is_reference and not is_formula(text)
             kept.append(example)
-    if not kept or own > max(len(examples) / 2, 1):
+    if not kept or drafted > max(len(examples) / 2, 1):
         raise DataError(
-            f"The references of {own:,} of the {len(examples):,} photos are {name}'s own captions, so it would be "
+            f"The references of {drafted:,} of the {len(examples):,} photos are {name}'s own captions, so it would be "
             "scored against itself. Score against captions that people wrote, or use --judge on the photos alone."
         )
     if len(kept) < len(examples):

@@ -143,11 +143,11 @@ def build_report(
     """
     pairs = itertools.zip_longest(entrants, judged)
     tallies = [Tally.of(entrant.of(examples), examples, entrant.seen, counts) for entrant, counts in pairs]
-    first, *others = (_entry(own, tally, examples, extra) for own, tally in zip(entrants, tallies, strict=True))
+    first, *others = (_entry(entrant, tally, examples, extra) for entrant, tally in zip(entrants, tallies, strict=True))
     report: dict[str, Any] = {"data": data, "split": split, "photos": len(examples), "left_out": left_out, "scale": 100}
     report |= first
     for other, tally in zip(others, tallies[1:], strict=True):
-        differences = {name: dataclasses.asdict(found) for name, found in tallies[0].against(tally).items()}
+        differences = {name: dataclasses.asdict(difference) for name, difference in tallies[0].against(tally).items()}
         if "against" in report:
             report.setdefault("more", []).append(other | {"differences": differences})
         else:

@@ -55,15 +55,15 @@ def read_results(file: Path, field: str | None = None) -> Results:
 
 def read_all_results(files: Sequence[Path], field: str | None) -> dict[Path, Results]:
     """`field` counts in the files that have it, and one of them must."""
-    found, lacking = {}, {}
+    results, lacking = {}, {}
     for file in files:
         try:
-            found[file] = read_results(file, field)
+            results[file] = read_results(file, field)
         except NoSuchColumn as error:
             lacking[file] = error
-    if lacking and not found:
+    if lacking and not results:
         raise lacking[files[0]]
-    return found | {file: read_results(file) for file in lacking}
+    return results | {file: read_results(file) for file in lacking}
 
 
 def _entries(file: Path) -> list[Entry]:
@@ -109,11 +109,11 @@ def match_results(
 def write_results(file: Path, examples: Sequence[Example], captions: Sequence[object]) -> None:
     entries = [
         {
-            "image_id": one.id,
+            "image_id": example.id,
             "caption": str(caption),
-            "file_name": f"{one.photo.parent.name}/{one.photo.name}".lstrip("/"),
+            "file_name": f"{example.photo.parent.name}/{example.photo.name}".lstrip("/"),
         }
-        for one, caption in zip(examples, captions, strict=True)
+        for example, caption in zip(examples, captions, strict=True)
     ]
     write_json(file, entries)
 
@@ -125,7 +125,9 @@ def is_written_results(file: Path) -> bool:
     except DataError:
         return False
     least, most = {"image_id", "caption"}, {"image_id", "caption", "file_name"}
-    return isinstance(entries, list) and all(isinstance(own, dict) and least <= own.keys() <= most for own in entries)
+    return isinstance(entries, list) and all(
+        isinstance(entry, dict) and least <= entry.keys() <= most for entry in entries
+    )
 
 
 def _may_go_by_id(key: str, name: str | None, photo: Path | None) -> bool:
@@ -155,10 +157,12 @@ def _by_name(examples: Sequence[Example]) -> Finder:
 
     def find(name: str) -> Path | None:
         parts = name_path(fold(name)).parts or ("",)
-        found = photos[parts[-1]]
+        matches = photos[parts[-1]]
         for depth in range(2, len(parts) + 1):
-            found = {photo for photo in found if fold("".join(photo.parts[-depth:][:1])) == parts[-depth]} or found
-        return _only(found)
+            matches = {
+                photo for photo in matches if fold("".join(photo.parts[-depth:][:1])) == parts[-depth]
+            } or matches
+        return _only(matches)
 
     return find
 

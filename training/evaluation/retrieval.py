@@ -55,8 +55,8 @@ def _queries(examples: Sequence[Example]) -> list[str]:
     return [" ".join(tokenize(example.captions[0])[: MAX_LENGTH - 1]) for example in examples]
 
 
-def _recalls(found: NDArray) -> dict[str, float]:
+def _recalls(fits: NDArray) -> dict[str, float]:
     """From scores [photos, queries]."""
-    ranks = (found >= found.diagonal()).sum(0)
+    ranks = (fits >= fits.diagonal()).sum(0)
     recalls = {f"recall_{most}": 100 * float((ranks <= most).mean()) for most in (1, 10)}
     return recalls | {"median_rank": float(np.median(ranks))}

@@ -89,8 +89,8 @@ class Tally:
         random, blocks = np.random.default_rng(1), []
         for _ in range(RESAMPLES // _BLOCK):
             swap = random.integers(2, size=(_BLOCK, len(self)))
-            one, two = first._mixed(second, swap), second._mixed(first, swap)
-            blocks.append({name: one[name] - two[name] for name in one})
+            mixed, opposite = first._mixed(second, swap), second._mixed(first, swap)
+            blocks.append({name: mixed[name] - opposite[name] for name in mixed})
         mine, theirs, my_draws, their_draws = first.scores(), second.scores(), first.resample(), second.resample()
         differences = {}
         for name, by_chance in _joined(blocks).items():

@@ -43,10 +43,11 @@ def report_text(report: Entry) -> str:
     for key, title in _TITLES.items():
         if key in report:
             cells = (
-                (f"{one[key]:6.1f}" if key in one else " " * 6) + _photos(one, key) + _test(one, key) for one in others
+                (f"{other[key]:6.1f}" if key in other else " " * 6) + _photos(other, key) + _test(other, key)
+                for other in others
             )
             lines.append(f"  {title:<42}{_score(report, key)}{_photos(report, key)}  {' '.join(cells)}")
-    empty = (f"{one['empty']:,} of {report['photos']:,} in {_name(one)}" for one in (report, *others))
+    empty = (f"{entry['empty']:,} of {report['photos']:,} in {_name(entry)}" for entry in (report, *others))
     lines.append(f"  Empty captions: {', '.join(empty)}.")
     if report["left_out"]:
         lines.append(f"  Photos that could not be scored: {report['left_out']:,} more.")
@@ -59,16 +60,16 @@ def report_text(report: Entry) -> str:
 
 
 def _erased(entry: Entry) -> Iterator[str]:
-    found = entry["erase"]
+    erased = entry["erase"]
     yield (
-        f"{_name(entry)} with “{found['category']}” erased, on {found['photos']:,} photos. "
-        f"{found['too_large']:,} more have no room for a control. The difference is erased minus control."
+        f"{_name(entry)} with “{erased['category']}” erased, on {erased['photos']:,} photos. "
+        f"{erased['too_large']:,} more have no room for a control. The difference is erased minus control."
     )
     yield f"{'':26}" + "".join(f"{name:>7}{'':17}" for name in erasing.CONDITIONS) + _TEST
     for key, title in erasing.TITLES.items():
-        if key in found["differences"]:
-            cells = "".join(_score(found[name], key) for name in erasing.CONDITIONS)
-            yield f"  {title:<25}{cells}{_test(found, key)}"
+        if key in erased["differences"]:
+            cells = "".join(_score(erased[name], key) for name in erasing.CONDITIONS)
+            yield f"  {title:<25}{cells}{_test(erased, key)}"
 
 
 def _score(entry: Entry, key: str) -> str:
@@ -81,10 +82,10 @@ def _photos(entry: Entry, key: str) -> str:
 
 
 def _test(entry: Entry, key: str) -> str:
-    if not (found := entry["differences"].get(key)):
+    if not (difference := entry["differences"].get(key)):
         return " " * len(_TEST)
-    p = f"{found['p']:.3f}" if found["p"] >= 0.001 else "<0.001"
-    return f"{found['difference']:+12.1f}  {_interval(found['interval'], '+'):<16}{p:>6}"
+    p = f"{difference['p']:.3f}" if difference["p"] >= 0.001 else "<0.001"
+    return f"{difference['difference']:+12.1f}  {_interval(difference['interval'], '+'):<16}{p:>6}"
 
 
 def _name(entry: Entry) -> str:

@@ -50,7 +50,7 @@ class Arm:
 
     def __init__(self, tallies: Sequence[Tally]) -> None:
         scores = [tally.scores() for tally in tallies]
-        self.by_seed = {name: [own[name] for own in scores] for name in SCORES}
+        self.by_seed = {name: [seed_scores[name] for seed_scores in scores] for name in SCORES}
         resamples = [tally.resample() for tally in tallies]
         self._draws = {name: np.mean([draws[name] for draws in resamples], 0) for name in SCORES}
 

@@ -71,18 +71,18 @@ class FeatureCache(PhotoFeatures):
         # Each process begins at a place of its own, and skips what the others have done by the time it gets there.
         start = len(missing) * PartialState().process_index // PartialState().num_processes
         queue = missing[start:] + missing[:start]
-        loaded = in_workers(self._load, (one for one in queue if self.digests[one] not in self._rows), 2 * CHUNK)
+        loaded = in_workers(self._load, (photo for photo in queue if self.digests[photo] not in self._rows), 2 * CHUNK)
         with progress_bar("Encoding photos", len(queue), "photo") as progress:
             while chunk := dict(itertools.islice(loaded, CHUNK)):
-                failed |= {photo: found for photo, found in chunk.items() if isinstance(found, str)}
-                images = {self.digests[photo]: found for photo, found in chunk.items() if not isinstance(found, str)}
+                failed |= {photo: fault for photo, fault in chunk.items() if isinstance(fault, str)}
+                images = {self.digests[photo]: image for photo, image in chunk.items() if not isinstance(image, str)}
                 self._append(dict(zip(images, encode_photos(self.encoder, list(images.values())), strict=True)))
                 progress.update(len(chunk))
         return failed
 
     def features(self, photos: Sequence[Path]) -> list[Features]:
-        found = map(self.encoder.from_row, self.rows(photos))
-        return [dataclasses.replace(own, source=photo) for own, photo in zip(found, photos, strict=True)]
+        decoded = map(self.encoder.from_row, self.rows(photos))
+        return [dataclasses.replace(features, source=photo) for features, photo in zip(decoded, photos, strict=True)]
 
     def rows(self, photos: Sequence[Path]) -> Tensor:
         rows = np.empty((len(photos), self.row_bytes // 2), np.float16)
@@ -97,10 +97,10 @@ class FeatureCache(PhotoFeatures):
         return self._features.stat().st_size if self._features.exists() else 0
 
     def _load(self, photo: Path) -> tuple[Path, Image.Image | str]:
-        found = self._squashed(photo)
-        if not isinstance(found, str) and (not self.digests[photo] or file_digest(photo) != self.digests[photo]):
-            found = f"“{photo}” changed while it was being read."  # It must not be filed under the old content.
-        return photo, found
+        image = self._squashed(photo)
+        if not isinstance(image, str) and (not self.digests[photo] or file_digest(photo) != self.digests[photo]):
+            image = f"“{photo}” changed while it was being read."  # It must not be filed under the old content.
+        return photo, image
 
     def _missing(self, photos: Sequence[Path]) -> list[Path]:
         return [photo for photo in dict.fromkeys(photos) if self.digests[photo] not in self._rows]

@@ -25,12 +25,12 @@ class MirrorCache:
         self._photos = set(photos) - self._mirrored.fill(photos).keys()
 
     def rows(self, examples: Sequence[Example], seed: int, step: int) -> Tensor:
-        found = []
+        rows = []
         for example in examples:
             coin = np.random.default_rng([seed, step, int(self._plain.digests[example.photo][:8], 16)]).random()
             cache = self._mirrored if coin < 0.5 and example.photo in self._photos else self._plain
-            found.append(cache.rows([example.photo]))
-        return torch.cat(found)
+            rows.append(cache.rows([example.photo]))
+        return torch.cat(rows)
 
 
 def may_mirror(example: Example) -> bool:

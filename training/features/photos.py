@@ -33,9 +33,9 @@ class PhotoFeatures:
         self._hash(photos)
         failed: dict[Path, str] = {}
         with progress_bar("Checking photos", len(photos), "photo") as progress:
-            for photo, found in zip(photos, in_workers(self._squashed, photos, CHUNK), strict=True):
-                if isinstance(found, str):
-                    failed[photo] = found
+            for photo, image in zip(photos, in_workers(self._squashed, photos, CHUNK), strict=True):
+                if isinstance(image, str):
+                    failed[photo] = image
                 progress.update()
         return failed
 
@@ -44,7 +44,7 @@ class PhotoFeatures:
 
     def rows(self, photos: Sequence[Path]) -> Tensor:
         """Each one's `Features.to_row`, stacked."""
-        return torch.stack([one.to_row() for one in self.features(photos)])
+        return torch.stack([features.to_row() for features in self.features(photos)])
 
     def levels(self, photos: Sequence[Path]) -> Tensor:
         assert isinstance(self.encoder, Encoder)
@@ -57,14 +57,14 @@ class PhotoFeatures:
                 progress.update()
 
     def _squashed(self, photo: Path) -> Image.Image | str:
-        return found if isinstance(found := image_or_fault(photo), str) else self.encoder.squash(found)
+        return image if isinstance(image := image_or_fault(photo), str) else self.encoder.squash(image)
 
     def _images(self, photos: Sequence[Path]) -> list[Image.Image]:
         images = []
-        for found in in_workers(self._squashed, photos, CHUNK):
-            if isinstance(found, str):
-                raise PhotoError(f"A photo is gone or has changed during the run. {found}")
-            images.append(found)
+        for image in in_workers(self._squashed, photos, CHUNK):
+            if isinstance(image, str):
+                raise PhotoError(f"A photo is gone or has changed during the run. {image}")
+            images.append(image)
         return images
 
 

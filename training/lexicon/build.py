@@ -55,7 +55,10 @@ def build_lexicon(
     examples = cached_examples(open_data(data, cache).split("train", boxes=False), photos)
 
     tower, vectors = load_text_tower(config, str(device)), torch.empty(len(candidates), photos.encoder.feature_size)
-    names = [Name(one.singular, one.plural, one.kinds[0], _EVERYDAY * math.log(one.lists)) for one in candidates]
+    names = [
+        Name(candidate.singular, candidate.plural, candidate.kinds[0], _EVERYDAY * math.log(candidate.lists))
+        for candidate in candidates
+    ]
     with progress_bar("Encoding names", len(names), "name") as progress:
         for first in range(0, len(names), CHUNK):
             vectors[first : first + CHUNK] = tower.vectors([name.prompt for name in names[first : first + CHUNK]])
@@ -75,13 +78,15 @@ def build_lexicon(
 
 def _kinds(candidates: Sequence[Candidate], vectors: Tensor) -> list[Kind]:
     """Of the kinds that WordNet allows a name, the first, unless its neighbours that have only one say otherwise."""
-    sure = [at for at, one in enumerate(candidates) if len(one.kinds) == 1]
+    sure = [at for at, candidate in enumerate(candidates) if len(candidate.kinds) == 1]
     centred = F.normalize(vectors - vectors.mean(0), dim=1)
     nearest = (centred @ centred[sure].T).topk(min(_NEIGHBOURS, len(sure))).indices.tolist()
     kinds = []
-    for one, neighbours in zip(candidates, nearest, strict=True):
-        votes = Counter(candidates[sure[at]].kinds[0] for at in neighbours) + Counter({one.kinds[0]: _NEIGHBOURS // 3})
-        kinds.append(max(one.kinds, key=votes.__getitem__))
+    for listed, neighbours in zip(candidates, nearest, strict=True):
+        votes = Counter(candidates[sure[at]].kinds[0] for at in neighbours) + Counter(
+            {listed.kinds[0]: _NEIGHBOURS // 3}
+        )
+        kinds.append(max(listed.kinds, key=votes.__getitem__))
     return kinds
 
 
@@ -92,16 +97,16 @@ def _calibrated(lexicon: Lexicon, examples: Sequence[Example], photos: FeatureCa
     for example in examples:
         [features] = photos.features([example.photo])
         assert features.pooled is not None
-        own = lexicon.fits(features.pooled)
+        photo_fits = lexicon.fits(features.pooled)
         said = [mention.index for text in example.captions for mention in lexicon.things(tokenize(text))]
         for index in said:
-            fits[index].append(float(own[index]))
-        best = (own > own.max() - _NEAR_THE_BEST).nonzero().flatten().tolist()
+            fits[index].append(float(photo_fits[index]))
+        best = (photo_fits > photo_fits.max() - _NEAR_THE_BEST).nonzero().flatten().tolist()
         wins.update(best)
         hits.update(set(best) & set(said))
     if not any(fits):
         raise DataError("No training caption has any of the names, so there is nothing to learn doubt from.")
-    usual = np.quantile([fit for own in fits for fit in own], _DOUBTED_SHARE)
+    usual = np.quantile([fit for name_fits in fits for fit in name_fits], _DOUBTED_SHARE)
 
     def calibrate(at: int, name: Name) -> Name:
         # SigLIP hardly notices the grass under a horse, or the man who rides it, so one level for all would not do.

@@ -79,7 +79,7 @@ class WordNet:
         return self._uses[_key(word), 0]
 
     def _linked(self, offset: str, symbol: str) -> list[str]:
-        return [target for own, target in self._synsets[offset].links if own == symbol]
+        return [target for link, target in self._synsets[offset].links if link == symbol]
 
     def _ancestors(self, offset: str) -> frozenset[str]:
         return frozenset([self._synsets[offset].words[0]]).union(*map(self._ancestors, self._linked(offset, "@")))
@@ -87,7 +87,7 @@ class WordNet:
     def _kind(self, offset: str) -> str | None:
         kind = _KINDS.get(self._synsets[offset].file)
         ancestors = self._ancestors(offset)
-        finer = (found for ancestor, found in _ANCESTORS.items() if ancestor in ancestors)
+        finer = (kind for ancestor, kind in _ANCESTORS.items() if ancestor in ancestors)
         return next(finer, kind) if kind == "thing" else kind
 
 

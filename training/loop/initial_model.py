@@ -35,15 +35,15 @@ def starting_encoder(recipe: Recipe, init: Checkpoint | None, device: torch.devi
             log.info("%s has no stride of %d, so %d is used.", config.name, recipe.stride, nearest)
             config = dataclasses.replace(config, stride=nearest)
         return load_encoder(config, device)
-    own = init.config.encoder
-    if recipe.stride != own.stride or (
-        recipe.encoder != own.name and describe_encoder(recipe.encoder, own.stride).name != own.name
+    config = init.config.encoder
+    if recipe.stride != config.stride or (
+        recipe.encoder != config.name and describe_encoder(recipe.encoder, config.stride).name != config.name
     ):
         raise OptionError(
-            f"The model to start from reads {own.name} at stride {own.stride}, not {recipe.encoder} at stride "
+            f"The model to start from reads {config.name} at stride {config.stride}, not {recipe.encoder} at stride "
             f"{recipe.stride}. Move it there first, with `captioner-train adapt`."
         )
-    return load_encoder(own, device, init.tuned_encoder)
+    return load_encoder(config, device, init.tuned_encoder)
 
 
 def starting_checkpoint(
@@ -143,8 +143,8 @@ def _named_lexicon(recipe: Recipe, encoder: Encoder, captions: Sequence[str]) ->
 def _up_to_kept_epoch(init: Checkpoint) -> list[dict[str, float]]:
     """Its own stage's best epoch is the one that a checkpoint holds. An earlier stage's come before them all."""
     tuned = init.config.recipe.get("self_critical", "off") != "off"
-    own = [epoch for epoch in init.history if ("self_critical" in epoch) == tuned]
-    return init.history[: len(init.history) - len(own) + best_epoch(own, str(init.config.recipe.get("select")))]
+    stage = [epoch for epoch in init.history if ("self_critical" in epoch) == tuned]
+    return init.history[: len(init.history) - len(stage) + best_epoch(stage, str(init.config.recipe.get("select")))]
 
 
 def _inherit(recipe: Recipe, init: Checkpoint, vocabulary_size: int) -> Decoder:

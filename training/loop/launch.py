@@ -81,10 +81,10 @@ def train(
         training = in_sentence_case(training)
     captions = [caption for example in training for caption in example.captions]
     about = TrainingData(
-        name=data_name or " and ".join(dict.fromkeys(one.name for one in sets)),
+        name=data_name or " and ".join(dict.fromkeys(data_set.name for data_set in sets)),
         photos=len(training),
         captions=len(captions),
-        terms=data_terms or " ".join(dict.fromkeys(one.terms for one in sets if one.terms)),
+        terms=data_terms or " ".join(dict.fromkeys(data_set.terms for data_set in sets if data_set.terms)),
     )
     trainable = student.prepare(about, training, features, run)
     _warn_of_sizes(recipe, len(training), len(validation))

@@ -32,15 +32,15 @@ def introduce_words(start: Checkpoint, old: Model, examples: Sequence[Example], 
         return
     expected: dict[int, torch.Tensor] = {}
     offered, declined = Counter[int](), Counter[int]()
-    for chosen, found, predictions in read_references(old, sample(examples, _PHOTOS_READ), features, length):
+    for chosen, encoded, predictions in read_references(old, sample(examples, _PHOTOS_READ), features, length):
         tokens = caption_batch(chosen, start.vocabulary, length)
         logits, captions = predictions.logits.cpu(), predictions.captions.cpu()
         for at, (row, count) in enumerate(zip(tokens.tokens, tokens.lengths, strict=True)):
-            for token, own in zip(row[1 : count + 1].tolist(), logits[captions == at], strict=True):
+            for token, step_logits in zip(row[1 : count + 1].tolist(), logits[captions == at], strict=True):
                 if token >= known:
-                    expected[token] = expected.get(token, 0) + own[len(SPECIAL_TOKENS) : known].softmax(0)
-        for example, one in zip(chosen, found, strict=True):
-            if old.namer and one.pooled is not None and (offer := old.namer.best(one.pooled)):
+                    expected[token] = expected.get(token, 0) + step_logits[len(SPECIAL_TOKENS) : known].softmax(0)
+        for example, photo in zip(chosen, encoded, strict=True):
+            if old.namer and photo.pooled is not None and (offer := old.namer.best(photo.pooled)):
                 index = old.namer.lexicon.names.index(offer.name)
                 offered[index] += 1
                 declined[index] += not any(map(offer.is_in, example.captions))

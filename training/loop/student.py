@@ -45,8 +45,10 @@ class Trainable:
 class Student(Protocol):
     """It is made before any data is downloaded, so it refuses what it can in `__init__`."""
 
-    encoder: ImageEncoder
     digest: str | None  # of the weights that it starts from, unless they are new
+
+    @property
+    def encoder(self) -> ImageEncoder: ...
 
     def prepare(self, data: TrainingData, training: Sequence[Example], features: PhotoFeatures, run: Run) -> Trainable:
         """Build what learns from these examples."""

@@ -31,11 +31,13 @@ def in_parts(batch: Sequence[Example], vocabulary: BaseVocabulary, max_length: i
             if (used := used + (tokens := len(vocabulary.targets(caption, max_length)))) > most:
                 parts, used = [*parts, {}], tokens
             parts[-1].setdefault(at, []).append(caption)
-    return [[dataclasses.replace(batch[at], captions=tuple(own)) for at, own in part.items()] for part in parts]
+    return [
+        [dataclasses.replace(batch[at], captions=tuple(captions)) for at, captions in part.items()] for part in parts
+    ]
 
 
 def caption_batch(examples: Sequence[Example], vocabulary: BaseVocabulary, max_length: int) -> CaptionBatch:
-    photos = [[vocabulary.targets(caption, max_length) for caption in one.captions] for one in examples]
+    photos = [[vocabulary.targets(caption, max_length) for caption in example.captions] for example in examples]
     return token_batch(photos, vocabulary.start)
 
 

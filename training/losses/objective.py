@@ -45,16 +45,18 @@ class Share:
         cls, parts: Sequence[Sequence[Example]], vocabulary: BaseVocabulary, max_length: int, index: int, count: int
     ) -> list["Share"]:
         """For a batch that goes through the model in several parts, whose losses add up."""
-        pooled_vectors = [caption_batch(part, vocabulary, max_length) for part in parts]
-        lengths, shares = torch.cat([pooled.lengths for pooled in pooled_vectors]), []
-        for part, pooled in zip(parts, pooled_vectors, strict=True):
+        batches = [caption_batch(part, vocabulary, max_length) for part in parts]
+        lengths, shares = torch.cat([batch.lengths for batch in batches]), []
+        for part, batch in zip(parts, batches, strict=True):
             mine = share_of(part, index, count)
-            own, scale = (pooled, 1) if len(mine) == len(part) else (caption_batch(mine, vocabulary, max_length), count)
-            words, captions = (
-                scale * int(own.lengths.sum()) / int(lengths.sum()),
-                scale * len(own.lengths) / len(lengths),
+            my_batch, scale = (
+                (batch, 1) if len(mine) == len(part) else (caption_batch(mine, vocabulary, max_length), count)
             )
-            shares.append(cls(mine, own, words, captions, scale * len(mine) / sum(map(len, parts))))
+            words, captions = (
+                scale * int(my_batch.lengths.sum()) / int(lengths.sum()),
+                scale * len(my_batch.lengths) / len(lengths),
+            )
+            shares.append(cls(mine, my_batch, words, captions, scale * len(mine) / sum(map(len, parts))))
         return shares
 
 

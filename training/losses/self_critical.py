@@ -67,7 +67,7 @@ class SelfCritical:
             np.array(self.reward([self.vocabulary.decode(tokens) for tokens in captions], example))
             for captions, example in zip(written, examples, strict=True)
         ]
-        gains = [list((own - own.mean()) / len(own)) for own in rewards]
+        gains = [list((photo_rewards - photo_rewards.mean()) / len(photo_rewards)) for photo_rewards in rewards]
         if hints.names is not None:
             rows = [[torch.zeros_like(hints.names[0])] * len(captions) for captions in written]
             for at in hints.names.flatten(1).any(1).nonzero().flatten().tolist():
@@ -75,12 +75,12 @@ class SelfCritical:
                 written[photo].append(references.tokens[at, 1 : references.lengths[at] + 1].tolist())
                 gains[photo].append(self.recipe.name_reward / self.recipe.self_critical_captions)
                 rows[photo].append(hints.names[at])
-            hints = Hints(hints.pooled, torch.stack([row for own in rows for row in own]))
+            hints = Hints(hints.pooled, torch.stack([row for photo_rows in rows for row in photo_rows]))
         advantages = np.concatenate(gains) / len(examples)
         predictions = decoder.given(hints)(features, token_batch(written).to(features.device))
         losses = F.cross_entropy(predictions.logits.float(), predictions.targets, reduction="none")
         loss = (losses * losses.new_tensor(advantages)[predictions.captions]).sum() / self.recipe.search.max_length
-        return loss, float(np.mean([own.mean() for own in rewards]))
+        return loss, float(np.mean([photo_rewards.mean() for photo_rewards in rewards]))
 
     def _write(self, decoder: TrainableDecoder, features: Tensor, hints: Hints) -> list[list[list[int]]]:
         """Without dropout, so that the captions judged are those that the model would really write."""

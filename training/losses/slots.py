@@ -53,11 +53,11 @@ class Slots:
 
     def _choose(self, words: list[str], fits: Tensor) -> list[int]:
         """Mostly the name that fits the photo best, as in captioning. A rare one comes first."""
-        found = {mention.index for mention in self._lexicon.things(words)}
-        rare = {index for index in found if self._lexicon.names[index].mentions < RARE}
-        if not found or torch.rand(()) >= self._recipe.name_share * (2 if rare else 1):
+        things = {mention.index for mention in self._lexicon.things(words)}
+        rare = {index for index in things if self._lexicon.names[index].mentions < RARE}
+        if not things or torch.rand(()) >= self._recipe.name_share * (2 if rare else 1):
             return []
-        ranks = {index: float(fits[index] + _NOISE * (torch.randn(()) + (index in rare))) for index in sorted(found)}
+        ranks = {index: float(fits[index] + _NOISE * (torch.randn(()) + (index in rare))) for index in sorted(things)}
         count = 1 + int((torch.rand(MOST_NAMES - 1) < _ANOTHER).cumprod(0).sum())
         return sorted(ranks, key=ranks.__getitem__, reverse=True)[:count]
 

@@ -36,14 +36,18 @@ def told_batch(model: Model, examples: Sequence[Example], recipe: Recipe) -> tup
     It draws from torch's generator, which the trainer seeds at each step.
     """
     plain, photos = model.about.prompt or "", [example.captions for example in examples]
-    told = [_told(text, [*own[:at], *own[at + 1 :]], recipe) for own in photos for at, text in enumerate(own)]
+    told = [
+        _told(text, [*captions[:at], *captions[at + 1 :]], recipe)
+        for captions in photos
+        for at, text in enumerate(captions)
+    ]
     prompts = [model.decoder.prompt_tokens(with_name(plain, name.text) if name else plain) for _, name in told]
     common = sum(1 for _ in itertools.takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False)))
     rows = (
         [*prompt[common:], *model.vocabulary.targets(text, recipe.search.max_length)]
         for prompt, (text, _) in zip(prompts, told, strict=True)
     )
-    batch = token_batch([[next(rows) for _ in own] for own in photos], model.vocabulary.start)
+    batch = token_batch([[next(rows) for _ in captions] for captions in photos], model.vocabulary.start)
     given = torch.tensor([len(prompt) - common for prompt in prompts])
     return dataclasses.replace(batch, given=given), Hints(prompt=prompts[0][:common])
 
@@ -72,12 +76,12 @@ def agreed_part(caption: str, others: Sequence[str]) -> str:
     lexicon = shipped_lexicon()
 
     def things(text: str) -> set[int]:
-        return {found.index for found in lexicon.mentions(tokenize(text))}
+        return {mention.index for mention in lexicon.mentions(tokenize(text))}
 
     def ends_in_a_thing(words: Sequence[str]) -> bool:
-        return any(found.stop == len(words) for found in lexicon.mentions(words))
+        return any(mention.stop == len(words) for mention in lexicon.mentions(words))
 
-    cuts = [found.start() for found in _TO_A_SETTING.finditer(caption)]
+    cuts = [match.start() for match in _TO_A_SETTING.finditer(caption)]
     cut = max((at for at in cuts if ends_in_a_thing(tokenize(caption[:at]))), default=len(caption))
     rest = things(caption[cut:])
     is_doubtful = others and rest and not any(rest & things(text) for text in others)
@@ -87,14 +91,17 @@ def agreed_part(caption: str, others: Sequence[str]) -> str:
 def _swapped(caption: str, index: int, other: Name) -> str:
     """With "a whippet" for "a dog". A model that never sees this takes a rare name for one more thing in the photo."""
     lexicon = shipped_lexicon()
-    name, starts = lexicon.names[index], {one.start for one in lexicon.things(tokenize(caption)) if one.index == index}
+    name, starts = (
+        lexicon.names[index],
+        {thing.start for thing in lexicon.things(tokenize(caption)) if thing.index == index},
+    )
 
-    def swap(found: re.Match[str]) -> str:
-        if len(tokenize(caption[: found.start(2)])) not in starts:  # It is part of another name, as in "hot dog".
-            return found[0]
-        word = other.text if found[2].lower() == name.text else other.forms[-1]
-        new = f"{article_for(word)} {word}" if found[1] else word
-        return new[0].upper() + new[1:] if found.start() == 0 and caption[0].isupper() else new
+    def swap(match: re.Match[str]) -> str:
+        if len(tokenize(caption[: match.start(2)])) not in starts:  # It is part of another name, as in "hot dog".
+            return match[0]
+        word = other.text if match[2].lower() == name.text else other.forms[-1]
+        new = f"{article_for(word)} {word}" if match[1] else word
+        return new[0].upper() + new[1:] if match.start() == 0 and caption[0].isupper() else new
 
     return re.sub(rf"\b(an? )?({'|'.join(map(re.escape, name.forms))})\b", swap, caption, flags=re.IGNORECASE)
 

@@ -25,15 +25,15 @@ class Entry:
 
 
 def _merged(first: Mapping[str, Any], second: Mapping[str, Any]) -> dict[str, Any]:
-    nested = {key: _merged(first.get(key, {}), own) for key, own in second.items() if isinstance(own, Mapping)}
+    nested = {key: _merged(first.get(key, {}), table) for key, table in second.items() if isinstance(table, Mapping)}
     return {**first, **second, **nested}
 
 
 def _table(name: str) -> dict[str, Any]:
-    own, inherited = dict((_FILE["parts"] | _FILE["recipes"] | _FILE["adapters"])[name]), dict[str, Any]()
-    for base in own.pop("based_on", []):
+    table, inherited = dict((_FILE["parts"] | _FILE["recipes"] | _FILE["adapters"])[name]), dict[str, Any]()
+    for base in table.pop("based_on", []):
         inherited = _merged(inherited, _table(base))
-    return _merged(inherited, own)
+    return _merged(inherited, table)
 
 
 def _entry(name: str) -> Entry:

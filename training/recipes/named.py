@@ -25,7 +25,7 @@ def _validated(settings: Mapping[str, Any], decoder_config: type) -> Recipe:
 
 
 RECIPES = {
-    name: _validated(own.settings, ARCHITECTURES[own.architecture].config_type) for name, own in CATALOGUE.items()
+    name: _validated(entry.settings, ARCHITECTURES[entry.architecture].config_type) for name, entry in CATALOGUE.items()
 }
 
 
@@ -38,11 +38,11 @@ def make_recipe(name: str, changes: Mapping[str, Any], init: Checkpoint | None =
         raise OptionError(f"There is no recipe “{name}”. Choose from {', '.join(RECIPES)}.")
     settings, kind = dataclasses.asdict(RECIPES[name]), type(RECIPES[name].decoder)
     if RECIPES[name].self_critical != "off" and init is not None:
-        own = init.config.recipe
+        earlier = init.config.recipe
         settings.update(
             name=init.config.name, description=init.config.description, search=dataclasses.asdict(init.config.search)
         )
-        settings.update({key: own[key] for key in ("published_encoder", "bleu_reward") if key in own})
+        settings.update({key: earlier[key] for key in ("published_encoder", "bleu_reward") if key in earlier})
     if init is not None:
         kind = type(init.decoder.config)
         encoder = init.config.encoder

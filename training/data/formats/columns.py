@@ -95,8 +95,8 @@ def _plain(heading: str) -> str:
 def matching(headings: Sequence[str], patterns: Sequence[str]) -> list[int]:
     """The columns that match the first pattern that any does."""
     for pattern in patterns:
-        if found := [column for column, heading in enumerate(headings) if re.fullmatch(pattern, _plain(heading))]:
-            return found
+        if columns := [column for column, heading in enumerate(headings) if re.fullmatch(pattern, _plain(heading))]:
+            return columns
     return []
 
 
@@ -213,25 +213,25 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
             )
     split, ids = matching(headings, [SPLIT_HEADING]), matching(headings, PHOTO_HEADINGS[-1:])
     model = matching(headings, ["model"]) if matching(headings, ["status", "logprob"]) else []
-    own = (matching(headings, [name]) if model else [] for name in ("sha256", "checksum"))
-    others = split, [] if ids == photos else ids, matching(headings, ["status"]), model, *own
+    checksums = (matching(headings, [name]) if model else [] for name in ("sha256", "checksum"))
+    others = split, [] if ids == photos else ids, matching(headings, ["status"]), model, *checksums
     return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
 
 
 def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:
     """For a table with no headings, or with ones in another language: one cell names a photo and one is prose."""
-    found: dict[str, int] = {}
+    columns: dict[str, int] = {}
     for line, cells in rows:
         for role, test in (("photo", names_photo), ("caption", is_prose), ("split", split_name)):
             for column, cell in enumerate(cells):
-                if test(cell) and found.setdefault(role, column) != column:
+                if test(cell) and columns.setdefault(role, column) != column:
                     flag = f", or name it with --{role}-column" * (role != "split" and not reads_results())
                     raise DataError(
-                        f"{at_line(file, line)}: both column {found[role] + 1} and column {column + 1} could hold "
+                        f"{at_line(file, line)}: both column {columns[role] + 1} and column {column + 1} could hold "
                         f"the {role}. Head the columns “file_name” and “caption”{flag}. Put a caption "
                         "that contains the delimiter in quotation marks."
                     )
-    return Columns(found["photo"], (found["caption"],), found.get("split"))
+    return Columns(columns["photo"], (columns["caption"],), columns.get("split"))
 
 
 def _captions(value: Any, place: str) -> list[str]:

@@ -50,17 +50,17 @@ def _photo_role(fields: Fields, place: str) -> dict[str, str]:
     """Where no name tells, it is the one field that names photos."""
     if matching(list(fields), PHOTO_HEADINGS[:-1]):
         return {}
-    found = [key for key, cells in fields.items() if _mostly(names_photo, cells)]
+    candidates = [key for key, cells in fields.items() if _mostly(names_photo, cells)]
     if ids := named_like("file_name", list(fields)):
-        return {key: "file_name" for key in found if _cross(fields[ids[0]], fields[key])}
-    if not found and reads_results() and len(ids := _called(fields, ROW_ID)) == 1:
+        return {key: "file_name" for key in candidates if _cross(fields[ids[0]], fields[key])}
+    if not candidates and reads_results() and len(ids := _called(fields, ROW_ID)) == 1:
         if _only_counts(fields[ids[0]]):
             raise DataError(
                 f"{place}: no field names the photo, and “{ids[0]}” may only count the rows. "
                 "If it does mean the photo, call it “image_id”."
             )
         return {ids[0]: "image_id"}
-    return {_only(found, "file_name", fields, place): "file_name"}
+    return {_only(candidates, "file_name", fields, place): "file_name"}
 
 
 def _caption_role(fields: Fields, place: str) -> dict[str, str]:
@@ -72,7 +72,8 @@ def _caption_role(fields: Fields, place: str) -> dict[str, str]:
     taken = named[0] if named else _only(sentences, "caption", fields, place)
     is_question = _mostly(lambda text: text.rstrip().endswith(("?", "？", "؟")), fields[taken])
     words = {
-        key: sum(map(_words, {own for own in _values(cells) if isinstance(own, str)})) for key, cells in fields.items()
+        key: sum(map(_words, {value for value in _values(cells) if isinstance(value, str)}))
+        for key, cells in fields.items()
     }
     answers, asked = _called(fields, _ANSWERED), _called(fields, _ASKED)
     for key, cells in fields.items():
@@ -95,16 +96,18 @@ def _result_roles(fields: Fields, place: str) -> dict[str, str]:
     return {key: f"unread {key}" for key in _called(fields, SPLIT_HEADING)} | {taken: "caption"}
 
 
-def _only(found: Sequence[str], role: str, fields: Fields, place: str) -> str:
+def _only(candidates: Sequence[str], role: str, fields: Fields, place: str) -> str:
     what = "photo" if role == "file_name" else "model's words" if reads_results() else "caption"
-    if len(found) > 1:
-        raise DataError(f"{place}: both “{found[0]}” and “{found[1]}” could hold the {what}. {how_to_choose(role)}")
-    if not found:
+    if len(candidates) > 1:
+        raise DataError(
+            f"{place}: both “{candidates[0]}” and “{candidates[1]}” could hold the {what}. {how_to_choose(role)}"
+        )
+    if not candidates:
         raise NoCaptions(
             f"{place}: expected the names “file_name” and “caption”, but found {list(fields)[:9]}. "
             f"Which holds the {what}? {how_to_choose(role)}"
         )
-    return found[0]
+    return candidates[0]
 
 
 def _by_field(records: Sequence[Record]) -> Fields:

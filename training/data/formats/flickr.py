@@ -15,8 +15,8 @@ ANY_LINE = re.compile(rf"\s*(?P<name>{_NAME})(?:#\w+)*:?(?:\s+(?P<caption>[^\t]*
 
 def is_token_file(text: str) -> bool:
     lines = [line for line in text.split("\n", 20)[:20] if line.strip()]
-    found = [match for line in lines if (match := _TOKEN_LINE.fullmatch(line)) and is_photo(match["name"])]
-    return 2 * len(found) > len(lines)
+    matches = [match for line in lines if (match := _TOKEN_LINE.fullmatch(line)) and is_photo(match["name"])]
+    return 2 * len(matches) > len(lines)
 
 
 def read_tokens(file: Path, text: str, pattern: re.Pattern[str] = _TOKEN_LINE) -> list[Entry]:

@@ -35,15 +35,15 @@ def _records(file: Path, store: Path) -> Iterator[Record]:
 
 
 def _with_photo_stored(fields: dict[str, Any], store: Path, place: str) -> dict[str, Any]:
-    cells = {key: own[0] if isinstance(own, list) and len(own) == 1 else own for key, own in fields.items()}
-    cells = {key: own if isinstance(own, dict) else {"bytes": own} for key, own in cells.items()}
-    if not (inside := [key for key, own in cells.items() if isinstance(own.get("bytes"), bytes)]):
+    cells = {key: cell[0] if isinstance(cell, list) and len(cell) == 1 else cell for key, cell in fields.items()}
+    cells = {key: cell if isinstance(cell, dict) else {"bytes": cell} for key, cell in cells.items()}
+    if not (inside := [key for key, cell in cells.items() if isinstance(cell.get("bytes"), bytes)]):
         return fields
     named = [key for key in inside if is_chosen(key)] or named_like("file_name", inside) or inside
     if len(named) > 1:
         raise DataError(f"{place}: both “{named[0]}” and “{named[1]}” could hold the photo. {_ADVICE}")
-    others = {key: own for key, own in fields.items() if key not in inside}
-    stated = [name_path(str(own)).name for own in (cells[named[0]].get("path"), *others.values())]
+    others = {key: cell for key, cell in fields.items() if key not in inside}
+    stated = [name_path(str(cell)).name for cell in (cells[named[0]].get("path"), *others.values())]
     content = cells[named[0]]["bytes"]
     digest = hashlib.sha256(content).hexdigest()[:16]
     plain = (name for name in stated if is_photo(name) and len(name) < 80 and name.isprintable() and ":" not in name)
@@ -55,4 +55,4 @@ def _with_photo_stored(fields: dict[str, Any], store: Path, place: str) -> dict[
         partial.replace(photo)
     rivals = [key for key in others if named_like("file_name", [key]) and not key.lower().endswith("id")]
     heading = named[0] if is_chosen(named[0]) else "file_name"
-    return {key: own for key, own in others.items() if key not in rivals} | {heading: f"{digest}/{photo.name}"}
+    return {key: cell for key, cell in others.items() if key not in rivals} | {heading: f"{digest}/{photo.name}"}

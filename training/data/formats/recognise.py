@@ -48,7 +48,7 @@ def recognise(source: Path, cache: Path | None = None, photos: Sequence[str] = (
     if layout.listings:  # COCO's own names settle it, whatever else lies there.
         plain = [listing for listing in layout.listings if split_name(listing.path.stem.removeprefix("captions_"))]
         if plain:
-            layout.listings = [dataclasses.replace(one, extra=one not in plain) for one in layout.listings]
+            layout.listings = [dataclasses.replace(listing, extra=listing not in plain) for listing in layout.listings]
         return layout
 
     files = [*list_files(source), *layout.named]
@@ -80,7 +80,7 @@ def recognise(source: Path, cache: Path | None = None, photos: Sequence[str] = (
         layout.listings = [Listing(source, read, None, (source,))]
     add_unsure(layout, lambda: files, cache)
     layout.listings = _without_copies(layout.listings)
-    if [one.path.parts[-2:] for one in layout.listings] == [ALBUM_LISTING] and all(
+    if [listing.path.parts[-2:] for listing in layout.listings] == [ALBUM_LISTING] and all(
         mentions_key(layout.listings[0].path, key) for key in ("status", "model")
     ):
         layout.listings = [dataclasses.replace(layout.listings[0], split=None)]
@@ -92,7 +92,7 @@ def check_no_rivals(listings: list[Listing]) -> None:
     for at, first in enumerate(listings):
         for second in listings[at + 1 :]:
             apart = _is_metadata(first.path) and _is_metadata(second.path) and first.path.parent != second.path.parent
-            apart |= len({(own.path.parent, _SHARD.sub("", own.path.name)) for own in (first, second)}) == 1
+            apart |= len({(listing.path.parent, _SHARD.sub("", listing.path.name)) for listing in (first, second)}) == 1
             if (first.split == second.split and not apart) or (first.split is None) != (second.split is None):
                 raise DataError(
                     f"Both “{first.path}” and “{second.path}” could hold the captions"
@@ -113,10 +113,10 @@ def boxes_file(listing: Listing) -> Path | None:
     folder = listing.path.parent
     stem = f"instances_{named[1].rstrip('0123456789')}"
     places = [folder, folder / "annotations", *([folder.parent] if folder.name == "annotations" else [])]
-    found = [
+    candidates = [
         file for place in places for file in place.glob("instances_*.json") if file.stem.rstrip("0123456789") == stem
     ]
-    return min(found, key=lambda file: (file.stem != f"instances_{named[1]}", file), default=None)
+    return min(candidates, key=lambda file: (file.stem != f"instances_{named[1]}", file), default=None)
 
 
 def _names_photos(text: str, stems: set[str]) -> bool:

@@ -46,20 +46,24 @@ def read_json_file(file: Path) -> list[Entry]:
 def read_json_value(value: Any, place: str) -> list[Entry]:
     """A list of records, an object of columns, an object keyed by photo, or any of these under a key."""
     if isinstance(value, dict):
-        inner = {key: own for key, own in value.items() if own and isinstance(own, list | dict)}
-        if is_header(list(inner)) and not any(isinstance(next(iter(_items(own))), dict) for own in inner.values()):
-            columns = {key: own if isinstance(own, dict) else dict(enumerate(own)) for key, own in inner.items()}
-            indexes = dict.fromkeys(at for own in columns.values() for at in own)
-            value = [{key: own.get(at) for key, own in columns.items()} for at in indexes]
+        inner = {key: member for key, member in value.items() if member and isinstance(member, list | dict)}
+        if is_header(list(inner)) and not any(
+            isinstance(next(iter(_items(member))), dict) for member in inner.values()
+        ):
+            columns = {
+                key: member if isinstance(member, dict) else dict(enumerate(member)) for key, member in inner.items()
+            }
+            indexes = dict.fromkeys(at for column in columns.values() for at in column)
+            value = [{key: column.get(at) for key, column in columns.items()} for at in indexes]
         elif any(map(names_photo, value)) or not (groups := _groups(inner, place)):
-            return read_records((f"{place}, “{key}”", _keyed(key, own)) for key, own in value.items())
+            return read_records((f"{place}, “{key}”", _keyed(key, member)) for key, member in value.items())
         elif len(groups) > 1 and not all(map(split_name, groups)):
             raise DataError(f"{place}: both “{'” and “'.join(list(groups)[:2])}” could hold the captions. Keep one.")
         else:
             return [entry.within(split_name(key)) for key, entries in groups.items() for entry in entries]
     rows = (dict(enumerate(row, 1)) if isinstance(row, list) else row for row in _items(value))
     return read_records(
-        (f"{place}, entry {number}", {str(key): own for key, own in row.items()})
+        (f"{place}, entry {number}", {str(key): cell for key, cell in row.items()})
         for number, row in enumerate(rows, 1)
         if isinstance(row, dict)
     )
@@ -96,7 +100,7 @@ def _gathered(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
     fields: dict[str, Any] = {}
     for key, value in pairs:
         if (earlier := fields.setdefault(key, value)) is not value and earlier != value:
-            fields[key] = [one for own in (earlier, value) for one in (own if isinstance(own, list) else [own])]
+            fields[key] = [item for side in (earlier, value) for item in (side if isinstance(side, list) else [side])]
     return fields
 
 
@@ -107,14 +111,14 @@ def _items(value: Any) -> Sequence[Any]:
 def _groups(inner: Mapping[str, Any], place: str) -> dict[str, list[Entry]]:
     """The keys that hold records of photos, and not just a photo's own captions or some remarks."""
     groups = {}
-    for key, own in inner.items():
-        rows = [row for row in _items(own)[:_LINES_TO_SNIFF] if isinstance(row, dict)]
-        keyed = isinstance(own, dict) and any(map(names_photo, own))
+    for key, member in inner.items():
+        rows = [row for row in _items(member)[:_LINES_TO_SNIFF] if isinstance(row, dict)]
+        keyed = isinstance(member, dict) and any(map(names_photo, member))
         if keyed or any(
-            is_header(list(row)) or any(names_photo(str(_plain(one))) for one in row.values()) for row in rows
+            is_header(list(row)) or any(names_photo(str(_plain(cell))) for cell in row.values()) for row in rows
         ):
             try:
-                groups[key] = read_json_value(own, f"{place}, “{key}”")
+                groups[key] = read_json_value(member, f"{place}, “{key}”")
             except NoCaptions:
                 continue
     return groups
@@ -122,7 +126,7 @@ def _groups(inner: Mapping[str, Any], place: str) -> dict[str, list[Entry]]:
 
 def _keyed(key: str, value: Any) -> dict[str, Any]:
     fields = value if isinstance(value, dict) else {"caption": value}
-    has_photo = any(names_photo(str(own)) for own in fields.values())
+    has_photo = any(names_photo(str(cell)) for cell in fields.values())
     return fields if has_photo else fields | {"file_name": key}
 
 
@@ -137,7 +141,7 @@ def _plain(value: Any) -> Any:
         return _plain(value[keys[0]]) if keys else value
     if not isinstance(value, list):
         return value
-    turns = [(str(_first(one, "from", "role", "speaker")).lower(), one) for one in value if isinstance(one, dict)]
+    turns = [(str(_first(turn, "from", "role", "speaker")).lower(), turn) for turn in value if isinstance(turn, dict)]
     if any(speaker in _ASKING | _ANSWERING for speaker, _ in turns):
         answer = next((turn for speaker, turn in turns if speaker not in _ASKING), {})
         return _plain(_first(answer, "value", "content", "text", "parts"))

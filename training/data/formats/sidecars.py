@@ -25,7 +25,7 @@ def find_sidecars(files: Sequence[Path], suffix: str = ".txt") -> dict[Path, lis
             for name in (file.name, file.stem):
                 photos[file.parent, fold(name)].append(file)
     texts = (file for file in files if file.suffix.lower() == suffix and file.is_file())
-    return {text: found for text in texts if (found := photos.get((text.parent, fold(text.stem))))}
+    return {text: photo for text in texts if (photo := photos.get((text.parent, fold(text.stem))))}
 
 
 def read_sidecars(root: Path, files: Sequence[Path], suffix: str = ".txt") -> list[Entry]:
@@ -62,10 +62,10 @@ def caption_lines(text: str) -> tuple[str, ...]:
 
 def _descriptions(contents: Mapping[Path, str]) -> set[Path]:
     """The files in paragraphs. Where there are some, lines of several sentences each are paragraphs too."""
-    found = {file for file, text in contents.items() if _is_in_paragraphs(text)}
-    if found:
-        found |= {file for file, text in contents.items() if text and all(map(_is_prose, text.split("\n")))}
-    return found
+    in_paragraphs = {file for file, text in contents.items() if _is_in_paragraphs(text)}
+    if in_paragraphs:
+        in_paragraphs |= {file for file, text in contents.items() if text and all(map(_is_prose, text.split("\n")))}
+    return in_paragraphs
 
 
 def _is_in_paragraphs(text: str) -> bool:

@@ -88,8 +88,8 @@ def read_workbook(file: Path) -> list[Entry]:
     if len(sheets) > 1 and not all(map(split_name, sheets)):
         raise DataError(f"“{file}”: both the sheets “{'” and “'.join(list(sheets)[:2])}” could hold the captions.")
     entries = []
-    for title, own in sheets.items():
-        _, _, body, columns = _layout(file, own)
+    for title, sheet_rows in sheets.items():
+        _, _, body, columns = _layout(file, sheet_rows)
         entries += [columns.entry(cells, at_line(file, line)).within(split_name(title)) for line, cells in body]
     return entries
 

@@ -21,11 +21,15 @@ def report_page(scores: str, rows: Sequence[PhotoRow]) -> str:
     with ThreadPoolExecutor() as pool:
         pictures = list(pool.map(_picture, (row.photo for row in rows)))
     data = [
-        {"image": row.image, "references": row.references, "said": [vars(one) for one in (row.said, row.other) if one]}
+        {
+            "image": row.image,
+            "references": row.references,
+            "said": [vars(said) for said in (row.said, row.other) if said],
+        }
         for row in rows
     ]
     return HTML_START + string.Template(_read("page.html")).substitute(
-        title=html.escape(" against ".join(one.model for one in (rows[0].said, rows[0].other) if one)),
+        title=html.escape(" against ".join(said.model for said in (rows[0].said, rows[0].other) if said)),
         scores=html.escape(scores),
         style=_read("page.css"),
         script=_read("page.js"),
