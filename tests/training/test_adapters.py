@@ -39,7 +39,7 @@ def in_fp32(monkeypatch):
 
 
 @pytest.fixture(scope="module")
-def own(tmp_path_factory):
+def catfish(tmp_path_factory):
     folder = tmp_path_factory.mktemp("own")
     for at in range(24):
         made_up.shape_photo("red", "ring", at).save(folder / f"{at}.png")
@@ -50,18 +50,22 @@ def own(tmp_path_factory):
 @pytest.mark.parametrize("family", tiny_captioners.FAMILIES)
 def test_the_training_pass_rates_each_caption_as_reading_it_does(tiny_captioner, family):
     model, texts = tiny_captioner(family)[1], [("a red bus",), ("two dogs on a mat.", "a cat")]
-    photos = [model.encode(one) for one in (PHOTO, made_up.CAT)]
-    batch = caption_batch([Example(0, None, own) for own in texts], model.vocabulary, 20)
-    found = model.connector.condition(model.decoder, photos, captioner.Request())(model.connector.cells(photos), batch)
-    chosen = found.logits.log_softmax(-1).gather(1, found.targets[:, None])[:, 0]
-    expected = [model.score(photo, text).log_prob for photo, own in zip(photos, texts, strict=True) for text in own]
-    assert torch.zeros(3).index_add(0, found.captions, chosen).tolist() == pytest.approx(expected, abs=1e-2)
+    photos = [model.encode(photo) for photo in (PHOTO, made_up.CAT)]
+    batch = caption_batch([Example(0, None, captions) for captions in texts], model.vocabulary, 20)
+    predictions = model.connector.condition(model.decoder, photos, captioner.Request())(
+        model.connector.cells(photos), batch
+    )
+    chosen = predictions.logits.log_softmax(-1).gather(1, predictions.targets[:, None])[:, 0]
+    expected = [
+        model.score(photo, text).log_prob for photo, captions in zip(photos, texts, strict=True) for text in captions
+    ]
+    assert torch.zeros(3).index_add(0, predictions.captions, chosen).tolist() == pytest.approx(expected, abs=1e-2)
 
 
 @pytest.mark.parametrize("family", tiny_captioners.FAMILIES)
-def test_each_family_learns_and_loads_in_plain_transformers(tiny_captioner, family, own, tmp_path):
+def test_each_family_learns_and_loads_in_plain_transformers(tiny_captioner, family, catfish, tmp_path):
     folder, base = tiny_captioner(family)
-    assert tune(own, tmp_path, folder, "--epochs", 2, "--set", "learning_rate=0.02") == 0
+    assert tune(catfish, tmp_path, folder, "--epochs", 2, "--set", "learning_rate=0.02") == 0
     tuned, sentence = captioner.load(tmp_path), "A red catfish, on a mat."
     assert tuned.score(PHOTO, sentence).log_prob > base.score(PHOTO, sentence).log_prob + 5
     assert tuned.encoder.config == base.encoder.config and tuned.about.name == f"tiny-{family}-tuned"
@@ -70,23 +74,25 @@ def test_each_family_learns_and_loads_in_plain_transformers(tiny_captioner, fami
     assert said.text == tiny_captioners.generated(folder, PHOTO, said.prompt, len(said.tokens), tmp_path)[1]
 
 
-def test_it_learns_case_and_punctuation_resumes_and_goes_on_from_its_own_result(tiny_captioner, own, tmp_path, capsys):
+def test_it_learns_case_and_punctuation_resumes_and_goes_on_from_its_own_result(
+    tiny_captioner, catfish, tmp_path, capsys
+):
     folder, quick = tiny_captioner("idefics3")[0], ("--set", "learning_rate=0.03", "--set", "warmup_steps=2")
     quick += ("--set", "decay=0.9")
     for out, epochs in (("whole", 8), ("broken", 3), ("broken", 8)):
-        assert tune(own, tmp_path / out, folder, "--epochs", epochs, *quick) == 0
+        assert tune(catfish, tmp_path / out, folder, "--epochs", epochs, *quick) == 0
     assert "after   A red catfish, on a mat." in capsys.readouterr().out
     both = (made_up.weights(tmp_path / out, ADAPTER_WEIGHTS) for out in ("whole", "broken"))
     torch.testing.assert_close(*both, rtol=0, atol=0)
     assert len(EventAccumulator(str(tmp_path / "whole/tensorboard")).Reload().Scalars("val/loss")) == 8
-    assert tune(own, tmp_path / "more", tmp_path / "whole", "--epochs", 1) == 0
+    assert tune(catfish, tmp_path / "more", tmp_path / "whole", "--epochs", 1) == 0
     first, further = (captioner.load(tmp_path / out).about for out in ("whole", "more"))
     assert further.history[0]["loss"] < first.history[0]["loss"] / 2 and "val" in further.scores
 
 
-def test_adapters_are_pushed_and_open_from_the_hub(hub, tiny_captioner, own, tmp_path, capsys):
+def test_adapters_are_pushed_and_open_from_the_hub(hub, tiny_captioner, catfish, tmp_path, capsys):
     hub.add("ada/base", tiny_captioner("blip")[0])
-    assert tune(own, tmp_path / "mine", "ada/base", "--epochs", 1) == 0
+    assert tune(catfish, tmp_path / "mine", "ada/base", "--epochs", 1) == 0
     assert command.main(["push", str(tmp_path / "mine"), "ada/mine"]) == 0
     files = hub.repos["ada/mine"].files
     assert sorted(files) == sorted(FILES) and "base_model: ada/base" in files["README.md"].decode()
@@ -103,9 +109,9 @@ def test_adapters_are_pushed_and_open_from_the_hub(hub, tiny_captioner, own, tmp
             captioner.load("ada/mine")
 
 
-def test_a_users_smolvlm_does_not_take_the_shipped_ones_name(tiny_captioner, own, tmp_path):
+def test_a_users_smolvlm_does_not_take_the_shipped_ones_name(tiny_captioner, catfish, tmp_path):
     base = shutil.copytree(tiny_captioner("idefics3")[0], tmp_path / "smolvlm")
-    assert tune(own, tmp_path / "out", base, "--epochs", 1) == 0
+    assert tune(catfish, tmp_path / "out", base, "--epochs", 1) == 0
     assert captioner.load(tmp_path / "out").about.name == "smolvlm-custom"
 
 
@@ -116,8 +122,8 @@ def test_a_name_of_two_words_is_marked_where_it_begins(tiny_captioner):
     assert [(name.position, name.word) for name in said.named] == [(4, "sea lions")]
 
 
-def test_a_caption_with_one_of_the_models_marks_is_named(tiny_captioner, own, tmp_path, capsys):
-    for text in shutil.copytree(own, tmp_path / "own").glob("*.txt"):
+def test_a_caption_with_one_of_the_models_marks_is_named(tiny_captioner, catfish, tmp_path, capsys):
+    for text in shutil.copytree(catfish, tmp_path / "own").glob("*.txt"):
         text.write_text("An <image> of a cat")
     assert tune(tmp_path / "own", tmp_path / "out", tiny_captioner("idefics3")[0]) == 1
     assert ".png” cannot be learned. “<image>” is one of the model's own marks" in capsys.readouterr().err
@@ -127,11 +133,11 @@ def test_a_told_name_is_read_and_only_the_caption_is_predicted(tiny_captioner):
     model, texts = tiny_captioner("idefics3")[1], ("A banjo.", "It is red.")
     recipe, photos = adapter_recipe(model, {"name_share": 0.99, "name_swaps": 0}), [model.encode(PHOTO)]
     batch, hints = told_batch(model, [Example(0, None, texts)], recipe)
-    found = model.decoder.given(hints)(model.connector.cells(photos), batch)
-    chosen = found.logits.log_softmax(-1).gather(1, found.targets[:, None])[:, 0]
+    predictions = model.decoder.given(hints)(model.connector.cells(photos), batch)
+    chosen = predictions.logits.log_softmax(-1).gather(1, predictions.targets[:, None])[:, 0]
     prompts = f"{model.about.prompt} [banjo]", None
-    expected = [model.score(PHOTO, text, prompt=own).log_prob for text, own in zip(texts, prompts, strict=True)]
-    assert torch.zeros(2).index_add(0, found.captions, chosen).tolist() == pytest.approx(expected, abs=1e-2)
+    expected = [model.score(PHOTO, text, prompt=prompt).log_prob for text, prompt in zip(texts, prompts, strict=True)]
+    assert torch.zeros(2).index_add(0, predictions.captions, chosen).tolist() == pytest.approx(expected, abs=1e-2)
 
 
 @pytest.mark.parametrize(
@@ -183,11 +189,11 @@ def test_only_a_caption_that_is_told_a_name_is_cut(tiny_captioner, share, learne
 
 
 def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_off(
-    tiny_captioner, own, tmp_path, monkeypatch, capsys
+    tiny_captioner, catfish, tmp_path, monkeypatch, capsys
 ):
     places = (
         "--data",
-        own,
+        catfish,
         "--init",
         tiny_captioner("idefics3")[0],
         "--out",
@@ -215,20 +221,20 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     assert model.caption(photo, naming=False).prompt == model.about.prompt
     assert model.caption(photo, prompt="Who?").prompt == "Who?"
     monkeypatch.undo()
-    assert tune(own, tmp_path / "further", tmp_path / "out", "--epochs", 1) == 0
+    assert tune(catfish, tmp_path / "further", tmp_path / "out", "--epochs", 1) == 0
     assert "gives the new model no names" in capsys.readouterr().out
     assert adapters.tuning_of(tmp_path / "further").recipe["decoder"]["rank"] == 16
 
 
-def test_every_command_can_be_told_where_the_base_is(tiny_captioner, tiny_run, own, tmp_path, capsys):
+def test_every_command_can_be_told_where_the_base_is(tiny_captioner, tiny_run, catfish, tmp_path, capsys):
     base, moved = str(tiny_captioner("llava")[0]), tmp_path / "moved"
-    assert tune(own, moved, base, "--epochs", 1) == 0
+    assert tune(catfish, moved, base, "--epochs", 1) == 0
     said, config = captioner.load(moved).caption(PHOTO).text, json.loads((moved / ADAPTER_CONFIG).read_text())
     (moved / ADAPTER_CONFIG).write_text(json.dumps(config | {"base_model_name_or_path": "/gone/base"}))
 
     assert load_models(str(tiny_run), str(moved), [], base)["enhanced"].caption(PHOTO).text == said
-    scoring = ["--data", str(own), "--base", base]
+    scoring = ["--data", str(catfish), "--base", base]
     assert eval_cli.main([str(moved), "--against", base, *scoring]) == 0
     assert eval_cli.main([base, *scoring]) == 1 and "none of the models is" in capsys.readouterr().err
-    assert tune(own, tmp_path / "further", moved, "--epochs", 1, "--base", base) == 0
+    assert tune(catfish, tmp_path / "further", moved, "--epochs", 1, "--base", base) == 0
     assert captioner.load(tmp_path / "further").caption(PHOTO).words

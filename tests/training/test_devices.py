@@ -33,7 +33,7 @@ from training.recipes.named import RECIPES, make_recipe
 
 STARTERS = [f"{name}-starter" for name in ("enhanced", "hard", "nic", "transformer", "m2", "lstnet", "m2-open")]
 EXAMPLES = [Example(at, made_up.ROOT, (f"a {colour} ring", f"{colour} on white")) for at, colour in enumerate("rgb")]
-VOCABULARY = Vocabulary.build((text for one in EXAMPLES for text in one.captions), 1)
+VOCABULARY = Vocabulary.build((text for example in EXAMPLES for text in example.captions), 1)
 OBJECTIVES = {
     "teacher forcing": {},
     "free running": {"teacher_forcing": False},
@@ -64,7 +64,7 @@ def descend(objective):
 @pytest.mark.parametrize("name", STARTERS)
 def test_every_parameter_gets_a_gradient(name, objective, precision):
     decoder = descend(objective_of(name, precision=precision, **OBJECTIVES[objective]))
-    without = {name.partition(".")[0] for name, own in decoder.named_parameters() if own.grad is None}
+    without = {name.partition(".")[0] for name, weight in decoder.named_parameters() if weight.grad is None}
     if objective == "free running" and decoder.places_names:  # It is given no names.
         without -= {"name_vector", "name_traits"}
     if name == "hard-starter" and objective == "free running":  # Only REINFORCE, with references, trains its choice.
@@ -73,7 +73,9 @@ def test_every_parameter_gets_a_gradient(name, objective, precision):
 
 
 def test_these_recipes_cover_every_architecture():
-    assert {type(RECIPES[name].decoder) for name in STARTERS} == {own.config_type for own in ARCHITECTURES.values()}
+    assert {type(RECIPES[name].decoder) for name in STARTERS} == {
+        decoder.config_type for decoder in ARCHITECTURES.values()
+    }
 
 
 def test_nics_lstm_is_kept_out_of_autocast():
@@ -169,9 +171,11 @@ def three_cards(machine, monkeypatch):
         return SimpleNamespace(name=name, major=int(capability[0]), minor=int(capability[2]), total_memory=2**34)
 
     def accelerator():
-        own = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % len(cards)}"
+        card = f"cuda:{int(os.environ.get('LOCAL_RANK', 0)) % len(cards)}"
         on_cpu = os.environ.get("ACCELERATE_USE_CPU") == "True"
-        return SimpleNamespace(device=torch.device("cpu" if on_cpu else os.environ.get("ACCELERATE_TORCH_DEVICE", own)))
+        return SimpleNamespace(
+            device=torch.device("cpu" if on_cpu else os.environ.get("ACCELERATE_TORCH_DEVICE", card))
+        )
 
     for name in ("ACCELERATE_USE_CPU", "ACCELERATE_TORCH_DEVICE"):
         os.environ.pop(name, None)

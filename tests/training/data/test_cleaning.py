@@ -7,7 +7,7 @@ from training.data.cleaning import in_sentence_case, typical_captions
 def test_the_captions_that_agree_are_kept_in_their_order():
     zebra = "He misses his mother.", "A zebra in the grass.", "A stripy horse.", "a zebra grazing in the grass"
     examples = [Example(0, None, zebra), Example(1, None, ("A red bus.", "Lunch!")), Example(2, None, ("A cat.",))]
-    assert [own.captions for own in typical_captions(examples, 2)] == [
+    assert [example.captions for example in typical_captions(examples, 2)] == [
         (zebra[1], zebra[3]),
         ("A red bus.", "Lunch!"),
         ("A cat.",),

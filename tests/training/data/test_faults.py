@@ -172,6 +172,9 @@ def test_a_photo_that_is_a_key_several_times_keeps_every_caption(tmp_path, form)
 
 
 def test_a_record_that_repeats_its_keys_keeps_every_caption(tmp_path):
-    fields = ([f'"image": "{name}", "caption": {json.dumps(one)}' for one in own] for name, own in TRUTH.items())
-    lines = "".join(f"{{{', '.join(own)}}}\n" for own in fields)
+    fields = (
+        [f'"image": "{name}", "caption": {json.dumps(caption)}' for caption in captions]
+        for name, captions in TRUTH.items()
+    )
+    lines = "".join(f"{{{', '.join(row)}}}\n" for row in fields)
     assert read(write(tmp_path, photos() | {"c.jsonl": lines})) == TRUTH

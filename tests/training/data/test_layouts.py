@@ -98,13 +98,18 @@ WITHOUT_SPLITS = {
     "a list that is called JSON Lines": photos() | {"c.jsonl": json.dumps(RECORDS)},
     "a list of pairs": photos() | {"c.json": json.dumps(ROWS)},
     "keyed by photo": photos() | {"c.json": json.dumps(TRUTH)},
-    "keyed by name": photos() | {"c.json": json.dumps({name[0]: {"captions": own} for name, own in TRUTH.items()})},
+    "keyed by name": photos()
+    | {"c.json": json.dumps({name[0]: {"captions": captions} for name, captions in TRUTH.items()})},
     "keyed by number": photos() | {"c.json": json.dumps(dict(enumerate(RECORDS)))},
     "under a key": photos() | {"c.json": json.dumps({"info": {"by": "A club"}, "annotations": RECORDS})},
     "keyed by photo under a key": photos() | {"c.json": json.dumps({"version": 1, "data": TRUTH})},
     "columns": photos() | {"c.json": json.dumps({"image": [n for n, _ in ROWS], "text": [text for _, text in ROWS]})},
     "nested captions": photos()
-    | {"c.json": json.dumps([{"img": {"path": n}, "all": [{"raw": t} for t in own]} for n, own in TRUTH.items()])},
+    | {
+        "c.json": json.dumps(
+            [{"img": {"path": n}, "all": [{"raw": t} for t in captions]} for n, captions in TRUTH.items()]
+        )
+    },
     "turns": photos() | {"c.jsonl": json_lines(turns(*row) for row in ROWS)},
     "turns with from and value": photos()
     | {
@@ -123,7 +128,7 @@ WITHOUT_SPLITS = {
         )
     },
     "records with Karpathy's names": photos()
-    | {"c.json": json.dumps([{"filename": name, "sentences": own} for name, own in TRUTH.items()])},
+    | {"c.json": json.dumps([{"filename": name, "sentences": captions} for name, captions in TRUTH.items()])},
     "columns in different orders": photos()
     | {
         "c.json": json.dumps(
@@ -135,7 +140,7 @@ WITHOUT_SPLITS = {
     "a name without its ending": photos() | {"c.txt": "".join(f"{name[0]} {text}\n" for name, text in ROWS)},
     "other tags": photos() | {"c.txt": "".join(f"{name}#enc#0 {text}\n" for name, text in ROWS)},
     "tokens without endings": photos() | {"c.txt": TOKENS.replace(".jpg", "")},
-    "caption files": photos() | {f"{name[0]}.caption": "\n".join(own) for name, own in TRUTH.items()},
+    "caption files": photos() | {f"{name[0]}.caption": "\n".join(captions) for name, captions in TRUTH.items()},
     "excel": photos()
     | {"c.xlsx": workbook(notes=[["Taken in May"]], mine=[["My set"], [], ["Photo", "Caption"], *ROWS])},
     "parquet with a row for each caption": {"c.parquet": parquet({"jpg": stored(n), "caption": t} for n, t in ROWS)},

@@ -29,7 +29,7 @@ def workbook(rows):
 
 
 def captions(source):
-    return [(one.photo.name, one.captions) for one in open_data(source).split("all")]
+    return [(example.photo.name, example.captions) for example in open_data(source).split("all")]
 
 
 @pytest.mark.parametrize("ending", ["csv", "jsonl", "json", "xlsx", "parquet"])
@@ -110,9 +110,9 @@ def write_texts(folder, **texts):
     ],
 )
 def test_a_description_in_paragraphs_is_one_caption(tmp_path, caplog, text):
-    found = write_texts(tmp_path, a=text, b="A cat. It sits.\nIt is dry. It purrs.", c="A cow.\nA brown cow.")
-    assert [found[name] for name in ("a.jpg", "c.jpg")] == [(text,), ("A cow.", "A brown cow.")]
-    assert len(found["b.jpg"]) == 1 and "WARNING" not in caplog.text
+    captions = write_texts(tmp_path, a=text, b="A cat. It sits.\nIt is dry. It purrs.", c="A cow.\nA brown cow.")
+    assert [captions[name] for name in ("a.jpg", "c.jpg")] == [(text,), ("A cow.", "A brown cow.")]
+    assert len(captions["b.jpg"]) == 1 and "WARNING" not in caplog.text
 
 
 @pytest.mark.parametrize(

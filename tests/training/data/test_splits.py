@@ -20,8 +20,8 @@ def names(folder, split):
 
 
 def test_the_seeded_split_goes_by_photo_and_not_by_row_or_place(tmp_path):
-    one, other = numbered(tmp_path / "one", range(100)), numbered(tmp_path / "other", range(99, -1, -1))
-    train, val, test = (names(one, split) for split in ("train", "val", "test"))
+    forward, other = numbered(tmp_path / "one", range(100)), numbered(tmp_path / "other", range(99, -1, -1))
+    train, val, test = (names(forward, split) for split in ("train", "val", "test"))
     assert len(train) + len(val) + len(test) == len(train | val | test) == 100
     assert 4 <= len(val) <= 16 and 4 <= len(test) <= 16
     assert (names(other, "val"), names(other, "test")) == (val, test)
@@ -64,7 +64,7 @@ def test_a_lone_coco_training_file_is_read_whole_and_split_for_training(tmp_path
 
 def dealt(folder):
     data = open_data(folder)
-    return {split: {one.photo.name for one in data.split(split)} for split in SPLITS if data.has(split)}
+    return {split: {example.photo.name for example in data.split(split)} for split in SPLITS if data.has(split)}
 
 
 def test_copies_of_a_photo_land_in_one_split_which_is_train_if_any_is_there(tmp_path):

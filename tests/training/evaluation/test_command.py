@@ -81,9 +81,9 @@ def test_the_interval_is_that_of_a_share():
 def test_the_paired_test_is_the_sign_test_on_a_share():
     common = [at % 2 for at in range(200)]
     better, worse = tally([*common, 1, 1, 1, 1, 1, 1, 1, 0]), tally([*common, 0, 0, 0, 0, 0, 0, 0, 1])
-    found = better.against(worse)["rouge_l"]
-    assert found.difference == pytest.approx(100 * 6 / 208) and found.p == pytest.approx(18 / 256, abs=0.015)
-    assert 0 <= found.interval[0] < found.difference < found.interval[1] < 6  # Unpaired, it would span 19 points.
+    test = better.against(worse)["rouge_l"]
+    assert test.difference == pytest.approx(100 * 6 / 208) and test.p == pytest.approx(18 / 256, abs=0.015)
+    assert 0 <= test.interval[0] < test.difference < test.interval[1] < 6  # Unpaired, it would span 19 points.
     assert better.against(better)["cider"].p == 1
 
 
@@ -182,9 +182,9 @@ def test_the_choices_are_scored_on_val_and_each_changes_one_thing(shapes, tiny_e
     results = json.loads((tmp_path / "out/choices.json").read_text())
     configs = [json.loads((tmp_path / "out" / name / "seed-0/config.json").read_text()) for name in CHOICES]
     assert results["split"] == "val" and results["arms"][2]["title"] == "As many photos again from more"
-    assert [(one["data"]["photos"], one["recipe"]["mirror"], one["recipe"]["average"] > 0) for one in configs] == [
-        *((6, False, True), (6, True, True), (12, False, True), (6, False, False))
-    ]
+    assert [
+        (config["data"]["photos"], config["recipe"]["mirror"], config["recipe"]["average"] > 0) for config in configs
+    ] == [*((6, False, True), (6, True, True), (12, False, True), (6, False, False))]
 
 
 def test_the_benchmark_reports_what_eval_measures_on_test(shapes, tiny_encoder, tmp_path, capsys):
@@ -222,9 +222,9 @@ def test_search_by_sentence_ranks_each_captions_own_photo(tiny_run, tiny_model, 
     assert eval_cli.main([str(tiny_run), "--data", str(data), "--retrieval", "--json"]) == 0
     report, examples = json.loads(capsys.readouterr().out), open_data(data).split("test")
     features, ranks = [tiny_model.encode(example.photo) for example in examples], []
-    for own, example in enumerate(examples):
-        chances = [tiny_model.score(one, example.captions[0]).log_prob for one in features]
-        ranks.append(sum(chance >= chances[own] for chance in chances))
+    for at, example in enumerate(examples):
+        chances = [tiny_model.score(photo, example.captions[0]).log_prob for photo in features]
+        ranks.append(sum(chance >= chances[at] for chance in chances))
     for most in (1, 10):
         assert report[f"recall_{most}"] == pytest.approx(100 * sum(rank <= most for rank in ranks) / 36)
     assert 0 < report["recall_1"] < report["recall_10"] < 100

@@ -52,14 +52,14 @@ def test_gender_errors_go_by_photos_whose_references_speak_of_one_gender():
 
 @pytest.mark.parametrize("box", [(0.1, 0.1, 0.3, 0.5), (0.15, 0.15, 0.85, 0.85), (-0.1, 0, 0.5, 1.1)])
 def test_the_control_greys_as_much_and_none_of_the_boxes(box):
-    own, control = masks_of(Example(0, Path(), (), (Box("dog", *box), Box("cat", 0, 0, 1, 1))), "dog")
-    assert own.sum() == control.sum() > 0 and not (own & control).any()
+    mask, control = masks_of(Example(0, Path(), (), (Box("dog", *box), Box("cat", 0, 0, 1, 1))), "dog")
+    assert mask.sum() == control.sum() > 0 and not (mask & control).any()
 
 
 def test_erasing_a_shape_takes_its_name_away_and_the_control_does_not(tiny_run, shapes, tmp_path, capsys):
-    found = evaluate(capsys, tiny_run, "--data", shapes, "--erase", "square", "--report", tmp_path / "a.html")["erase"]
-    assert found["photos"] == 18 and found["intact"]["named"] > 90
-    assert found["differences"]["named"]["difference"] == found["erased"]["named"] - found["control"]["named"] < 0
+    erased = evaluate(capsys, tiny_run, "--data", shapes, "--erase", "square", "--report", tmp_path / "a.html")["erase"]
+    assert erased["photos"] == 18 and erased["intact"]["named"] > 90
+    assert erased["differences"]["named"]["difference"] == erased["erased"]["named"] - erased["control"]["named"] < 0
     assert "with “square” erased, on 18 photos" in (tmp_path / "a.html").read_text()
     assert eval_cli.main([str(tiny_run), "--data", str(shapes), "--erase", "rings"]) == 1
     assert "no box of “rings” in these photos. Choose from ring, square." in capsys.readouterr().err
@@ -68,13 +68,15 @@ def test_erasing_a_shape_takes_its_name_away_and_the_control_does_not(tiny_run, 
 def test_several_results_in_any_layout_give_one_table(tiny_run, shapes, tmp_path, capsys):
     examples, files = open_data(shapes).split("test"), [tmp_path / name for name in ("a.json", "b.jsonl", "c.jsonl")]
     evaluate(capsys, tiny_run, "--data", shapes, "--save-results", files[0])
-    lines = (json.dumps({"image_id": one.id, "caption": "a ring"}) for one in examples)
+    lines = (json.dumps({"image_id": example.id, "caption": "a ring"}) for example in examples)
     files[1].write_text("\r\n".join(lines), "utf-8-sig")
-    command.main(["caption", *(str(one.photo) for one in examples), "--model", str(tiny_run), "--format", "jsonl"])
+    command.main(
+        ["caption", *(str(example.photo) for example in examples), "--model", str(tiny_run), "--format", "jsonl"]
+    )
     files[2].write_text(capsys.readouterr().out)
     flags = ["--data", str(shapes), "--split", "test", *(f"--results={file}" for file in files)]
     report = evaluate(capsys, *flags)
     assert report["against"]["length"] == pytest.approx(2) and report["differences"]["cider"]["p"] < 0.01
-    assert [one["differences"]["cider"]["difference"] for one in report["more"]] == [0]
+    assert [entry["differences"]["cider"]["difference"] for entry in report["more"]] == [0]
     assert eval_cli.main(flags) == 0
     assert f"against no. 3: {files[2]}" in capsys.readouterr().out

@@ -87,7 +87,7 @@ def test_a_questions_id_means_the_photo_unless_it_may_only_count_the_rows(score)
 def test_our_own_tables_are_results_and_data(score, file, more):
     rows = [{"image": name, "model": "baseline + m2", "caption": text, **more} for name, text in SAID.items()]
     assert score(rows, file=file)["bleu_1"] == 75
-    assert {one.photo.name: one.captions[0] for one in training.open_data(file).split("all")} == SAID
+    assert {example.photo.name: example.captions[0] for example in training.open_data(file).split("all")} == SAID
 
 
 @pytest.mark.parametrize(
@@ -130,13 +130,13 @@ def test_an_assistant_in_a_caption_is_a_word(score, caplog):
 
 def test_every_score_says_what_it_rests_on(score, tmp_path, capsys):
     images = [{"id": int(name[0]), "file_name": name, "width": 9, "height": 9} for name in (*TRUE, "9.jpg")]
-    notes = [{"image_id": one["id"], "caption": TRUE.get(one["file_name"], "a cat")} for one in images]
+    notes = [{"image_id": image["id"], "caption": TRUE.get(image["file_name"], "a cat")} for image in images]
     boxes = {
         "annotations": [{"image_id": 3, "category_id": 1, "bbox": [0, 0, 4, 4]}],
         "categories": [{"id": 1, "name": "dog"}],
     }
     files = {"captions_test.json": {"annotations": notes}, "instances_test.json": boxes}
-    write(tmp_path / "data", {name: json.dumps({"images": images} | own) for name, own in files.items()})
+    write(tmp_path / "data", {name: json.dumps({"images": images} | content) for name, content in files.items()})
     report = score(results(said=SAID | {"8.jpg": "</s>"}), "--report", "page.html")
     assert (report["photos"], report["left_out"], report["empty"]) == (3, 1, 1)
     counts = report["photos_by_score"]
@@ -169,10 +169,10 @@ def test_photos_with_the_albums_drafts_count_only_for_other_models(tiny_model, t
 
     for at in range(3):
         made_up.shape_photo("red", "ring", at).save(tmp_path / f"{at}.png")
-    own = tiny_model.about.name
-    assert scored(own, "another", "") == 2
+    model_name = tiny_model.about.name
+    assert scored(model_name, "another", "") == 2
     with pytest.raises(DataError, match="2 of the 3 photos"):
-        scored(own, own, "")
+        scored(model_name, model_name, "")
 
 
 def test_references_without_spaces_between_their_words_are_refused(score, tmp_path):

@@ -52,8 +52,8 @@ def test_the_rows_add_up_to_the_scores_and_name_what_is_absent(results, tiny_run
     assert [row["absent"] for row in rows[:6]] == ["", "", "", "square", "square", "square"]
     assert (rows[0]["image"], rows[0]["caption"]) == ("test-0.png", "'=a red square")
     assert rows[0]["references"] == "A red square on white. | a red square on white paper"
-    own = training.per_photo(tiny_model, read_split(shapes, "test"))
-    assert [(row.image, row.said.caption, f"{row.said.cider:.4f}") for row in own] == [
+    photo_rows = training.per_photo(tiny_model, read_split(shapes, "test"))
+    assert [(row.image, row.said.caption, f"{row.said.cider:.4f}") for row in photo_rows] == [
         (row["image"], row["other_caption"], row["other_cider"]) for row in rows
     ]
 

@@ -44,9 +44,9 @@ def test_cocos_names_of_another_year_go_by_their_id(tmp_path):
 def test_a_file_name_decides_even_among_namesakes(tmp_path):
     examples = [*NUMBERED[1:], Example(9, Path("other/2.tif"), ("x",))]
     write_results(tmp_path / "r.json", examples, "abc")
-    renamed = [Example(f"photo {at}", Path("/elsewhere", one.photo), ()) for at, one in enumerate(examples)]
+    renamed = [Example(f"photo {at}", Path("/elsewhere", example.photo), ()) for at, example in enumerate(examples)]
     assert match_results(read_results(tmp_path / "r.json"), renamed) == (
-        {one.photo: caption for one, caption in zip(renamed, "abc", strict=True)},
+        {example.photo: caption for example, caption in zip(renamed, "abc", strict=True)},
         [],
     )
 

@@ -20,8 +20,8 @@ def test_raw_lists_become_names_with_forms_and_kinds(tmp_path):
     nouns = {"wolf": [5], "pear": [20, 13], "rice": [13], "scissors": [6], "stand": [6], "joy": [12], "bat": [5, 6]}
     wordnet = WordNet(made_up.wordnet_folder(tmp_path / "wordnet", nouns | {"monk": [18], "nurse": [18], "bra": [6]}))
     first = ["Wolves", "grey wolf", "gery wolf", "pear", "rice", "scissors", "stand", "joy", "Bat (Animal)", ""]
-    found = choose_names([first, ["wolf", "wolves", "monk", "nurse", "bra"]], wordnet)
-    assert [tuple(vars(one).values()) for one in found] == [
+    chosen = choose_names([first, ["wolf", "wolves", "monk", "nurse", "bra"]], wordnet)
+    assert [tuple(vars(candidate).values()) for candidate in chosen] == [
         ("bat", "bats", ("animal", "thing"), 1),
         ("grey wolf", "grey wolves", ("animal",), 1),
         ("nurse", "nurses", ("person",), 1),
@@ -42,8 +42,8 @@ def test_the_article_goes_by_the_sound(singular, article):
 def test_the_longest_name_wins_and_a_describing_one_is_no_thing():
     names = [Name(text, f"{text}s", "thing") for text in ("dog", "hot dog", "stone", "bench")]
     lexicon, words = Lexicon(names, torch.eye(4), "", 1, 0), ["hot", "dogs", "on", "a", "stone", "bench"]
-    assert [names[one.index].text for one in lexicon.mentions(words)] == ["hot dog", "stone", "bench"]
-    assert [words[one.start : one.stop] for one in lexicon.things(words)] == [["hot", "dogs"], ["bench"]]
+    assert [names[mention.index].text for mention in lexicon.mentions(words)] == ["hot dog", "stone", "bench"]
+    assert [words[mention.start : mention.stop] for mention in lexicon.things(words)] == [["hot", "dogs"], ["bench"]]
 
 
 def test_a_checkpoint_counts_the_names_in_its_own_captions(open_run):

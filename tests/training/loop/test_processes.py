@@ -22,7 +22,7 @@ def runs(request, tmp_path_factory, tiny_encoder, tiny_run):
     content = json.loads((data / "captions_train.json").read_text())
     del content["annotations"][::3]  # The processes must get unequal numbers of captions and of words.
     (data / "captions_train.json").write_text(json.dumps(content))
-    one, two = tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("two")
+    alone, shared = tmp_path_factory.mktemp("one"), tmp_path_factory.mktemp("two")
 
     def arguments(folder):
         tuned = request.param == "fine-tuned"
@@ -32,17 +32,17 @@ def runs(request, tmp_path_factory, tiny_encoder, tiny_run):
         run = made_up.train_arguments(data, folder / "run", tiny_encoder, *more, recipe=recipe)
         return [str(folder), str(tiny_run), *run]
 
-    two_processes.main(*arguments(one))
+    two_processes.main(*arguments(alone))
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     torchrun = [sys.executable, "-m", "torch.distributed.run", "--nproc-per-node=2", f"--master-port={port}"]
-    command = [*torchrun, "-m", "tests.two_processes", *arguments(two)]
+    command = [*torchrun, "-m", "tests.two_processes", *arguments(shared)]
     environment = os.environ | {"CUDA_VISIBLE_DEVICES": ""}
     del environment["ACCELERATE_USE_CPU"]
     done = subprocess.run(command, cwd=made_up.ROOT, env=environment, capture_output=True, text=True, timeout=600)
     assert done.returncode == 0, done.stderr
     assert done.stderr.count("in 2 processes") == 1
-    return one, two
+    return alone, shared
 
 
 def noted(folder, process):
@@ -51,17 +51,17 @@ def noted(folder, process):
 
 
 def test_two_processes_give_the_gradients_of_one(runs):
-    one, two = runs
-    expected = made_up.weights(one, "0")
+    alone, shared = runs
+    expected = made_up.weights(alone, "0")
     assert {name.partition("/")[0] for name in expected} == {"0", "1", "2"}
     for process in "01":
-        torch.testing.assert_close(made_up.weights(two, process), expected, rtol=1e-3, atol=2e-6)
-    assert made_up.history(two / "run")[0]["loss"] == pytest.approx(made_up.history(one / "run")[0]["loss"])
+        torch.testing.assert_close(made_up.weights(shared, process), expected, rtol=1e-3, atol=2e-6)
+    assert made_up.history(shared / "run")[0]["loss"] == pytest.approx(made_up.history(alone / "run")[0]["loss"])
 
 
 def test_evaluation_counts_each_photo_once(runs):
-    one, two = runs
-    assert [noted(two, process)["captioned"] for process in (0, 1)] == ["4", "3"]
-    assert json.loads(noted(two, 0)["printed"]) == json.loads(noted(one, 0)["printed"])
-    assert noted(two, 1)["printed"] == ""
-    assert json.loads((two / "run/scores.json").read_text())["val"]["photos"] == 7
+    alone, shared = runs
+    assert [noted(shared, process)["captioned"] for process in (0, 1)] == ["4", "3"]
+    assert json.loads(noted(shared, 0)["printed"]) == json.loads(noted(alone, 0)["printed"])
+    assert noted(shared, 1)["printed"] == ""
+    assert json.loads((shared / "run/scores.json").read_text())["val"]["photos"] == 7

@@ -51,7 +51,9 @@ def test_it_moves_any_model_toward_what_is_rewarded(tiny_runs, shapes, tmp_path,
     assert train_cli.main(["self-critical", *places, "--limit", "48", "--epochs", "1", *settings]) == 0
     before, after = (captioner.load(run) for run in (tiny_runs(name), tmp_path))
     photo = made_up.shape_photo("red", "ring")
-    old, new = (sum("paper" in one.words for one in model.sample(photo, 100, seed=0)) for model in (before, after))
+    old, new = (
+        sum("paper" in caption.words for caption in model.sample(photo, 100, seed=0)) for model in (before, after)
+    )
     assert new > old + 15
     assert (after.checkpoint.config.name, after.checkpoint.config.recipe["bleu_reward"]) == (name, name == "lstnet")
 
