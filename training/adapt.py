@@ -9,8 +9,6 @@ import torch
 from torch import Tensor
 
 import captioner
-from captioner.checkpoint.card import write_card
-from captioner.checkpoint.format import save_checkpoint
 from captioner.checkpoint.labels import encoder_title
 from captioner.encoders import describe_encoder, load_encoder, nearest_stride
 from captioner.encoders.adapter import Adapter, AdapterConfig
@@ -21,6 +19,7 @@ from training.data import Example, Source, read_photos
 from training.features.cache import FeatureCache
 from training.features.photos import CHUNK, cached_examples
 from training.processes import progress_bar, start_accelerator
+from training.saving import save
 
 log = logging.getLogger(__name__)
 PHOTOS, PENALTY = 1000, 500.0
@@ -86,8 +85,7 @@ def adapt(
     )
     accelerator.wait_for_everyone()
     if accelerator.is_main_process:
-        save_checkpoint(adapted, out)
-        write_card(adapted, out)
+        save(adapted, out)
     log.info(
         "Adapted %s to %s on %d photos, in %s.", checkpoint.config.name, encoder_title(config.name), len(photos), out
     )
@@ -109,7 +107,9 @@ def _blocks(adapter: Adapter, photos: Sequence[Path], old: FeatureCache, new: Fe
     with progress_bar("Fitting the map", len(photos), "photo") as progress:
         for first in range(0, len(photos), CHUNK):
             chunk = photos[first : first + CHUNK]
-            given, wanted = (torch.stack([one.cells for one in cache.features(chunk)]) for cache in (new, old))
+            given, wanted = (
+                torch.stack([features.cells for features in cache.features(chunk)]) for cache in (new, old)
+            )
             inputs = adapter.inputs(given)
             energy = wanted.square().sum(-1).clamp_min(1e-12)  # Loud cells hold the objects, so they count most.
             weights = energy / energy.mean((1, 2), keepdim=True)

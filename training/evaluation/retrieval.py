@@ -29,7 +29,7 @@ TITLES = {
 }
 
 
-def retrieval_scores(model: Model, examples: Sequence[Example], cache: Path | None = None) -> dict[str, float]:
+def retrieval_scores(model: Model, examples: Sequence[Example], cache: Path | None) -> dict[str, float]:
     """Each photo's first caption is a query. The work grows with the square of the photos. A tie counts against."""
     features = FeatureCache(model.encoder, cache)
     usable = cached_examples(examples, features)
@@ -55,8 +55,8 @@ def _queries(examples: Sequence[Example]) -> list[str]:
     return [" ".join(tokenize(example.captions[0])[: MAX_LENGTH - 1]) for example in examples]
 
 
-def _recalls(found: NDArray) -> dict[str, float]:
+def _recalls(fits: NDArray) -> dict[str, float]:
     """From scores [photos, queries]."""
-    ranks = (found >= found.diagonal()).sum(0)
+    ranks = (fits >= fits.diagonal()).sum(0)
     recalls = {f"recall_{most}": 100 * float((ranks <= most).mean()) for most in (1, 10)}
     return recalls | {"median_rank": float(np.median(ranks))}

@@ -15,7 +15,6 @@ from captioner.checkpoint.seen import SeenCaptions
 from captioner.decoders import Decoder, build_decoder, decoder_type
 from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_stride, tuned_digest
 from captioner.language.lexicon import Lexicon
-from captioner.language.text import tokenize
 from captioner.language.vocabulary import Tokenizer, Vocabulary
 from captioner.models.loading import checkpoint_folder
 from captioner.support.errors import OptionError
@@ -36,15 +35,15 @@ def starting_encoder(recipe: Recipe, init: Checkpoint | None, device: torch.devi
             log.info("%s has no stride of %d, so %d is used.", config.name, recipe.stride, nearest)
             config = dataclasses.replace(config, stride=nearest)
         return load_encoder(config, device)
-    own = init.config.encoder
-    if recipe.stride != own.stride or (
-        recipe.encoder != own.name and describe_encoder(recipe.encoder, own.stride).name != own.name
+    config = init.config.encoder
+    if recipe.stride != config.stride or (
+        recipe.encoder != config.name and describe_encoder(recipe.encoder, config.stride).name != config.name
     ):
         raise OptionError(
-            f"The model to start from reads {own.name} at stride {own.stride}, not {recipe.encoder} at stride "
+            f"The model to start from reads {config.name} at stride {config.stride}, not {recipe.encoder} at stride "
             f"{recipe.stride}. Move it there first, with `captioner-train adapt`."
         )
-    return load_encoder(own, device, init.tuned_encoder)
+    return load_encoder(config, device, init.tuned_encoder)
 
 
 def starting_checkpoint(
@@ -53,7 +52,7 @@ def starting_checkpoint(
     data: TrainingData,
     captions: Sequence[str],
     init: Checkpoint | None,
-    tokenizer: Tokenizer = tokenize,
+    tokenizer: Tokenizer,
 ) -> Checkpoint:
     vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count, tokenizer), SeenCaptions.of(captions)
     if encoder.gives_regions and (recipe.finetune_blocks or decoder_type(recipe.decoder).needs_grid):
@@ -144,8 +143,8 @@ def _named_lexicon(recipe: Recipe, encoder: Encoder, captions: Sequence[str]) ->
 def _up_to_kept_epoch(init: Checkpoint) -> list[dict[str, float]]:
     """Its own stage's best epoch is the one that a checkpoint holds. An earlier stage's come before them all."""
     tuned = init.config.recipe.get("self_critical", "off") != "off"
-    own = [epoch for epoch in init.history if ("self_critical" in epoch) == tuned]
-    return init.history[: len(init.history) - len(own) + best_epoch(own, str(init.config.recipe.get("select")))]
+    stage = [epoch for epoch in init.history if ("self_critical" in epoch) == tuned]
+    return init.history[: len(init.history) - len(stage) + best_epoch(stage, str(init.config.recipe.get("select")))]
 
 
 def _inherit(recipe: Recipe, init: Checkpoint, vocabulary_size: int) -> Decoder:
