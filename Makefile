@@ -23,8 +23,9 @@ run: .venv/installed
 	$(if $(left),@echo "Opening your own pair: $(left) and $(right). For the shipped models: make run PAIR=")
 	$(BIN)/python app.py --open$(if $(left), --baseline $(left) --enhanced $(right))
 
+# The tests' models are too small to use a second thread, so each core gets a process.
 test: .venv/installed-dev
-	$(BIN)/python -m pytest
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev node_modules
 	$(BIN)/ruff check .

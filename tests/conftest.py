@@ -6,6 +6,7 @@ import shutil
 import huggingface_hub
 import hypothesis
 import pytest
+from filelock import FileLock
 
 import captioner
 from tests import made_up, stand_in_hub, tiny_captioners
@@ -37,21 +38,41 @@ def clean_environment(tmp_path_factory):
 
 
 @pytest.fixture(scope="session")
-def tiny_encoder(tmp_path_factory):
-    return made_up.encoder_folder(tmp_path_factory.mktemp("tiny-encoder"))
+def once(tmp_path_factory):
+    """Gives a folder that `make` has filled. The processes of one test run share it."""
+    base = tmp_path_factory.getbasetemp()
+    shared = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "shared"
 
+    def folder(name, make):
+        with FileLock(shared / f"{name}.lock"):
+            if not (done := shared / f"{name}.done").exists():
+                (shared / name).mkdir(exist_ok=True)
+                make(shared / name)
+                done.touch()
+        return shared / name
 
-@pytest.fixture(scope="session")
-def shapes(tmp_path_factory):
-    return made_up.shapes_data(tmp_path_factory.mktemp("shapes"), train=240, val=72, test=36)
-
-
-@pytest.fixture(scope="session")
-def tiny_run(tmp_path_factory, tiny_encoder, shapes):
-    """A small model trained on the shapes, through the command line."""
-    folder = tmp_path_factory.mktemp("run") / "shapes-model"
-    assert made_up.train(shapes, folder, tiny_encoder, "--epochs", "24", "--set", "patience=24") == 0
     return folder
+
+
+@pytest.fixture(scope="session")
+def tiny_encoder(once):
+    return once("tiny-encoder", made_up.encoder_folder)
+
+
+@pytest.fixture(scope="session")
+def shapes(once):
+    return once("shapes", lambda folder: made_up.shapes_data(folder, train=240, val=72, test=36))
+
+
+def _train(*arguments, **options):
+    assert made_up.train(*arguments, **options) == 0
+
+
+@pytest.fixture(scope="session")
+def tiny_run(once, tiny_encoder, shapes):
+    """A small model trained on the shapes, through the command line."""
+    settings = ("--epochs", "24", "--set", "patience=24")
+    return once("shapes-model", lambda folder: _train(shapes, folder, tiny_encoder, *settings))
 
 
 @pytest.fixture(scope="session")
@@ -60,23 +81,21 @@ def tiny_model(tiny_run):
 
 
 @pytest.fixture(scope="session")
-def tiny_runs(tmp_path_factory, tiny_encoder, shapes):
+def tiny_runs(once, tiny_encoder, shapes):
     """Gives the folder of a small model of any other starter recipe, trained on the shapes."""
 
-    @functools.cache
     def run(name):
-        folder = tmp_path_factory.mktemp("run") / f"tiny-{name}"
         epochs, rate = (24, 0.01) if name in ("nic", "hard") else (4, 0.005)  # An LSTM is slow to notice the photo.
         settings = ("--epochs", epochs, "--set", "patience=24", "--set", "stride=32", "--set", f"learning_rate={rate}")
-        assert made_up.train(shapes, folder, tiny_encoder, *settings, recipe=f"{name}-starter") == 0
-        return folder
+        recipe = f"{name}-starter"
+        return once(f"tiny-{name}", lambda folder: _train(shapes, folder, tiny_encoder, *settings, recipe=recipe))
 
     return run
 
 
 @pytest.fixture(scope="session")
-def tiny_siglip(tmp_path_factory):
-    return made_up.siglip_folder(tmp_path_factory.mktemp("tiny-siglip"))
+def tiny_siglip(once):
+    return once("tiny-siglip", made_up.siglip_folder)
 
 
 @pytest.fixture(scope="session")
@@ -92,11 +111,9 @@ def tiny_lexicon(tmp_path_factory, tiny_siglip, shapes):
 
 
 @pytest.fixture(scope="session")
-def open_run(tmp_path_factory, tiny_siglip, tiny_lexicon, shapes):
-    folder = tmp_path_factory.mktemp("run") / "tiny-open"
+def open_run(once, tiny_siglip, tiny_lexicon, shapes):
     settings = ("--epochs", "5", "--set", "learning_rate=0.005", "--set", f"lexicon={tiny_lexicon}")
-    assert made_up.train(shapes, folder, tiny_siglip, *settings, recipe="m2-open-starter") == 0
-    return folder
+    return once("tiny-open", lambda folder: _train(shapes, folder, tiny_siglip, *settings, recipe="m2-open-starter"))
 
 
 @pytest.fixture(scope="session")

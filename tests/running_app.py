@@ -15,6 +15,7 @@ from tests.made_up import encoded
 
 expect.set_options(timeout=30_000)
 COFFEE = EXAMPLES["coffee"].path
+_FLAGS = ["--use-fake-device-for-media-stream", "--disable-gpu"]  # Without a card, Chromium would emulate one.
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
 
@@ -65,7 +66,7 @@ def browser():
     if path is None:
         pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM to its program.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--use-fake-device-for-media-stream"])
+        yield playwright.chromium.launch(executable_path=path, args=_FLAGS)
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 import captioner
-from captioner import judging
+from captioner.explain import judging
 from captioner.cli import command as cli
 from captioner.encoders import network
 from demo.examples import EXAMPLES

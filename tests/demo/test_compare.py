@@ -11,7 +11,8 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import captioner
-from captioner import explain, judging
+from captioner import explain
+from captioner.explain import judging
 from captioner.encoders import Encoder
 from demo.examples import EXAMPLES
 from demo.page import page_setup

@@ -18,7 +18,8 @@ _ANSWER = re.compile(
 _NEXT_TURN = re.compile(r"\bUSER:|^(?:### )?(?:User|Human):|<\|im_start\|>|<\|user\|>|\[INST\]", re.MULTILINE)
 _MARK = re.compile(
     r"""(?s:\A.*</think>) | \A\s*<image> | <[|｜][^\s<>]+[|｜]> | <end_of_(?:turn|utterance)>
-    | </?(?:p|b|i|em|strong|br)\ ?/?> | \x1b\[[\d;]*m  # HTML's tags, and a terminal's colours""",
+    | <(?P<tag>p|b|i|em|strong)>(?=(?s:.*)</(?P=tag)>) | </(?:p|b|i|em|strong)> | <br\ ?/?>  # HTML's tags, in pairs
+    | \x1b\[[\d;]*m  # a terminal's colours""",
     re.VERBOSE,
 )
 # A first sentence that asks for something, and speaks of the photo.
