@@ -1,4 +1,4 @@
-"""Record the README's animation and the tour's pictures from the real app: python assets/record_demo.py"""
+"""Record the README's animation and the pictures of docs/app.md from the real app: python assets/record_demo.py"""
 
 import io
 import os

@@ -1,4 +1,4 @@
-"""What the app allows a visitor, beyond the library's own limits. docs/hosting.md lists them all."""
+"""What the app allows a visitor, beyond the library's own limits. docs/app.md lists them all."""
 
 from collections.abc import Mapping
 from typing import Annotated

@@ -25,7 +25,7 @@ from demo.questions import LINK_OPTIONS
 from demo.studio import Studio
 from demo.tabs import album_captions
 
-_BEST_MEASURE = (  # from docs/hub-captioners.md
+_BEST_MEASURE = (  # from docs/models.md
     "how often a caption is good English with nothing false: for 80 of 100 photos of unusual things, against 43 for "
     "m2-open (model-labelled)"
 )

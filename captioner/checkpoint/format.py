@@ -1,4 +1,4 @@
-"""A checkpoint is a folder of tensors and JSON, on disk or on the Hub. docs/checkpoints.md has the format."""
+"""A checkpoint is a folder of tensors and JSON, on disk or on the Hub. docs/other-models.md has the format."""
 
 import contextlib
 import dataclasses

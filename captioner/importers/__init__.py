@@ -1,4 +1,4 @@
-"""Other projects' Show, Attend and Tell checkpoints, converted to ours. docs/importing.md says which."""
+"""Other projects' Show, Attend and Tell checkpoints, converted to ours. docs/other-models.md says which."""
 
 import dataclasses
 from pathlib import Path

@@ -1,4 +1,4 @@
-"""Names of things, each with SigLIP's vector for "a photo of a NAME". docs/checkpoints.md has the files' format."""
+"""Names of things, each with SigLIP's vector for "a photo of a NAME". docs/other-models.md has the files' format."""
 
 import dataclasses
 import functools

@@ -6,7 +6,7 @@ from captioner.explain.judging import load_judge
 from demo.limits import References
 from demo.questions import Answer, Context, Question, caption_value, rivals_value, rounded
 
-_TOO_CLOSE = 2.0  # in the judge's log-odds; docs/judge.md says why
+_TOO_CLOSE = 2.0  # in the judge's log-odds; docs/models.md says why
 _NUMBERS_SHOWN = 32
 
 

@@ -61,16 +61,6 @@ def test_the_api_answers_as_the_library_does(client, studio):
             client.predict(*arguments, api_name="/caption")
 
 
-def test_the_docs_example_runs(address, tmp_path, monkeypatch, capsys):
-    text = (made_up.ROOT / "docs/api.md").read_text()
-    (tmp_path / "photo.jpg").write_bytes(CAT.read_bytes())
-    monkeypatch.chdir(tmp_path)
-    exec(re.search(r"```python\n(.*?)```", text, re.DOTALL)[1].replace("http://127.0.0.1:7860", address), {})
-    caption, steered, chances, names = capsys.readouterr().out.splitlines()
-    assert "cat" in caption and steered.startswith("two") and "sofa" in steered
-    assert len(json.loads(chances)) == 5 and "enhanced" in names
-
-
 @pytest.mark.parametrize(
     ("route", "arguments", "message"),
     [

@@ -1,4 +1,4 @@
-"""One map for each word, from hundreds of heads. docs/hub-captioners.md has the measurements.
+"""One map for each word, from hundreds of heads. docs/other-models.md has the measurements.
 
 The plain mean of the heads shows mostly their habits: places that they favour in every photo. So each head is divided
 by its own mean map over a few pictures that show nothing. That needs no boxes and no training, and so serves any model.
