@@ -58,7 +58,7 @@ class OpenM2Decoder(M2Decoder):
     def __init__(self, config: OpenM2Config, feature_size: int, vocabulary_size: int) -> None:
         super().__init__(config, feature_size, vocabulary_size)
         self.standard_cells, self.standard_whole = Standardise(feature_size), Standardise(feature_size)
-        self.pooled = nn.Sequential(Dropout(config.dropout), nn.Linear(feature_size, config.width))
+        self.whole = nn.Sequential(Dropout(config.dropout), nn.Linear(feature_size, config.width))
         # A name gives three vectors: one for every word's embedding, and one for each of its two tokens.
         self.name_vector = nn.Sequential(Dropout(config.dropout), nn.Linear(feature_size, config.width, bias=False))
         self.name_traits = nn.Linear(TRAITS, 3 * config.width)
@@ -70,7 +70,7 @@ class OpenM2Decoder(M2Decoder):
     def given(self, hints: Hints) -> "OpenM2Decoder":
         twin = copy.copy(self)  # It shares the weights.
         if hints.pooled is not None:
-            twin._told = self.pooled(self.standard_whole(hints.pooled))
+            twin._told = self.whole(self.standard_whole(hints.pooled))
             if self.training:
                 twin._told = twin._told * (torch.rand_like(twin._told[:, :1]) >= self.config.whole_dropout)
         if hints.names is not None:
