@@ -19,10 +19,12 @@ import httpx
 import peft
 import pytest
 import transformers
+from torch.distributed.run import get_args_parser
 
 from tests import made_up, stand_in_coco
 from tests.docs.manual import blocks, pages_with
 from tests.made_up import ROOT
+from training import real_pair
 from training.data import remote
 from training.evaluation import java_scores
 
@@ -33,17 +35,21 @@ TINY = f"{QUICK} --set decoder.embedding=16 --set decoder.hidden=16"
 
 # What keeps the examples quick. The stand-in Hub has a tiny network under the name of each one that would download.
 OTHER_WORDS = {"smolvlm": SMOLVLM, "smolvlm-tuned": "ada/shapes", "person": "ring"}
-MORE_FLAGS = {  # They go before the example's own, which therefore win.
+MORE_FLAGS = {  # by a command's first words. They go before the example's own flags, which therefore win.
+    "captioner caption photo.jpg": "--max-length 5",
     "captioner import": "--encoder tiny-encoder",
+    "captioner-eval smolvlm": "--max-length 5",
     "captioner-train enhanced": TINY,
     "captioner-train enhanced-starter": QUICK,
-    "captioner-train experiment": f"{QUICK} --seeds 1 --limit 2",
+    "captioner-train experiment ablation": f"{TINY} --seeds 1 --limit 2",
+    "captioner-train experiment choices": f"{QUICK} --set decoder.width=16 --set decoder.inner=16 --limit 2",
+    "captioner-train experiment flickr8k": TINY,
     "captioner-train lexicon": "--wordnet wordnet --encoder ada/siglip",
     "captioner-train m2-open-starter": f"{QUICK} --encoder ada/siglip",
     "captioner-train pair": TINY,
     "captioner-train real-pair": f"{QUICK} --left tiny-encoder --right tiny-encoder",
     "captioner-train self-critical": QUICK,
-    "captioner-train tune": "--epochs 1 --init ada/shapes",
+    "captioner-train tune": f"{QUICK} --init ada/shapes",
 }
 # What one page makes and another uses, with the folders in which a tiny model stands for it.
 MADE_ELSEWHERE = {"runs/mine": [""], "~/.cache/captioner/real-pair": ["baseline", "enhanced"]}
@@ -70,8 +76,6 @@ def check_install(words):
 
 def check_torchrun(words):
     """Its command runs in this process. tests/training/loop/test_processes.py starts several."""
-    from torch.distributed.run import get_args_parser
-
     launch = get_args_parser().parse_args(words[1:])
     run_main([launch.training_script, *launch.training_script_args])
 
@@ -89,7 +93,7 @@ NOT_RUN = {
 def run_main(words, piped=b""):
     """Gives what it printed."""
     module, _, function = PROJECT["scripts"][words[0]].partition(":")
-    more = MORE_FLAGS.get(" ".join(words[:2]), "").split()
+    more = (MORE_FLAGS.get(" ".join(words[:3])) or MORE_FLAGS.get(" ".join(words[:2]), "")).split()
     arguments = [OTHER_WORDS.get(word, word) for word in [*words[1:2], *more, *words[2:]]]
     printed, log = io.StringIO(), io.StringIO()
     with pytest.MonkeyPatch.context() as patch, contextlib.redirect_stdout(printed), contextlib.redirect_stderr(log):
@@ -180,18 +184,23 @@ def no_java(monkeypatch):
     monkeypatch.setattr(java_scores, "check_available", refuse)
 
 
+@pytest.fixture
+def tiny_pair(tiny_run, tmp_path, monkeypatch):
+    """For real-pair, which times the shipped pair's encoders before it moves them."""
+    for name in ("baseline", "enhanced"):
+        shutil.copytree(tiny_run, tmp_path / "shipped" / name)
+    monkeypatch.setattr(real_pair, "STARTERS", tmp_path / "shipped")
+
+
 @pytest.mark.parametrize("page", pages_with("sh"), ids=lambda page: page.name)
-def test_the_commands_run(page, scratch, servers, one_visit, no_java, shareable_run, adapters):
+def test_the_commands_run(page, scratch, servers, one_visit, no_java, tiny_pair, shareable_run, adapters):
     script = "".join(blocks(page, "sh"))
     shutil.copytree(adapters, "my-adapters")
     for path, folders in MADE_ELSEWHERE.items():
         for folder in folders if path in script and f"--out {path}" not in script else ():
             shutil.copytree(shareable_run, Path(path.removeprefix("~/"), folder))
     for line in script.splitlines():
-        import time; _t=time.process_time()  # TIMING
-        try: run(line)  # TIMING
-        except BaseException as e: open("/tmp/docs_times","a").write(f"FAIL {line}\n{e!r:.900}\n")  # TIMING
-        open("/tmp/docs_times","a").write(f"{time.process_time()-_t:5.1f} {line[:90]}\n")  # TIMING
+        run(line)
 
 
 @pytest.mark.parametrize("page", pages_with("bat"), ids=lambda page: page.name)
