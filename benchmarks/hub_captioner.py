@@ -11,14 +11,16 @@ import transformers
 import captioner
 from benchmarks.server import Server, serving
 from benchmarks.timing import jpegs, report, side_by_side
-from captioner.checkpoint.shipped import OPEN, SMOLVLM, SMOLVLM_REPO, TUNED
+from captioner.checkpoint.links import read_link
+from captioner.checkpoint.shipped import STARTERS
 from captioner.encoders.siglip import working_dtype
 
 _ROUNDS = 8
 
 
 def against_generate() -> None:
-    model, photos, (repo, revision) = captioner.load(SMOLVLM), list(jpegs(_ROUNDS + 1)), SMOLVLM_REPO.split("@")
+    model, photos, link = captioner.load("smolvlm"), list(jpegs(_ROUNDS + 1)), read_link(STARTERS / "smolvlm")
+    repo, revision = link.repo, link.revision
     dtype = working_dtype(model.encoder.device)
     plain: Any = transformers.AutoModelForImageTextToText.from_pretrained(repo, revision=revision, dtype=dtype)
     processor: Any = transformers.AutoProcessor.from_pretrained(repo, revision=revision)
@@ -45,7 +47,7 @@ def against_generate() -> None:
 
 
 def tuned() -> None:
-    models, photos = {name: captioner.load(name) for name in (OPEN, TUNED)}, list(jpegs(_ROUNDS + 1))
+    models, photos = {name: captioner.load(name) for name in ("m2-open", "smolvlm-tuned")}, list(jpegs(_ROUNDS + 1))
     works = {name: functools.partial(lambda model, at: model.caption(photos[at]), own) for name, own in models.items()}
     report(side_by_side(works, _ROUNDS))
 
@@ -64,16 +66,16 @@ def _ask(server: Server, question: str, photo: bytes, **more: object) -> None:
 def in_the_app() -> None:
     with serving() as server, ThreadPoolExecutor(1) as other_visitor:
         for photo in jpegs(_ROUNDS):
-            for name in ("baseline", "enhanced", SMOLVLM):
+            for name in ("baseline", "enhanced", "smolvlm"):
                 _ask(server, "caption", photo, model=name)
-            _ask(server, "verdict", photo, texts=["a cat", "a dog"], models=["enhanced", SMOLVLM])
-        _ask(server, "inside", photo, model=SMOLVLM)
+            _ask(server, "verdict", photo, texts=["a cat", "a dog"], models=["enhanced", "smolvlm"])
+        _ask(server, "inside", photo, model="smolvlm")
         print(f"The app with the first pair, the judge and SmolVLM peaks at {server.megabytes('VmHWM'):,.0f} MB.")
         fresh = jpegs(100, seed=1)
         work = {"enhanced on a new photo": lambda _: _ask(server, "caption", next(fresh), model="enhanced")}
         idle = side_by_side(work, _ROUNDS)
         for slow in jpegs(4, seed=2):
-            other_visitor.submit(_ask, server, "caption", slow, model=SMOLVLM)
+            other_visitor.submit(_ask, server, "caption", slow, model="smolvlm")
         report(idle | {"The same while SmolVLM works": next(iter(side_by_side(work, _ROUNDS).values()))})
 
 

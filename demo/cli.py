@@ -33,7 +33,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         help="open on VGG-19 against ResNet-101; if that pair is not made yet, make it while the app runs",
     )
     parser.add_argument("--examples", type=Path, metavar="FOLDER", help="your own photos, in place of the examples")
-    parser.add_argument("--no-judge", action="store_true", help="leave out the judge and m2-open, and their 813 MB")
+    parser.add_argument(
+        "--no-judge",
+        action="store_true",
+        help="leave out SigLIP's 813 MB, and so the judge and the models that need it",
+    )
     parser.add_argument("--open", action="store_true", help="open the page in a browser")
     options = parser.parse_args(arguments)
     return run_command(lambda: _serve(options))

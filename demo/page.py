@@ -12,9 +12,9 @@ from captioner.checkpoint.labels import (
     reported_scores,
     score_label,
 )
-from captioner.checkpoint.shipped import LARGE, OPEN, PAIR, STARTERS, TUNED, starter_names
+from captioner.checkpoint.shipped import OFFERED, PAIR, STARTERS, shipped_names, starter_names
 from captioner.explain.references import MAX_REFERENCES
-from captioner.models.about import PAPERS, About
+from captioner.models.about import About
 from captioner.models.loading import describe
 from captioner.photo import MAX_BYTES
 from captioner.request import MAX_BEAM_WIDTH
@@ -25,20 +25,14 @@ from demo.questions import LINK_OPTIONS
 from demo.studio import Studio
 from demo.tabs import album_captions
 
-_BEST_MEASURE = (  # from docs/hub-captioners.md
-    "how often a caption is good English with nothing false: for 80 of 100 photos of unusual things, against 43 for "
-    "m2-open (model-labelled)"
-)
-_BEST_COST = "downloads 513 MB beside the judge, and takes about 3 seconds a photo on two cores"  # from docs/speed.md
-
 
 def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str, Any]:
     """The `Setup` of static/core/types.d.ts."""
     abouts = {name: studio.about(name) for name in studio.names}
-    places = {design: place for place, (design, _) in enumerate(PAPERS.values())}
-    ranks = {name: (own.year or math.inf, places.get(own.design or "", math.inf)) for name, own in abouts.items()}
+    places = {design: place for place, (design, _) in enumerate(OFFERED.designs.values())}
+    ranks = {name: (about.year or math.inf, places.get(about.design or "", math.inf)) for name, about in abouts.items()}
     stand_ins = [name for name in PAIR if _is_shipped(name, abouts[name])]
-    swaps = [(own.encoder.name, own.stands_in_for or "") for own in (_shipped(name).config for name in PAIR)]
+    swaps = [(config.encoder.name, config.stands_in_for or "") for config in (_shipped(name).config for name in PAIR)]
     # Models that the owner has named come before the real pair.
     left, right = REAL_PAIR if len(stand_ins) == len(PAIR) and set(REAL_PAIR) <= abouts.keys() else PAIR
     return {
@@ -46,13 +40,13 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
         "right": right,
         "standIns": {
             "names": stand_ins * (len(stand_ins) == len(PAIR)),
-            "text": f"These are stand-ins: {', and '.join(' for '.join(map(encoder_title, own)) for own in swaps)}.",
+            "text": f"These are stand-ins: {', and '.join(' for '.join(map(encoder_title, swap)) for swap in swaps)}.",
         },
         "models": [_about(name, abouts[name], studio) for name in sorted(ranks, key=ranks.__getitem__)],
         "examples": [_example(name, example) for name, example in examples.items()],
         "beam": abouts["enhanced"].search.beam_width,
-        "best": {"name": TUNED, "measure": _BEST_MEASURE, "cost": _BEST_COST} if TUNED in abouts else None,
-        "judge": OPEN if studio.has_judge else None,
+        "best": OFFERED.best if OFFERED.best["name"] in abouts else None,
+        "judge": studio.judge_model if studio.has_judge else None,
         "options": list(LINK_OPTIONS),
         "captionFiles": album_captions.SUFFIXES,
         "limits": {
@@ -76,12 +70,9 @@ def _shipped(name: str) -> Checkpoint:
 
 
 def _is_shipped(name: str, about: About) -> bool:
-    if name in LARGE:
-        return about == describe(name)
-    return name in starter_names() and (about.encoder, about.scores) == (
-        encoder_label(own := _shipped(name)),
-        own.scores,
-    )
+    if name in starter_names():  # `describe` would follow a variable that points the name elsewhere.
+        return (about.encoder, about.scores) == (encoder_label(_shipped(name)), _shipped(name).scores)
+    return name in shipped_names() and about == describe(name)
 
 
 def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:

@@ -2,7 +2,6 @@
 
 import contextlib
 import dataclasses
-import functools
 import itertools
 from collections.abc import Callable, Mapping
 from pathlib import Path
@@ -13,10 +12,8 @@ import pydantic
 from numpy.typing import ArrayLike
 
 from captioner import Caption, Features, Model, OptionError
-from captioner.checkpoint.format import load_lexicon
-from captioner.checkpoint.shipped import OPEN, STARTERS
+from captioner.checkpoint.format import shipped_lexicon
 from captioner.explain import Inside
-from captioner.language.lexicon import Lexicon
 from captioner.language.text import plain_word
 from captioner.request import OPTIONS, Option, Request
 from demo.figures import shown
@@ -159,7 +156,7 @@ def first_noun(caption: Caption) -> int:
     """Where a view opens."""
     if caption.named:
         return caption.named[0].position
-    return next((thing.stop - 1 for thing in nouns().things(list(map(plain_word, caption.words)))), 0)
+    return next((thing.stop - 1 for thing in shipped_lexicon().things(list(map(plain_word, caption.words)))), 0)
 
 
 def marked_word(caption: Caption, picked: int | None) -> int:
@@ -169,8 +166,3 @@ def marked_word(caption: Caption, picked: int | None) -> int:
 def rounded(array: ArrayLike | None) -> Any:
     """Plain lists, short enough to send."""
     return None if array is None else np.asarray(array, float).round(5).tolist()
-
-
-@functools.cache
-def nouns() -> Lexicon:
-    return load_lexicon(STARTERS / OPEN)

@@ -14,13 +14,14 @@ from PIL import Image
 import captioner
 from captioner import Caption, Features, Model, OptionError, PhotoError, Request, load_photo
 from captioner.checkpoint.format import Checkpoint
-from captioner.checkpoint.shipped import LARGE, OPEN, TUNED, starter_names
-from captioner.encoders import EncoderConfig, siglip
+from captioner.checkpoint.labels import encoder_title
+from captioner.checkpoint.shipped import lexicon_model, needs_siglip, shipped_names
+from captioner.encoders import EncoderConfig, fetch_encoder, siglip
 from captioner.explain.judging import load_judge
 from captioner.models.about import About
-from captioner.models.loading import bases_for, describe, load_checkpoint_of
+from captioner.models.loading import bases_for, describe, fetch_model, load_checkpoint_of
 from captioner.photo import small_jpeg
-from demo.server.loader import Loader, Loading
+from demo.server.loader import Loader, Loading, Report
 from demo.server.memory import release_now_and_then, share_weights
 from demo.server.uploads import GONE, mark_used, small_copy
 
@@ -69,7 +70,8 @@ class Studio:
         Without `judge`, nothing that needs SigLIP is.
         """
         self.models, self.has_judge = models, judge
-        self._sources = {name: name for name in (*starter_names(), *LARGE) if judge or name not in (OPEN, TUNED)}
+        self.judge_model = lexicon_model()  # The judge reads its features.
+        self._sources = {name: name for name in shipped_names() if judge or not needs_siglip(name)}
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
         self._loader, self._described = Loader(), functools.cache(describe)
@@ -90,11 +92,7 @@ class Studio:
             raise OptionError(f"This app has no model “{str(name)[:80]}”. Choose from {', '.join(self.names)}.")
         if name in self.models:
             return None
-        return self._loader.start(
-            name,
-            lambda: name if name in LARGE else self.checkpoint(name).config.encoder,
-            lambda: self._load(name),
-        )
+        return self._loader.start(name, functools.partial(fetch_model, self._sources[name]), lambda: self._load(name))
 
     def _load(self, name: str) -> None:
         model = captioner.load(self._sources[name])
@@ -104,7 +102,7 @@ class Studio:
     def loading_judge(self) -> Loading:
         if not self.has_judge:
             raise OptionError("This app runs without the judge.")
-        return self._loader.start("the judge", lambda: siglip.BASE, lambda: load_judge("cpu"))
+        return self._loader.start("the judge", _fetch_siglip, lambda: load_judge("cpu"))
 
     def model(self, name: str) -> Model:
         if loading := self.loading(name):
@@ -162,6 +160,10 @@ class Studio:
 
 def data_url(content: bytes, media_type: str) -> str:
     return f"data:{media_type};base64,{base64.b64encode(content).decode()}"
+
+
+def _fetch_siglip(report: Report) -> None:
+    fetch_encoder(siglip.BASE, functools.partial(report, encoder_title(siglip.BASE.name)))
 
 
 def _load(path: Path) -> Image.Image:

@@ -11,7 +11,8 @@ from huggingface_hub import SpaceCard
 from packaging.requirements import Requirement
 
 from captioner.checkpoint.format import load_checkpoint
-from captioner.checkpoint.shipped import SMOLVLM_REPO, STARTERS, starter_names
+from captioner.checkpoint.links import read_link
+from captioner.checkpoint.shipped import STARTERS, starter_names
 from captioner.cli import command
 from captioner.encoders.transformers_networks import DETECTOR
 from tests.made_up import ROOT
@@ -116,7 +117,7 @@ def test_a_space_fetches_the_shipped_encoders_when_it_is_built():
     encoders = {load_checkpoint(STARTERS / name).config.encoder for name in starter_names()}
     assert {tuple(line.split()[::2]) for line in listed} == {
         (DETECTOR,),
-        tuple(SMOLVLM_REPO.split("@")),
+        tuple(read_link(STARTERS / "smolvlm").source.split("@")),
         *((own.name, own.revision) for own in encoders),
     }
 

@@ -4,7 +4,7 @@ import argparse
 from collections.abc import Sequence
 from pathlib import Path
 
-from captioner.checkpoint.shipped import BEST
+from captioner.checkpoint.shipped import OFFERED
 from captioner.cli.running import add_base, positive_int, write_unicode
 from captioner.support.errors import OptionError
 from captioner.support.files import check_unused
@@ -39,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
         return added
 
     tune = command("tune", "fit a model to a small set of your own, in minutes and with no settings", DATA_HELP)
-    tune.add_argument("--init", metavar="MODEL", help=f"the model to start from (default: {BEST})")
+    tune.add_argument("--init", metavar="MODEL", help=f"the model to start from (default: {OFFERED.default})")
     add_base(tune)
     _add_settings(tune)
     tune.set_defaults(action=_tune, encoder=None)
@@ -79,10 +79,12 @@ def _parser() -> argparse.ArgumentParser:
     frequencies = command("frequencies", "count the captions' phrases, for the CIDEr of a lone photo", DATA_HELP)
     frequencies.set_defaults(action=_frequencies)
 
-    lexicon = command("lexicon", "build the names that m2-open and the judge know, from lists of things", DATA_HELP)
+    lexicon = command(
+        "lexicon", "build the names that an open vocabulary and the judge know, from lists of things", DATA_HELP
+    )
     lexicon.add_argument("lists", nargs="+", type=Path, metavar="LIST", help="a text file with one name on each line")
     lexicon.add_argument("--wordnet", type=Path, metavar="DIR", help="WordNet 3's files (default: /usr/share/wordnet)")
-    lexicon.add_argument("--encoder", metavar="NAME", help="a SigLIP model (default: m2-open's)")
+    lexicon.add_argument("--encoder", metavar="NAME", help="a SigLIP model (default: the judge's)")
     lexicon.set_defaults(action=_lexicon)
 
     experiment = command(

@@ -10,12 +10,13 @@ from pathlib import Path
 from typing import Any
 
 import captioner
+from captioner.checkpoint.folders import find_folder
 from captioner.checkpoint.format import Checkpoint
-from captioner.checkpoint.shipped import BEST, SMOLVLM, TUNED
+from captioner.checkpoint.shipped import OFFERED, shipped_names
 from captioner.cli.formats import printable
 from captioner.language.text import written_words
 from captioner.language.vocabulary import Vocabulary
-from captioner.models.loading import find_foreign, load_checkpoint_of
+from captioner.models.loading import load_checkpoint_of
 from captioner.models.model import Model
 from captioner.request import MAX_LENGTH
 from captioner.support.errors import OptionError
@@ -40,7 +41,7 @@ def tune(
     data: Source,
     out: Path,
     *,
-    init: Source = BEST,
+    init: Source = OFFERED.default,
     base: Source | None = None,
     changes: Mapping[str, Any] | None = None,
     cache: Path | None = None,
@@ -50,7 +51,7 @@ def tune(
     training = source.split("train", boxes=False)
     if len(training) < LEAST_PHOTOS and (count := len(source.split("all", boxes=False))) < LEAST_PHOTOS:
         raise DataError(f"Tuning needs {LEAST_PHOTOS} photos with captions, and “{source.name}” has {count}.")
-    parent = None if find_foreign(init) else load_checkpoint_of(init)
+    parent = load_checkpoint_of(init) if find_folder(init).kind == "checkpoint" else None
     if parent is not None and not parent.config.recipe.get("teacher_forcing", True):
         raise OptionError(f"“{init}” was trained to be weak, and tuning would undo that. Start from another model.")
     # It is loaded again below, since a large one must not lie in memory beside the one that learns.
@@ -74,7 +75,8 @@ def tune(
 
 
 def _recipe(old: Model, parent: Checkpoint | None, training: Sequence[Example], changes: Mapping[str, Any]) -> Recipe:
-    name = f"{old.about.name.removesuffix('-tuned')}-tuned".replace(TUNED, f"{SMOLVLM}-custom")  # not the shipped one's
+    stem = old.about.name.removesuffix("-tuned")
+    name = f"{stem}-custom" if f"{stem}-tuned" in shipped_names() else f"{stem}-tuned"
     given = {"name": name, "description": f"{old.about.name}, tuned on other captions", "select": "last", **changes}
     if parent is None:
         recipe = adapter_recipe(old, _adapter_settings(training) | given)

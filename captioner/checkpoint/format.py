@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import functools
 import json
 from collections.abc import Iterator
 from pathlib import Path
@@ -15,6 +16,7 @@ import torch
 from torch import Tensor, nn
 
 from captioner.checkpoint.seen import SeenCaptions
+from captioner.checkpoint.shipped import STARTERS, lexicon_model
 from captioner.checkpoint.tensors import MAX_BINARY_BYTES, Bits, detached, narrow, read_tensors, take
 from captioner.decoders import ARCHITECTURES, Decoder
 from captioner.encoders import EncoderConfig, tuned_digest
@@ -141,6 +143,11 @@ def load_lexicon(folder: Path) -> Lexicon:
         return _read_lexicon(folder)
     except ModelError as error:
         raise ModelError(f"“{folder}” holds no usable lexicon: {error}") from error
+
+
+@functools.cache
+def shipped_lexicon() -> Lexicon:
+    return load_lexicon(STARTERS / lexicon_model())
 
 
 def check_format(folder: Path, name: str) -> None:

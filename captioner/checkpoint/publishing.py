@@ -10,12 +10,12 @@ from pathlib import Path, PurePosixPath
 
 from huggingface_hub import CommitOperationAdd, CommitOperationDelete, HfApi, SpaceCard, errors
 
+from captioner.checkpoint import adapter_files
 from captioner.checkpoint.card import card_text
+from captioner.checkpoint.folders import fetch_adapters, find_folder, named_base
 from captioner.checkpoint.format import CARD, CONFIG, FILES, WEIGHTS, Checkpoint, load_checkpoint
 from captioner.checkpoint.shipped import PAIR, VARIABLES
-from captioner.models.hub import adapters, processors
-from captioner.models.hub.opening import Foreign, fetch_adapters, named_base
-from captioner.models.loading import checkpoint_folder, find_foreign
+from captioner.checkpoint.transformers_files import PROCESSOR_FILES
 from captioner.support import hub
 from captioner.support.errors import CaptionerError, ModelError, OptionError
 
@@ -26,18 +26,19 @@ def push_model(model: str | os.PathLike[str], repo: str, *, private: bool = Fals
     """Upload the checkpoint's own files as they are, with its model card. Return the repo's address."""
     _check_id(repo)
     files: dict[str, Path | bytes]
-    ours: Sequence[str] = (*FILES, *adapters.FILES)
-    if (found := find_foreign(model)) and adapters.has_adapters(found.folder):
-        if os.path.exists(base := named_base(found)):
+    ours: Sequence[str] = (*FILES, *adapter_files.FILES)
+    if (folder := find_folder(model)).kind == "adapters":
+        if os.path.exists(base := named_base(folder)):
             raise ModelError(
                 f"“{model}” was tuned from the folder “{base}”, which nobody else has. Tune it from a repo."
             )
-        fetch_adapters(found.source, found.folder)
-        names = *adapters.FILES, adapters.TORCH_WEIGHTS, *processors.FILES
-        files, ours = {name: found.folder / name for name in names if (found.folder / name).exists()}, (*FILES, *names)
+        fetch_adapters(folder)
+        names = *adapter_files.FILES, adapter_files.TORCH_WEIGHTS, *PROCESSOR_FILES
+        files, ours = {name: folder.path / name for name in names if (folder.path / name).exists()}, (*FILES, *names)
     else:
-        checkpoint = _shareable(folder := checkpoint_folder(model), str(model))
-        files = {name: folder / name for name in FILES if (folder / name).exists()}
+        folder.require_checkpoint()
+        checkpoint = _shareable(folder.path, str(model))
+        files = {name: folder.path / name for name in FILES if (folder.path / name).exists()}
         files[CARD] = card_text(checkpoint, repo).encode()
     api = api or HfApi()
     with _explained(repo):
@@ -63,13 +64,13 @@ def push_space(
     _check_id(repo)
     if pair is not None and (baseline or enhanced):
         raise OptionError("--pair gives both of the Space's models, so it cannot go with --baseline or --enhanced.")
-    folders = {} if pair is None else _pair_in(pair)
+    paths = {} if pair is None else _pair_in(pair)
     chosen = {name: source for name, source in (("baseline", baseline), ("enhanced", enhanced)) if source is not None}
     for name, source in chosen.items():
         if not hub.parse_repo_id(source) or os.path.exists(source):
             raise OptionError(f"A Space loads --{name} from the Hub, and “{source}” is no repo. Push that model first.")
-        with contextlib.suppress(Foreign):
-            _shareable(checkpoint_folder(source), source)  # A Space with a bad model would not start.
+        if (folder := find_folder(source)).kind == "checkpoint":
+            _shareable(folder.path, source)  # A Space with a bad model would not start.
     api = api or HfApi()
     with _explained(repo):
         address = api.create_repo(
@@ -80,11 +81,11 @@ def push_space(
             private=private or None,
             exist_ok=True,
         )
-    for name, folder in folders.items():
+    for name, path in paths.items():
         chosen[name] = f"{repo}-{name}"
-        push_model(folder, chosen[name], private=private, api=api)
+        push_model(path, chosen[name], private=private, api=api)
     with _explained(repo):
-        settings = {name: own.value for name, own in api.get_space_variables(repo).items()}
+        settings = {name: variable.value for name, variable in api.get_space_variables(repo).items()}
         models = [chosen.get(name) or settings.get(variable, "").strip() for name, variable in VARIABLES.items()]
         files = space_files(preloads=[line for model in models if model for line in _preloads(model, api)])
         _commit(api, repo, "space", files, [f"{name.split('/')[0]}/" for name in files if "/" in name], private)
@@ -106,7 +107,7 @@ def space_files(preloads: Sequence[str] = ()) -> dict[str, Path | bytes]:
         source = next(root / source for source in sources if (root / source).exists())
         for file in sorted(source.rglob("*")) if source.is_dir() else [source]:
             name = PurePosixPath(place, *file.relative_to(source).parts).as_posix()
-            if file.suffix in listed["suffixes"] and not any(fnmatch(name, one) for one in listed["left_out"]):
+            if file.suffix in listed["suffixes"] and not any(fnmatch(name, pattern) for pattern in listed["left_out"]):
                 files[name] = file
     front_matter = Path(str(files[CARD])).read_text(encoding="utf-8").split("---\n")[1]
     card = SpaceCard(f"---\n{front_matter}---\n{listed['readme']}")
@@ -127,26 +128,26 @@ def _shareable(folder: Path, name: str) -> Checkpoint:
 def _pair_in(folder: Path) -> dict[str, Path]:
     for names in (PAIR, ("left", "right")):
         if all((folder.expanduser() / name / CONFIG).exists() for name in names):
-            found = {side: folder.expanduser() / name for side, name in zip(PAIR, names, strict=True)}
-            for own in found.values():
-                _shareable(own, str(own))
-            return found
+            paths = {side: folder.expanduser() / name for side, name in zip(PAIR, names, strict=True)}
+            for path in paths.values():
+                _shareable(path, str(path))
+            return paths
     raise OptionError(f"“{folder}” holds no finished pair: neither baseline and enhanced, nor left and right.")
 
 
 def _preloads(model: str, api: HfApi) -> Iterator[str]:
     """The model's repo and its encoder's, as a Space's README lists them. A build can fetch only public ones."""
     try:
-        folder = checkpoint_folder(model)
-        encoder = load_checkpoint(folder, model).config.encoder
-    except Foreign:  # It downloads when the Space starts.
-        return
+        if (folder := find_folder(model)).kind != "checkpoint":
+            return  # It downloads when the Space starts.
+        encoder = load_checkpoint(folder.path, model).config.encoder
     except ModelError as error:
         raise ModelError(f"The Space is set to load “{model}”, so it would not start. {error}") from error
-    files = [name for name in FILES if (folder / name).exists()]
-    for name, wanted, commit in ((model, files, folder.name), (encoder.name, (CONFIG, WEIGHTS), encoder.revision)):
-        if (found := hub.parse_repo_id(name)) and not (about := api.repo_info(found[0])).private and not about.gated:
-            yield f"{found[0]} {','.join(wanted)} {commit or ''}".strip()
+    files = [name for name in FILES if (folder.path / name).exists()]
+    needed = (model, files, folder.path.name), (encoder.name, (CONFIG, WEIGHTS), encoder.revision)
+    for name, wanted, commit in needed:
+        if (repo := hub.parse_repo_id(name)) and not (about := api.repo_info(repo[0])).private and not about.gated:
+            yield f"{repo[0]} {','.join(wanted)} {commit or ''}".strip()
 
 
 def _commit(
@@ -158,7 +159,8 @@ def _commit(
     stale = [
         name
         for name in api.list_repo_files(repo, repo_type=kind)
-        if name not in files and any(name == own or (own.endswith("/") and name.startswith(own)) for own in ours)
+        if name not in files
+        and any(name == place or (place.endswith("/") and name.startswith(place)) for place in ours)
     ]
     changes = [*map(CommitOperationDelete, stale), *(CommitOperationAdd(*file) for file in files.items())]
     api.create_commit(repo, changes, commit_message="Upload with captioner", repo_type=kind)  # type: ignore[arg-type]

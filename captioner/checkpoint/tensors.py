@@ -31,8 +31,8 @@ def take(stored: dict[str, Tensor], name: str, expected: Tensor, file: str, sett
     """Move one tensor out of `stored`, widened. It must have the shape that the files named in `settings` imply."""
     tensor = stored.pop(name, None)
     if tensor is None or tensor.shape != expected.shape:
-        found = "missing" if tensor is None else list(tensor.shape)
-        raise ModelError(f"{name} in {file} is {found}, but {settings} call for {list(expected.shape)}.")
+        shape = "missing" if tensor is None else list(tensor.shape)
+        raise ModelError(f"{name} in {file} is {shape}, but {settings} call for {list(expected.shape)}.")
     if tensor.dtype == torch.int8:
         scale = stored.pop(name + _SCALE, None)
         if scale is None or scale.shape != (len(tensor), 1):

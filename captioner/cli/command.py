@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import captioner
-from captioner.checkpoint.shipped import BEST, SMALL, describe_starters
+from captioner.checkpoint.shipped import OFFERED, shipped_table
 from captioner.cli.formats import FORMATS
 from captioner.cli.options import add_request_options, request_from
 from captioner.cli.running import add_base, run_command, write_unicode
@@ -38,7 +38,7 @@ def _add_caption(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "paths", nargs="*", metavar="PATH", help="photos and folders; - reads a photo or a list of paths from a pipe"
     )
-    parser.add_argument("--model", metavar="M", help=f"{_MODEL_HELP} (default: {BEST})")
+    parser.add_argument("--model", metavar="M", help=f"{_MODEL_HELP} (default: {OFFERED.default})")
     add_base(parser)
     parser.add_argument("--format", choices=list(FORMATS), default="text", help="of standard output (default: text)")
     add_request_options(parser)
@@ -111,18 +111,19 @@ def _caption(options: argparse.Namespace) -> None:
     from captioner.models.loading import load
 
     request = request_from(options)
+    source = OFFERED.default if options.model is None else options.model
     try:
-        model = load(BEST if options.model is None else options.model, base=options.base, device=options.device)
+        model = load(source, base=options.base, device=options.device)
     except ModelError as error:
         if options.model is not None:
             raise
-        advice = f"To go on with a smaller model, add --model {SMALL}."
-        raise ModelError(f"The default model, {BEST}, is unavailable. {error} {advice}") from error
+        advice = f"To go on with a smaller model, add --model {OFFERED.smaller}."
+        raise ModelError(f"The default model, {source}, is unavailable. {error} {advice}") from error
     caption_files(model, inputs, request, options.format, options.export or (), options.out, **more)
 
 
 def _models(options: argparse.Namespace) -> None:
-    print(describe_starters())
+    print(shipped_table())
 
 
 def _import(options: argparse.Namespace) -> None:

@@ -31,8 +31,10 @@ class Adapter(nn.Module):
     def forward(self, grids: Tensor) -> Tensor:
         """[B, any rows, any columns, input_size] → [B, rows, columns, feature_size]"""
         cells = self._cells(grids)
-        own, shared = self.linear.weight.split(cells.shape[-1], 1)  # A photo's mean cell is mapped just once.
-        parts = F.linear(cells, own) + F.linear(cells[..., :-1].mean((1, 2), keepdim=True), shared, self.linear.bias)
+        of_cell, of_mean = self.linear.weight.split(cells.shape[-1], 1)  # A photo's mean cell is mapped just once.
+        parts = F.linear(cells, of_cell) + F.linear(
+            cells[..., :-1].mean((1, 2), keepdim=True), of_mean, self.linear.bias
+        )
         return self.rebuild(parts.float())
 
     @staticmethod

@@ -88,7 +88,9 @@ class Features:
 
     def map(self, change: Callable[[Tensor], Tensor]) -> "Features":
         """With each of `tensors` changed, in their order."""
-        changed: dict[str, Any] = {name: change(own) for name, own in vars(self).items() if isinstance(own, Tensor)}
+        changed: dict[str, Any] = {
+            name: change(value) for name, value in vars(self).items() if isinstance(value, Tensor)
+        }
         return dataclasses.replace(self, **changed, others=tuple(other.map(change) for other in self.others))
 
     def to_row(self) -> Tensor:

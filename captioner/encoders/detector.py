@@ -15,9 +15,9 @@ def detect_objects(photo: Photo, device: torch.device | str = "cpu") -> list[str
     """COCO categories, the surest first, each once."""
     image, detector = load_photo(photo), _detector(str(device))
     classes: dict[int, str] = detector.backbone.classes  # type: ignore[assignment]
-    [found] = detector.encode([image])
-    assert found.classes is not None and found.confidences is not None
-    return list(dict.fromkeys(classes[int(kind)] for kind in found.classes[found.confidences >= _LEAST_CONFIDENCE]))
+    [regions] = detector.encode([image])
+    assert regions.classes is not None and regions.confidences is not None
+    return list(dict.fromkeys(classes[int(kind)] for kind in regions.classes[regions.confidences >= _LEAST_CONFIDENCE]))
 
 
 @functools.cache

@@ -30,7 +30,7 @@ _CONFIG, _WEIGHTS = "config.json", "model.safetensors"
 
 
 class Encoder(ImageEncoder):
-    """Any timm network, or one of `backbones`. Get one from `load_encoder`."""
+    """Any timm network, or one of `transformers_networks`. Get one from `load_encoder`."""
 
     def __init__(self, config: EncoderConfig, backbone: nn.Module) -> None:
         self.config = config
@@ -200,7 +200,7 @@ def nearest_stride(config: EncoderConfig) -> int:
 
 
 def _nearest(strides: Sequence[int], wanted: int) -> int:
-    return min(strides, key=lambda own: abs(math.log(own / wanted)))
+    return min(strides, key=lambda stride: abs(math.log(stride / wanted)))
 
 
 @contextlib.contextmanager
@@ -225,9 +225,12 @@ def fetch_encoder(config: EncoderConfig, progress: Callable[[float], object]) ->
 
 
 def _folder(config: EncoderConfig, *more: str, progress: Callable[[float], object] = lambda share: None) -> Path:
+    def files(folder: Path) -> Sequence[str]:
+        _stated(folder, config.name)  # It refuses a repo that is no encoder.
+        return _CONFIG, _WEIGHTS, *more
+
     if hub.parse_repo_id(config.name):
-        files = _CONFIG, _WEIGHTS, *more
-        return hub.download(config.name, config.revision, files, lambda folder: _stated(folder, config.name), progress)
+        return hub.download(config.name, config.revision, files, progress)
     return Path(config.name)
 
 

@@ -16,7 +16,7 @@ from captioner.encoders.base import EncoderConfig
 from captioner.support.errors import OptionError
 
 MODEL_TYPE, TOKENIZER = "siglip", "tokenizer.json"
-# The judge's and m2-open's, which is why the two share one copy.
+# The judge and the models that name things share one copy of it.
 BASE = EncoderConfig(
     "google/siglip-base-patch16-224", "7fd15f0689c79d79e38b1c2e2e2370a7bf2761ed", mean=(0.5,) * 3, std=(0.5,) * 3
 )
@@ -39,8 +39,8 @@ def working_dtype(device: torch.device) -> torch.dtype:
 
 class ImageTower(transformers_networks.PatchGrid):
     def fields(self, pixels: Tensor) -> dict[str, Tensor]:
-        found = self.model(pixels)
-        return {"cells": self._cells(found.last_hidden_state, pixels), "pooled": found.pooler_output}
+        output = self.model(pixels)
+        return {"cells": self._cells(output.last_hidden_state, pixels), "pooled": output.pooler_output}
 
     def pool(self, cells: Tensor) -> Tensor:
         """The head that makes the whole photo's vector from its patches, on cells [B, L, D] instead."""
@@ -76,6 +76,6 @@ class TextTower:
     @torch.no_grad()
     def vectors(self, texts: Sequence[str]) -> Tensor:
         """[texts, D], of unit length and on the CPU."""
-        tokens = torch.tensor([one.ids for one in self._tokenizer.encode_batch(list(texts))], device=self._device)
+        tokens = torch.tensor([text.ids for text in self._tokenizer.encode_batch(list(texts))], device=self._device)
         parts = [self._network(batch).pooler_output for batch in tokens.split(_TEXTS_AT_ONCE)]
         return F.normalize(torch.cat(parts).float().cpu(), dim=-1)

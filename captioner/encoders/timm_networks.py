@@ -39,7 +39,7 @@ def build_backbone(architecture: str, stride: int, weights: Path | None = None) 
         strides = _strides(plain)
         if stride not in strides:
             raise ModelError(f"{architecture} has no layer of stride {stride}, only {sorted(set(strides))}.")
-        options.update(out_indices=[max(level for level, found in enumerate(strides) if found == stride)])
+        options.update(out_indices=[max(level for level, offered in enumerate(strides) if offered == stride)])
     if weights is not None:
         _check_complete(plain, weights)
         options.update(pretrained=True, pretrained_cfg_overlay={"file": str(weights)})

@@ -9,7 +9,6 @@ from collections.abc import Callable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import torch
 from torch import Tensor, nn
@@ -22,6 +21,7 @@ CLASSES = {"dinov2": "Dinov2Model", "vit": "ViTModel", "siglip": "SiglipVisionMo
 _TOWERS = ("siglip_vision_model", "siglip_text_model")
 _DETECTOR_BACKBONES = ("resnet", "timm_backbone", "resnet18", "resnet34", "resnet50", "resnet101")
 _FETCHING = re.compile("implementation|quantization|auto_map|custom|kernel_config|pretrained|_weights$|backbone_kwargs")
+_DTYPES = "dtype", "torch_dtype"
 # Heads for other tasks, SigLIP's other tower, and buffers that are no weights.
 _UNUSED = re.compile(
     r"^((\w+\.)?(classifier|pooler)|decoder|mask_head|bbox_attention|text_model|vision_model)\.|^logit_"
@@ -30,7 +30,8 @@ _UNUSED = re.compile(
 DETECTOR, DETECTOR_SIZE = "facebook/detr-resnet-50", 384
 _MOST_LAYERS = 256
 REGIONS = 36
-_loading, _wanted = threading.Lock(), ContextVar[torch.dtype | None]("wanted", default=None)
+_building = threading.Lock()  # transformers changes its own classes while it builds a network, so two must not overlap.
+_wanted = ContextVar[torch.dtype | None]("wanted", default=None)
 
 
 class Backbone(nn.Module):
@@ -75,14 +76,14 @@ class Regions(Backbone):
         self.classes: dict[int, str] = network.config.id2label
 
     def fields(self, pixels: Tensor) -> dict[str, Tensor]:
-        found = self.model(pixels)
-        confidences, classes = found.logits.softmax(-1)[..., :-1].max(-1)  # The last class is "no object".
-        centre, size = found.pred_boxes.chunk(2, -1)
+        output = self.model(pixels)
+        confidences, classes = output.logits.softmax(-1)[..., :-1].max(-1)  # The last class is "no object".
+        centre, size = output.pred_boxes.chunk(2, -1)
         boxes = torch.cat([centre - size / 2, centre + size / 2], -1).clamp(0, 1)
         photos = torch.arange(len(pixels), device=pixels.device)[:, None]
         surest = photos, confidences.topk(min(REGIONS, confidences.shape[1]), 1).indices
         return {
-            "cells": found.last_hidden_state[surest][:, :, None],
+            "cells": output.last_hidden_state[surest][:, :, None],
             "boxes": boxes[surest],
             "classes": classes[surest],
             "confidences": confidences[surest],
@@ -100,12 +101,10 @@ def load_network(folder: Path, class_name: str, section: str | None = None, **op
     import transformers
 
     kind = getattr(transformers, class_name)
-    settings = without_fetching(json.loads((folder / "config.json").read_bytes()), _check_encoder)
+    settings = plain_settings(json.loads((folder / "config.json").read_bytes()), _check_encoder)
     with quietly():
         config = kind.config_class.from_dict(settings if section is None else settings.get(section, {}))
-        with same_default_dtype(), torch.device("meta"):
-            numbers = sum(weight.numel() for weight in kind(config, **options).parameters())
-        if numbers > (folder / "model.safetensors").stat().st_size:
+        if count_weights(kind, config, **options) > (folder / "model.safetensors").stat().st_size:
             raise ModelError("its config.json describes a larger network than its weights hold.")
         network, report = pretrained(kind, folder, torch.float32, config=config, use_safetensors=True, **options)
     if report["missing_keys"]:
@@ -115,25 +114,31 @@ def load_network(folder: Path, class_name: str, section: str | None = None, **op
     return network
 
 
-@contextlib.contextmanager
-def same_default_dtype() -> Iterator[None]:
-    """As it builds a network, transformers would switch that for the whole process, and spoil other threads' work."""
-    with _loading, mock.patch.object(torch, "set_default_dtype"):
-        yield
+def count_weights(kind: Any, config: Any, **options: Any) -> int:
+    """Of the network that the config describes. It takes no memory for them."""
+    with _building, torch.device("meta"):
+        return sum(weight.numel() for weight in kind(config, **options).parameters())
 
 
 def pretrained(kind: Any, folder: Path, dtype: torch.dtype, **options: Any) -> tuple[Any, dict[str, Any]]:
-    """A network and its loading report. Its weights get their dtype as they are made."""
-    with same_default_dtype():
+    """A network with its weights in `dtype`, and its loading report.
+
+    While it builds, transformers makes the dtype that it is given the default of the whole process, which would spoil
+    other threads' work. So it is given the one that is the default already. It reads each weight in the dtype of that
+    weight's empty place, and `_narrow` sets that.
+    """
+    options |= {"dtype": torch.get_default_dtype(), "local_files_only": True, "output_loading_info": True}
+    with _building:
         reset = _wanted.set(dtype)
         try:
-            return kind.from_pretrained(folder, dtype=dtype, local_files_only=True, output_loading_info=True, **options)
+            return kind.from_pretrained(folder, **options)
         finally:
             _wanted.reset(reset)
 
 
 @nn.modules.module.register_module_parameter_registration_hook  # For good: other threads may be iterating the hooks.
 def _narrow(module: nn.Module, name: str, weight: nn.Parameter) -> None:
+    """It does nothing outside `pretrained`, nor in any other thread."""
     if (dtype := _wanted.get()) is not None and weight.is_meta and weight.is_floating_point():
         weight.data = weight.data.to(dtype)
 
@@ -154,14 +159,17 @@ def quietly() -> Iterator[None]:
             logging.enable_progress_bar()
 
 
-def without_fetching(settings: dict[str, Any], check: Callable[[str, Any], object] | None = None) -> dict[str, Any]:
-    """Without the keys by which transformers would fetch or choose code. `check` sees each of the others."""
+def plain_settings(settings: dict[str, Any], check: Callable[[str, Any], object] | None = None) -> dict[str, Any]:
+    """Without the keys by which transformers would fetch or choose code, or switch the default dtype.
+
+    `check` sees each of the others.
+    """
     plain = {}
     for key, value in settings.items():
-        if not key.startswith("_") and not _FETCHING.search(key):
+        if not key.startswith("_") and key not in _DTYPES and not _FETCHING.search(key):
             (check or _check_layers)(key, value)
             is_section = isinstance(value, dict) and key not in ("id2label", "label2id")
-            plain[key] = without_fetching(value, check) if is_section else value
+            plain[key] = plain_settings(value, check) if is_section else value
     return plain
 
 
@@ -179,7 +187,7 @@ def _check_encoder(key: str, value: Any) -> None:
 
 
 def _exceeds(value: Any, most: int) -> bool:
-    return any(isinstance(one, int) and one > most for one in (value if isinstance(value, list) else [value]))
+    return any(isinstance(size, int) and size > most for size in (value if isinstance(value, list) else [value]))
 
 
 def preprocessing(stated: dict[str, Any]) -> dict[str, Any]:

@@ -8,8 +8,8 @@ import torch
 from torch import Tensor
 
 from captioner.caption import Caption
-from captioner.checkpoint.format import load_lexicon
-from captioner.checkpoint.shipped import OPEN, STARTERS
+from captioner.checkpoint.format import shipped_lexicon
+from captioner.checkpoint.shipped import lexicon_model
 from captioner.encoders import Features, load_encoder, load_text_tower, siglip
 from captioner.language.text import sentences, tokenize
 from captioner.photo import Photo, load_photo
@@ -28,14 +28,16 @@ class Judge:
 
     def __init__(self, device: str) -> None:
         self.encoder = load_encoder(siglip.BASE, device)
-        self._tower, self._lexicon = load_text_tower(siglip.BASE, device), load_lexicon(STARTERS / OPEN)
+        self._tower, self._lexicon = load_text_tower(siglip.BASE, device), shipped_lexicon()
 
     def pooled(self, photo: Photo | Features) -> Tensor:
         """[D]: SigLIP's vector of the photo."""
         if not isinstance(photo, Features):
             [photo] = self.encoder.encode([load_photo(photo)])
         if photo.encoder != self.encoder.config or photo.pooled is None:
-            raise OptionError(f"The judge needs the photo, or {OPEN}'s features. These come from {photo.encoder.name}.")
+            raise OptionError(
+                f"The judge needs the photo, or {lexicon_model()}'s features. These come from {photo.encoder.name}."
+            )
         return photo.pooled
 
     def fits(self, pooled: Tensor, texts: Sequence[str]) -> Tensor:
@@ -71,7 +73,7 @@ def load_judge(device: str = "cpu") -> Judge:
 def judge(
     photo: Photo | Features, sentences: Iterable[Caption | str] | Caption | str, *, device: str | torch.device = "cpu"
 ) -> list[Verdict]:
-    """One verdict for each sentence, in order. `m2-open` has the same encoder, so the judge favours its captions."""
+    """One verdict for each sentence, in order. The judge favours the captions of a model that also reads SigLIP."""
     given = [sentences] if isinstance(sentences, str) or not isinstance(sentences, Iterable) else list(sentences)
     texts = list(map(checked_sentence, given))
     own = load_judge(str(device))

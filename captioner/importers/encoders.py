@@ -45,8 +45,8 @@ def _carried(parts: Mapping[tuple[str, ...], Tensor]) -> tuple[EncoderConfig, di
         weights = {f"{layer(number)}.{rest}": tensor for (number, rest), tensor in parts.items()}
         with torch.device("meta"):
             expected = build_backbone(architecture, _stride(architecture)).state_dict()
-        shapes = {name: one.shape for name, one in expected.items() if not name.endswith("num_batches_tracked")}
-        if shapes == {name: one.shape for name, one in weights.items()}:
+        shapes = {name: weight.shape for name, weight in expected.items() if not name.endswith("num_batches_tracked")}
+        if shapes == {name: weight.shape for name, weight in weights.items()}:
             return EncoderConfig(
                 architecture, None, _stride(architecture), tuned=tuned_digest(weights), carried=True
             ), weights

@@ -178,14 +178,14 @@ def _numbers(data: bytes, dtype: torch.dtype) -> Tensor:
 
 
 def _views(root: Any) -> Iterator[tuple[str, _View]]:
-    found: list[tuple[tuple[str, ...], Any]] = [((), root)]
-    for path, value in found:  # The list grows as we go.
-        if len(found) > _MOST_OBJECTS or len(path) > _DEEPEST:
+    entries: list[tuple[tuple[str, ...], Any]] = [((), root)]
+    for path, value in entries:  # The list grows as we go.
+        if len(entries) > _MOST_OBJECTS or len(path) > _DEEPEST:
             raise ValueError("it loops")
         if isinstance(value, _View):
             yield ".".join(path), value
         elif isinstance(value, _Object) and isinstance(value.state, dict):
-            found += [(path, value.state.get(part)) for part in ("_parameters", "_buffers", "_modules")]
+            entries += [(path, value.state.get(part)) for part in ("_parameters", "_buffers", "_modules")]
         elif isinstance(value, dict):
             keys = [key for key in value if isinstance(key, str) and "optimizer" not in key]
-            found += [((*path, key), value[key]) for key in keys]
+            entries += [((*path, key), value[key]) for key in keys]

@@ -37,7 +37,7 @@ def read_word_map(file: Path, layout: Layout, size: int) -> tuple[list[int], lis
 def _rebuilt(file: Path, images: list[Any], layout: Layout, size: int) -> dict[str, int]:
     """Words come in the order in which they first occur. Their number tells how often a word had to occur."""
     try:
-        sentences = (one for image in images for one in image["sentences"][: None if layout.tutorial else 5])
+        sentences = (sentence for image in images for sentence in image["sentences"][: None if layout.tutorial else 5])
         counts = Counter(word for sentence in sentences for word in sentence["tokens"] if isinstance(word, str))
     except (KeyError, TypeError) as error:
         raise ModelError(f"“{file}” is not Karpathy's JSON, whose images have sentences with tokens.") from error

@@ -7,22 +7,11 @@ from typing import Literal
 from captioner.checkpoint.format import Checkpoint, Scores
 from captioner.checkpoint.labels import adapter_label, data_label, encoder_label, stand_in_label
 from captioner.checkpoint.seen import SeenCaptions
+from captioner.checkpoint.shipped import OFFERED
 from captioner.request import Request, SearchOptions
 from captioner.support.errors import OptionError
 
 View = Literal["heads", "neighbours", "gradients", "context"]  # those that not every model has
-# By recipe, in order of history.
-PAPERS = {
-    "nic": ("Show and Tell", 2015),
-    "baseline": ("Show, Attend and Tell", 2015),
-    "hard": ("Hard attention", 2015),
-    "transformer": ("Transformer", 2017),
-    "m2": ("Meshed-Memory Transformer", 2020),
-    "lstnet": ("LSTNet", 2023),
-    "free-running": ("Mercado's weak baseline", 2025),
-    "enhanced": ("Mercado's enhanced model", 2025),
-    "m2-open": ("M² with an open vocabulary", 2026),
-}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -47,7 +36,7 @@ class About:
     @classmethod
     def of(cls, checkpoint: Checkpoint) -> "About":
         config = checkpoint.config
-        design, year = PAPERS.get(config.name, (None, None))
+        design, year = OFFERED.designs.get(config.name, (None, None))
         no_heads = "Only a Transformer, such as m2 or lstnet, has layers and heads to show."
         return cls(
             *(config.name, config.description, encoder_label(checkpoint), data_label(checkpoint), config.search),

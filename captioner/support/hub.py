@@ -50,13 +50,13 @@ def parse_repo_id(text: str) -> tuple[str, str | None] | None:
 def download(
     repo: str,
     revision: str | None,
-    files: Sequence[str],
-    check: Callable[[Path], object] = lambda folder: None,
+    files: Sequence[str] | Callable[[Path], Sequence[str]],
     progress: Callable[[float], object] = lambda share: None,
 ) -> Path:
     """Fetch those of `files` that the repo has into the Hub's cache, and return their folder.
 
-    Its config comes first, and `check` sees its folder, so that a repo of the wrong kind costs no large download.
+    Its config comes first. If `files` is a function, it chooses them from that folder, so that a repo of the wrong kind
+    costs no large download.
     """
 
     def fetch(revision: str | None, files: Sequence[str], **options: Any) -> Path:
@@ -67,12 +67,12 @@ def download(
         if revision is not None and not _REVISION.fullmatch(revision):
             raise ValueError(f"“{revision[:80]}” is no branch, tag or commit.")
         try:
-            folder = _in_time(lambda: fetch(revision, _FIRST))
+            folder, offline = _in_time(lambda: fetch(revision, _FIRST)), False
         except TimeoutError:
-            check(fetch(revision, _FIRST, local_files_only=True))
-            return fetch(revision, files, local_files_only=True)
-        check(folder)
-        return fetch(folder.name, files)  # The cache names a snapshot after its commit.
+            folder, offline = fetch(revision, _FIRST, local_files_only=True), True
+        chosen = files(folder) if callable(files) else files
+        # The cache names a snapshot after its commit.
+        return fetch(folder.name, chosen, local_files_only=offline) if chosen else folder
     except CaptionerError:
         raise
     except Exception as error:  # The client passes on errors of its HTTP library and of the file system.
@@ -84,8 +84,8 @@ def uncached_bytes(repo: str, revision: str | None, file: str) -> int | None:
     try:
         if isinstance(try_to_load_from_cache(repo, file, revision=revision), str):
             return 0
-        found = _in_time(lambda: hf_hub_download(repo, file, revision=revision, dry_run=True))
-        return found.file_size if found.will_download else 0
+        planned = _in_time(lambda: hf_hub_download(repo, file, revision=revision, dry_run=True))
+        return planned.file_size if planned.will_download else 0
     except Exception:
         return None
 

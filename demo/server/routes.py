@@ -29,7 +29,6 @@ from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
 from captioner import PhotoError, load_photo
-from captioner.checkpoint.shipped import OPEN
 from captioner.photo import small_jpeg
 from demo.examples import ExamplePhoto
 from demo.limits import check_tokens
@@ -139,8 +138,8 @@ class PageRoutes:
             return
         needs: list[Callable[[], Loading | None]] = []
         needs += [lambda: self._studio.loading(asked.model)] if asked.model else []
-        # In this order, m2-open tells how far SigLIP's download is.
-        needs += [lambda: self._studio.loading(OPEN), self._studio.loading_judge] if question.queue == "judge" else []
+        if question.queue == "judge":  # In this order, the model tells how far SigLIP's download is.
+            needs += [lambda: self._studio.loading(self._studio.judge_model), self._studio.loading_judge]
 
         def work(progress: Progress) -> object:
             context = Context(self._studio, self._examples, asked, progress, self._dispatcher.uploads, visitor)

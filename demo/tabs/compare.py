@@ -1,6 +1,5 @@
 """Compare: each model's caption, the judge's verdict on two, and the numbers behind the diagram."""
 
-from captioner.checkpoint.shipped import OPEN
 from captioner.explain import look_inside
 from captioner.explain.judging import load_judge
 from demo.limits import References
@@ -19,7 +18,7 @@ def caption(context: Context) -> Answer:
 def verdict(context: Context, texts: tuple[References, References], models: tuple[str, str]) -> Answer:
     """On the very texts that the page shows."""
     judge = load_judge("cpu")
-    pooled = judge.pooled(context.studio.features(context.path, OPEN))
+    pooled = judge.pooled(context.studio.features(context.path, context.studio.judge_model))
     verdicts = {side: judge.verdict(pooled, text) for side, text in zip(("left", "right"), texts, strict=True)}
     gap = verdicts["left"].score - verdicts["right"].score
     found = {name: context.studio.model(name) for name in models}

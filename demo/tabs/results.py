@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from captioner.checkpoint.labels import reported_scores
-from captioner.checkpoint.shipped import BEST
+from captioner.checkpoint.shipped import OFFERED
 from captioner.models.about import About
 from captioner.models.loading import describe
 from demo.examples import packaged
@@ -30,7 +30,7 @@ def _results(studio: Studio, *names: str) -> Answer:
     found = {name: studio.about(name) for name in names}
     abouts = dict(sorted(found.items(), key=lambda pair: -_cider(pair[1])))
     # Scores compare only on the same photos. Those of the shipped models come first.
-    tables: dict[str, list[list[str]]] = {_scored_on(describe(BEST)): []}
+    tables: dict[str, list[list[str]]] = {_scored_on(describe(OFFERED.default)): []}
     for name, about in abouts.items():
         tables.setdefault(_scored_on(about), []).append(_score_row(name, about))
     timing, experiments = _read("timing"), {name: _read(name) for name in ("ablation", "choices")}

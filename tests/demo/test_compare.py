@@ -234,7 +234,7 @@ def test_the_judge_comes_after_the_panels_with_its_downloads_progress(visit, stu
         progress(0.4)
         loader.downloading()
 
-    monkeypatch.setattr(loader, "fetch_encoder", fetch)
+    monkeypatch.setattr("captioner.models.loading.fetch_encoder", fetch)
     monkeypatch.setattr(loader, "downloading", lambda: None, raising=False)
     photo = EXAMPLES["astronaut"].path
     with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
@@ -269,7 +269,7 @@ def test_without_siglip_the_page_says_so_once_and_the_rest_works(visit, studio, 
     def refuse(config, progress):
         raise captioner.ModelError(f"Cannot fetch “{config.name}”.")
 
-    monkeypatch.setattr(loader, "fetch_encoder", refuse)
+    monkeypatch.setattr("captioner.models.loading.fetch_encoder", refuse)
     with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
         page = visit(at=app.local_url)
         expect(view(page, "judge")).to_contain_text("Cannot fetch")

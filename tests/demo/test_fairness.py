@@ -18,8 +18,9 @@ from PIL import Image
 from starlette.requests import Request
 
 from captioner import ModelError
+from captioner.models import loading
 from demo import limits
-from demo.server import dispatcher, loader
+from demo.server import dispatcher
 from demo.server.queues import Queue
 from demo.server.uploads import Uploads, content_hash
 from demo.server.visitors import Visitor
@@ -140,9 +141,9 @@ def test_a_download_holds_up_no_caption_and_its_failure_is_remembered(small, mon
         raise ModelError("The Hub cannot be reached.")
 
     address, photo = small[0], upload(small[0], CAT.read_bytes())
-    monkeypatch.setattr(loader, "fetch_encoder", refuse)
+    monkeypatch.setattr(loading, "fetch_encoder", refuse)
     with ThreadPoolExecutor() as pool:
-        with held(monkeypatch, loader, "fetch_encoder") as entered:
+        with held(monkeypatch, loading, "fetch_encoder") as entered:
             waiting = pool.submit(call, address, "caption", photo, "m2")
             assert entered.wait(60) and call(address, "caption", photo)[0] == "complete"
         assert "cannot be reached" in str(waiting.result())

@@ -10,10 +10,10 @@ import torch
 from tensorboard.backend.event_processing.event_accumulator import EventAccumulator
 
 import captioner
+from captioner.checkpoint import adapter_files
+from captioner.checkpoint.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, FILES
 from captioner.cli import command
 from captioner.language.lexicon import RARE
-from captioner.models.hub import adapters
-from captioner.models.hub.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, FILES
 from captioner.models.naming.prompts import PromptNamer, shipped_lexicon
 from captioner.models.setup import Setup, read_sentence
 from demo.examples import EXAMPLES
@@ -212,7 +212,7 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     monkeypatch.undo()
     assert tune(own, tmp_path / "further", tmp_path / "out", "--epochs", 1) == 0
     assert "gives the new model no names" in capsys.readouterr().out
-    assert adapters.tuning_of(tmp_path / "further").recipe["decoder"]["rank"] == 16
+    assert adapter_files.tuning_of(tmp_path / "further").recipe["decoder"]["rank"] == 16
 
 
 def test_every_command_can_be_told_where_the_base_is(tiny_captioner, tiny_run, own, tmp_path, capsys):

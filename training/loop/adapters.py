@@ -18,6 +18,8 @@ from torch import nn
 from transformers.pytorch_utils import Conv1D
 
 import captioner
+from captioner.checkpoint import adapter_files
+from captioner.checkpoint.folders import Source, find_folder
 from captioner.checkpoint.format import CARD, HISTORY, SCORES, Scores, TrainingData
 from captioner.checkpoint.tensors import detached
 from captioner.decoders.base import CaptionBatch, Hints
@@ -25,7 +27,7 @@ from captioner.encoders import tuned_digest
 from captioner.models.hub import adapters
 from captioner.models.hub.decoder import HubDecoder
 from captioner.models.hub.families import Family
-from captioner.models.loading import Source, find_foreign, load_base
+from captioner.models.loading import load_base
 from captioner.models.model import Model
 from captioner.support.errors import OptionError
 from captioner.support.files import json_bytes, write_together
@@ -50,14 +52,14 @@ class AdapterStudent:
             or not recipe.teacher_forcing
         ):
             raise OptionError("Adapters learn by cross-entropy with teacher forcing, on a frozen encoder.")
-        found = find_foreign(init)
-        if found is None:
+        folder = find_folder(init)
+        if folder.kind == "checkpoint":
             raise OptionError(f"Adapters are for the Hub's captioners, and “{init}” is one of our own checkpoints.")
-        earlier = found.folder if adapters.has_adapters(found.folder) else None
+        earlier = folder.path if folder.kind == "adapters" else None
         if earlier is None:
             model = captioner.load(init, base=base, device=device)
         else:
-            model = load_base(found, base=base, device=device)
+            model = load_base(folder, base=base, device=device)
         assert isinstance(model.decoder, HubDecoder)
         if recipe.name_share and model.about.prompt is None:
             raise OptionError(f"name_share puts names in the prompt, and {model.about.name} takes none.")
@@ -81,7 +83,7 @@ class AdapterStudent:
         own = self.wrapped.active_peft_config  # Earlier adapters keep their size.
         record = dataclasses.asdict(dataclasses.replace(recipe, decoder=LoraSettings(own.r, own.lora_alpha)))
         names = recipe.name_share > 0
-        self.tuning = adapters.Tuning(recipe.name, recipe.description, recipe.search, data, record, names)
+        self.tuning = adapter_files.Tuning(recipe.name, recipe.description, recipe.search, data, record, names)
         return f"{sum(weight.numel() for weight in self._weights().values()):,} weights of adapters"
 
     def trainer(self, features: PhotoFeatures, run: Run, accelerator: Accelerator) -> Trainer:
@@ -95,12 +97,12 @@ class AdapterStudent:
         about = adapters.about_tuning(self.model.about, self.tuning, scores, history)
         card = adapters.card_text(about, "@".join(filter(None, [source.name, revision])), self.tuning.data.terms)
         contents = {
-            adapters.ADAPTER_WEIGHTS: safetensors.torch.save(self._weights(), {"format": "pt"}),
-            adapters.TUNING: json_bytes(self.tuning),
+            adapter_files.ADAPTER_WEIGHTS: safetensors.torch.save(self._weights(), {"format": "pt"}),
+            adapter_files.TUNING: json_bytes(self.tuning),
             SCORES: json_bytes(scores),
             HISTORY: json_bytes(history),
             CARD: card.encode(),
-            adapters.ADAPTER_CONFIG: json_bytes(config),  # Last: it makes the folder a model.
+            adapter_files.ADAPTER_CONFIG: json_bytes(config),  # Last: it makes the folder a model.
         }
         write_together({folder / name: content for name, content in contents.items()})
 

@@ -9,6 +9,7 @@ from collections.abc import Sequence
 import numpy as np
 import torch
 
+from captioner.checkpoint.folders import find_folder
 from captioner.checkpoint.format import Checkpoint, ModelConfig, TrainingData, load_lexicon
 from captioner.checkpoint.labels import data_label
 from captioner.checkpoint.seen import SeenCaptions
@@ -17,7 +18,6 @@ from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_
 from captioner.language.lexicon import Lexicon
 from captioner.language.text import tokenize
 from captioner.language.vocabulary import Tokenizer, Vocabulary
-from captioner.models.loading import checkpoint_folder
 from captioner.support.errors import OptionError
 from training.data import DataError
 from training.loop.run_folder import best_epoch
@@ -131,7 +131,7 @@ def init_digest(init: Checkpoint | None) -> str | None:
 
 
 def _named_lexicon(recipe: Recipe, encoder: Encoder, captions: Sequence[str]) -> Lexicon:
-    lexicon = load_lexicon(checkpoint_folder(recipe.lexicon))
+    lexicon = load_lexicon(find_folder(recipe.lexicon).path)
     if lexicon.encoder != encoder.config.name:
         raise OptionError(
             f"The lexicon “{recipe.lexicon}” has the vectors of {lexicon.encoder}, and the encoder is "

@@ -10,11 +10,12 @@ from typing import TypeVar
 
 import torch
 
+from captioner.checkpoint.format import shipped_lexicon
 from captioner.decoders.base import CaptionBatch, Hints
 from captioner.language.lexicon import RARE, Name, article_for
 from captioner.language.text import tokenize
 from captioner.models.model import Model
-from captioner.models.naming.prompts import shipped_lexicon, with_name
+from captioner.models.naming.prompts import with_name
 from training.data import Example
 from training.losses.batches import token_batch
 from training.recipes.settings import Recipe

@@ -6,6 +6,7 @@ from typing import Annotated, Any, Literal
 import pydantic
 from pydantic import Field, NonNegativeFloat, NonNegativeInt, PositiveFloat, PositiveInt
 
+from captioner.checkpoint.shipped import lexicon_model
 from captioner.decoders.base import Fraction
 from captioner.request import MAX_BEAM_WIDTH, SearchOptions
 
@@ -64,7 +65,7 @@ class Recipe:
     bleu_reward: NonNegativeFloat = 0.0  # the weight of BLEU-4 beside CIDEr-D
 
     # For a decoder that places names:
-    lexicon: str = "m2-open"  # a model that has one, or a folder from `captioner-train lexicon`
+    lexicon: str = lexicon_model()  # a model that has one, or a folder from `captioner-train lexicon`
     name_share: Fraction = 0.25  # of the captions, in which names become slots. Twice that where a name is rare.
     name_swaps: Fraction = 0.5  # the share of those names that are swapped for a neighbour in the lexicon
     name_reward: NonNegativeFloat = 0.1  # the advantage that self-critical training gives a reference with a slot

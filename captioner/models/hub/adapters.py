@@ -1,4 +1,4 @@
-"""A tuned Hub captioner: low-rank adapters in peft's own files, and beside them what our labels need."""
+"""A tuned Hub captioner: its low-rank adapters on the network, and what is said of it."""
 
 import collections
 import dataclasses
@@ -10,54 +10,16 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-import pydantic
 import torch
 from huggingface_hub import ModelCardData
 
-from captioner.checkpoint.format import CARD, HISTORY, SCORES, Scores, TrainingData
+from captioner.checkpoint.adapter_files import ADAPTER_WEIGHTS, TORCH_WEIGHTS, TUNING, Tuning, tuning_of, weights_of
+from captioner.checkpoint.folders import ModelFolder
+from captioner.checkpoint.format import HISTORY, SCORES, Scores
 from captioner.checkpoint.labels import score_label
+from captioner.checkpoint.transformers_files import read_record
 from captioner.models.about import About
-from captioner.request import SearchOptions
-from captioner.support.errors import ModelError, describe_invalid
-from captioner.support.files import MAX_JSON_BYTES, read_at_most
-
-ADAPTER_CONFIG, ADAPTER_WEIGHTS, TUNING = "adapter_config.json", "adapter_model.safetensors", "tuning.json"
-FILES = ADAPTER_WEIGHTS, ADAPTER_CONFIG, TUNING, SCORES, HISTORY, CARD  # all that our training writes
-TORCH_WEIGHTS = "adapter_model.bin"  # Older ones have this instead. torch reads tensors alone from it.
-
-
-@dataclasses.dataclass(frozen=True)
-class Tuning:
-    name: str
-    description: str
-    search: SearchOptions
-    data: TrainingData
-    recipe: dict[str, Any]  # a record; inference does not read it
-    names_things: bool = False  # It has learned to use a name in its prompt.
-
-
-class _AdapterConfig(pydantic.BaseModel):
-    peft_type: str
-    base_model_name_or_path: str | None = None
-    revision: str | None = None
-    megatron_config: Any = None  # With it, peft would import a module that the file names.
-
-
-def has_adapters(folder: Path) -> bool:
-    return (folder / ADAPTER_CONFIG).exists()
-
-
-def base_of(folder: Path) -> str:
-    """The model that they were trained on, as `load` takes it. Empty if they name none."""
-    config = _read(_AdapterConfig, folder / ADAPTER_CONFIG)
-    if config.peft_type != "LORA" or config.megatron_config:
-        raise ModelError("its adapters are no plain LoRA.")
-    name = config.base_model_name_or_path or ""
-    return f"{name}@{config.revision}" if name and config.revision else name
-
-
-def weights_of(folder: Path) -> Path | None:
-    return next((folder / name for name in (ADAPTER_WEIGHTS, TORCH_WEIGHTS) if (folder / name).is_file()), None)
+from captioner.support.errors import ModelError
 
 
 def attach(network: Any, folder: Path, trainable: bool = False) -> Any:
@@ -107,29 +69,29 @@ def _as_stored(key: str, folder: Path) -> str:
     return max(stored, key=lambda name: difflib.SequenceMatcher(None, name, key).ratio())
 
 
-def tuning_of(folder: Path) -> Tuning:
-    return _read(Tuning, folder / TUNING)
-
-
-def about_tuned(base: About, name: str, folder: Path) -> About:
-    """Adapters that others made have no record, and keep `name`."""
-    if not (folder / TUNING).exists():
+def about_tuned(base: About, adapters: ModelFolder) -> About:
+    """Adapters that others made have no record, and are called after their folder or repo."""
+    if not (adapters.path / TUNING).exists():
+        name = Path(adapters.source.partition("@")[0]).name
         return dataclasses.replace(base, name=name, description=f"{base.name}, with adapters", scores={})
-    scores, history = _read(dict[str, Scores], folder / SCORES), _read(list[dict[str, float]], folder / HISTORY)
-    return about_tuning(base, tuning_of(folder), scores, history)
+    scores = read_record(dict[str, Scores], adapters.path / SCORES)
+    history = read_record(list[dict[str, float]], adapters.path / HISTORY)
+    return about_tuning(base, tuning_of(adapters.path), scores, history)
 
 
 def about_tuning(
     base: About, tuning: Tuning, scores: Mapping[str, Scores], history: Sequence[dict[str, float]]
 ) -> About:
-    source = f"{tuning.data.photos:,} photos of {tuning.data.name}, starting from {base.name}"
-    own: dict[str, Any] = {
-        "name": tuning.name,
-        "description": tuning.description,
-        "search": tuning.search,
-        "source": source,
-    }
-    return dataclasses.replace(base, **own, scores=scores, history=history, names_things=tuning.names_things)
+    return dataclasses.replace(
+        base,
+        name=tuning.name,
+        description=tuning.description,
+        source=f"{tuning.data.photos:,} photos of {tuning.data.name}, starting from {base.name}",
+        search=tuning.search,
+        scores=scores,
+        history=history,
+        names_things=tuning.names_things,
+    )
 
 
 def card_text(about: About, base: str, terms: str) -> str:
@@ -167,12 +129,3 @@ Give it the whole photo as one view, neither tiled nor cropped.{asked}
 
 Captions can be wrong, and repeat the biases of the data. The base model's licence applies too.
 """
-
-
-def _read(kind: Any, file: Path) -> Any:
-    try:
-        return pydantic.TypeAdapter(kind).validate_json(read_at_most(file, MAX_JSON_BYTES))
-    except pydantic.ValidationError as error:
-        raise ModelError(f"{file.name} is wrong {describe_invalid(error)}") from error
-    except OSError as error:
-        raise ModelError(f"{file.name} cannot be read ({error}).") from error

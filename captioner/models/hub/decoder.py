@@ -17,12 +17,12 @@ from captioner.decoders.probe import is_recording, probe
 from captioner.language.vocabulary import Spelling
 from captioner.models.hub import maps
 from captioner.models.hub.families import Family
+from captioner.models.hub.linear import replace_linear_layers
 from captioner.support.errors import ModelError
 from captioner.support.progress import before_pass
 
 _OUTPUTS = "o_proj", "c_proj", "out_proj", "output.dense"  # the layer that joins an attention module's heads
 _BATCHED_UP_TO = 1e9  # parameters
-_FEW_ROWS = 32
 _TOKENS_AT_ONCE = 1000  # of several photos, each with its prompt and a known sentence
 _GRADIENTS_COST = 16  # A token's activations take so many times the memory of its keys and values.
 
@@ -38,17 +38,6 @@ class _Pass:
 
 
 _pass: ContextVar[_Pass | None] = ContextVar("pass", default=None)  # Threads share the network, and so its hooks.
-
-
-class _WeightsFirst(nn.Linear):
-    """A CPU multiplies a few beams in fp32 on one core alone, unless the weights are the product's left side."""
-
-    def forward(self, input: Tensor) -> Tensor:
-        rows = input.flatten(0, -2)
-        if len(rows) > _FEW_ROWS or not rows.is_cpu or rows.dtype != torch.float32 or rows.requires_grad:
-            return super().forward(input)
-        product = (self.weight @ rows.T).T.contiguous().unflatten(0, input.shape[:-1])
-        return product if self.bias is None else product + self.bias
 
 
 class HubDecoder(TrainableDecoder):
@@ -67,7 +56,8 @@ class HubDecoder(TrainableDecoder):
         self.family, self._hints, self._ends = family, Hints(prompt=prompt), family.ends
         self._visible: Tensor | None = None
         self.photos_at_once = 8 if sum(weight.numel() for weight in family.parameters()) < _BATCHED_UP_TO else 1
-        family.language.config._attn_implementation = "eager"  # No other gives its weights.
+        family.language.set_attn_implementation("eager")  # No other gives its weights.
+        replace_linear_layers(family)
         layers = [module for name, module in family.language.named_modules() if re.search(family.attention, f".{name}")]
         if not layers:
             raise ModelError("its language model has no attention that captioner can find.")
@@ -76,9 +66,6 @@ class HubDecoder(TrainableDecoder):
             parts.get("self", module).register_forward_hook(functools.partial(_keep_weights, layer))
             output = next(parts[name] for name in _OUTPUTS if name in parts)
             output.register_forward_pre_hook(functools.partial(_scale_heads, layer))
-        for module in family.modules():
-            if type(module) is nn.Linear:
-                module.__class__ = _WeightsFirst
         self._heads = len(layers), family.language.config.num_attention_heads
         self.habits = torch.ones(())  # `from_family` measures them.
 
@@ -158,8 +145,8 @@ class HubDecoder(TrainableDecoder):
         length = len(self._hints.prompt or ()) + done + count
         before_pass.get()(photos * beams * length * (_GRADIENTS_COST if self._is_traced(state) else 1))
         photo, *crossed = (part[:, None].expand(-1, beams, *part.shape[1:]).flatten(0, 1) for part in state.memory)
-        own, across = _cache([part.flatten(0, 1) for part in state.carry[1:]]), _cache(crossed)
-        cache = EncoderDecoderCache(own, across) if self.family.crosses else own
+        text, across = _cache([part.flatten(0, 1) for part in state.carry[1:]]), _cache(crossed)
+        cache = EncoderDecoderCache(text, across) if self.family.crosses else text
         visible, prompt = torch.ones(photo.shape[1], dtype=torch.bool, device=photo.device), self._hints.prompt or ()
         extra = 0 if self._hints.pooled is None else self._hints.pooled.shape[1]
         if self._visible is not None and not self._visible.all():  # A class token would give the other cells away.
@@ -175,7 +162,7 @@ class HubDecoder(TrainableDecoder):
             weights = weights.new_zeros(*weights.shape[:-1], len(visible)).masked_scatter(visible, weights)
         weights = weights[..., extra:]
         memory = state.memory if done else (state.memory[0], *(part[::beams] for part in _tensors(across)))
-        carry = logits.new_zeros(photos * beams, done + count), *_tensors(own)
+        carry = logits.new_zeros(photos * beams, done + count), *_tensors(text)
         logits, weights, *carried = (part.unflatten(0, (photos, beams)) for part in (logits, weights, *carry))
         return logits, weights, State(memory, tuple(carried))
 

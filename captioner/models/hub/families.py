@@ -39,12 +39,12 @@ class Family(nn.Module, abc.ABC):
 
     @property
     def ends(self) -> list[int]:
-        found = (
+        stated = (
             self.network.generation_config.eos_token_id,
             self.language.config.eos_token_id,
             self.tokenizer.eos_token_id,
         )
-        if (first := next((own for own in found if own is not None), None)) is None:
+        if (first := next((token for token in stated if token is not None), None)) is None:
             raise ModelError("it names no token that ends a text.")
         return list(first) if isinstance(first, Sequence) else [first]
 
@@ -143,15 +143,17 @@ class Idefics3(Prompted):
         super().__init__(network, processor, tokenizer)
         if (network.device.type, network.dtype) == ("cpu", torch.bfloat16):
             AttentionInterface.register("head_by_head", _attend_head_by_head)
-            network.model.vision_model.config._attn_implementation = "head_by_head"
+            network.model.vision_model.set_attn_implementation("head_by_head")
 
     @property
     def language(self) -> Any:
         return self.network.model.text_model
 
     def pixels(self, images: Sequence[Image.Image]) -> dict[str, Any]:
-        found = self.processor.image_processor([[one] for one in images], do_image_splitting=False, return_tensors="pt")
-        return {"pixel_values": found["pixel_values"][:, 0]}
+        batch = self.processor.image_processor(
+            [[image] for image in images], do_image_splitting=False, return_tensors="pt"
+        )
+        return {"pixel_values": batch["pixel_values"][:, 0]}
 
     def see(self, pixels: Tensor) -> Tensor:
         return self.network.model.connector(self.network.model.vision_model(pixels).last_hidden_state)
@@ -243,8 +245,8 @@ class VisionEncoderDecoder(Crossing):
 
     @property
     def start(self) -> int:
-        own = self.network.generation_config.decoder_start_token_id
-        return super().start if own is None else own
+        token = self.network.generation_config.decoder_start_token_id
+        return super().start if token is None else token
 
     def see(self, pixels: Tensor) -> Tensor:
         project = getattr(self.network, "enc_to_dec_proj", nn.Identity())

@@ -3,6 +3,7 @@
 import torch
 from torch import Tensor
 
+from captioner.checkpoint.format import shipped_lexicon
 from captioner.language.subwords import Subwords
 from captioner.models.about import About
 from captioner.models.connector import FeatureConnector
@@ -11,7 +12,7 @@ from captioner.models.hub.decoder import HubDecoder
 from captioner.models.hub.encoder import HubEncoder
 from captioner.models.hub.families import Family, Prompted
 from captioner.models.model import Model
-from captioner.models.naming.prompts import PromptNamer, shipped_lexicon
+from captioner.models.naming.prompts import PromptNamer
 from captioner.request import Request
 
 _MOST_TOKENS = 1024

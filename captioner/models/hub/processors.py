@@ -8,20 +8,23 @@ from typing import Any
 
 from captioner.checkpoint.format import CONFIG
 from captioner.checkpoint.tensors import MAX_BINARY_BYTES
+from captioner.checkpoint.transformers_files import (
+    IMAGES,
+    PROCESSOR,
+    PROCESSOR_FILES,
+    TEMPLATES,
+    TOKENIZER,
+    TOKENS,
+    VOCABULARIES,
+)
 from captioner.models.hub.families import Family, Prompted
 from captioner.support.errors import ModelError
 from captioner.support.files import MAX_JSON_BYTES, json_bytes, read_at_most
 
-_PROCESSOR, _IMAGES, _TOKENIZER = "processor_config.json", "preprocessor_config.json", "tokenizer_config.json"
-_VOCABULARY = "tokenizer.json", "vocab.json", "vocab.txt", "tokenizer.model", "spiece.model", "sentencepiece.bpe.model"
-_TOKENS = *_VOCABULARY, _TOKENIZER, "merges.txt", "special_tokens_map.json", "added_tokens.json"
-_TEMPLATES = _PROCESSOR, "chat_template.json", "chat_template.jinja"  # in the order that transformers prefers
-FILES = *_TOKENS, _IMAGES, *_TEMPLATES
-
 
 def open_processor(kind: type[Family], folder: Path, adapters: Path | None = None) -> tuple[Any, Any]:
     """The processor and its tokenizer. Whichever part the `adapters` were saved with takes the place of the model's."""
-    if adapters is None or not _present(adapters, FILES):
+    if adapters is None or not _present(adapters, PROCESSOR_FILES):
         return _open(kind, folder)
     with tempfile.TemporaryDirectory() as scratch:
         _combine(folder, adapters, Path(scratch))
@@ -48,7 +51,7 @@ def changed_part(kind: type[Family], folder: Path, adapters: Path) -> str | None
 def _open(kind: type[Family], folder: Path) -> tuple[Any, Any]:
     import transformers
 
-    needed = {"processor": (_PROCESSOR, _IMAGES), "tokenizer": _VOCABULARY}
+    needed = {"processor": (PROCESSOR, IMAGES), "tokenizer": VOCABULARIES}
     if lacking := [part for part, names in needed.items() if not _present(folder, names)]:
         raise ModelError(
             f"it has weights but no {' or '.join(lacking)} files. Take them from the model that it was trained from, "
@@ -65,22 +68,22 @@ def _open(kind: type[Family], folder: Path) -> tuple[Any, Any]:
 
 def _combine(folder: Path, adapters: Path, out: Path) -> None:
     """transformers reads all parts from one folder. Files of two tokenizers must not meet there."""
-    replaced = _TOKENS if _present(adapters, _VOCABULARY) else ()
-    kept = _present(folder, (name for name in (CONFIG, *FILES) if name not in replaced))
-    for file in (*kept, *_present(adapters, FILES)):
+    replaced = TOKENS if _present(adapters, VOCABULARIES) else ()
+    kept = _present(folder, (name for name in (CONFIG, *PROCESSOR_FILES) if name not in replaced))
+    for file in (*kept, *_present(adapters, PROCESSOR_FILES)):
         (out / file.name).write_bytes(read_at_most(file, MAX_BINARY_BYTES))
-    if (adapters / _IMAGES).exists() and not (adapters / _PROCESSOR).exists() and (out / _PROCESSOR).exists():
-        settings = _settings(out / _PROCESSOR)
+    if (adapters / IMAGES).exists() and not (adapters / PROCESSOR).exists() and (out / PROCESSOR).exists():
+        settings = _settings(out / PROCESSOR)
         settings.pop("image_processor", None)  # It would be read in place of the adapters' file.
-        (out / _PROCESSOR).write_bytes(json_bytes(settings))
+        (out / PROCESSOR).write_bytes(json_bytes(settings))
 
 
 def _template(folder: Path, adapters: Path) -> str | None:
     """One that only the adapters have. A copy of the model's says nothing, and may be its tokenizer's, for text."""
-    everywhere = *_TEMPLATES, _TOKENIZER
+    everywhere = *TEMPLATES, TOKENIZER
     known = _templates(folder, everywhere)
     new = [template for template in _templates(adapters, everywhere) if template not in known]
-    return next(iter(new + _templates(folder, _TEMPLATES)), None)
+    return next(iter(new + _templates(folder, TEMPLATES)), None)
 
 
 def _templates(folder: Path, names: Iterable[str]) -> list[str]:

@@ -1,6 +1,5 @@
 """Names for a tuned Hub captioner. It is told one in its prompt, and may use it or drop it."""
 
-import functools
 import weakref
 from collections.abc import Sequence
 
@@ -8,8 +7,6 @@ import torch
 from torch import Tensor
 
 from captioner.caption import Caption
-from captioner.checkpoint.format import load_lexicon
-from captioner.checkpoint.shipped import OPEN, STARTERS
 from captioner.encoders import Features, ImageEncoder, load_encoder, siglip
 from captioner.language.lexicon import Lexicon
 from captioner.language.subwords import Subwords
@@ -28,11 +25,6 @@ _LEAST_FIT = -5.0  # Lower than for a slot, whose name must be said.
 def with_name(prompt: str, name: str) -> str:
     """A marker, since a model now and then repeats a sentence such as “with the word wolf”."""
     return f"{prompt} [{name}]"
-
-
-@functools.cache
-def shipped_lexicon() -> Lexicon:
-    return load_lexicon(STARTERS / OPEN)
 
 
 class PromptNamer(Namer):

@@ -146,7 +146,7 @@ export function compareTab() {
   whenModelsChange(() => {
     for (const { name } of setup.models)
       listed[name] ??= captionLine(`line ${name}`, "another caption", name, views, () => state.everyone);
-    const cost = note("A model that has not been used before downloads first. For SmolVLM that is 513 MB.");
+    const cost = note("A model that has not been used before downloads first, which can be hundreds of MB.");
     fill(everyone, ...setup.models.map(({ name }) => listed[name]), cost);
   });
   watch((now) => {

@@ -9,7 +9,7 @@ import pytest
 from PIL import Image
 
 import captioner
-from captioner.checkpoint.shipped import BEST, starter_names
+from captioner.checkpoint.shipped import OFFERED, starter_names
 from captioner.cli import command as cli
 from tests.made_up import encoded, shape_photo
 from training.evaluation.results import read_results
@@ -134,4 +134,6 @@ def test_models_lists_the_starters_and_the_default_is_the_best_on_val(capsys):
         name: captioner.models.loading.load_checkpoint_of(name).scores["val"].metrics["cider"]
         for name in starter_names()
     }
-    assert max(scores, key=scores.get) == BEST and any(line.startswith(f"{BEST} *") for line in lines)
+    assert max(scores, key=scores.get) == OFFERED.default and any(
+        line.startswith(f"{OFFERED.default} *") for line in lines
+    )

@@ -10,9 +10,11 @@ import torch
 
 import captioner
 from captioner import ModelError, OptionError, explain
+from captioner.checkpoint.folders import find_folder
+from captioner.checkpoint.transformers_files import ELSEWHERE
 from captioner.cli import command
-from captioner.models.hub import opening
-from captioner.models.loading import Foreign, checkpoint_folder
+from captioner.models.hub.linear import WeightsFirst, replace_linear_layers
+from captioner.models.loading import describe, load_checkpoint_of
 from captioner.models.setup import Setup
 from tests import made_up, tiny_captioners
 from tests.made_up import CAT
@@ -210,7 +212,7 @@ def test_what_else_cannot_be_opened(hub, tiny_captioner, tmp_path):
         captioner.load([folder, folder])
     for lost in ("model.safetensors", "tokenizer.json"):
         broken = shutil.copytree(folder, tmp_path / lost, ignore=shutil.ignore_patterns(lost))
-        with pytest.raises(ModelError, match=f"cannot be opened: .*{opening.ELSEWHERE[:20]}"):
+        with pytest.raises(ModelError, match=f"cannot be opened: .*{ELSEWHERE[:20]}"):
             captioner.load(broken)
 
 
@@ -225,9 +227,20 @@ def test_the_commands_take_a_prompt(tiny_captioner, shapes, capsys):
 def test_smolvlm_writes_what_generate_does_and_answers_a_prompt():
     model, photo = captioner.load("smolvlm"), captioner.load_photo(CAT)
     features = model.encode(photo)
-    with pytest.raises(Foreign) as found:
-        checkpoint_folder("smolvlm")
+    with pytest.raises(ModelError, match="is a model for transformers"):
+        load_checkpoint_of("smolvlm")
+    folder = find_folder("smolvlm").path
     said = model.caption(features, 1, block_repeats=False)
-    assert said.text == tiny_captioners.generated(found.value.folder, photo, said.prompt, 60)[1] and not said.cut_off
-    assert model.decoder.heads == (30, 9) and model.about == opening.about_smolvlm()
+    assert said.text == tiny_captioners.generated(folder, photo, said.prompt, 60)[1] and not said.cut_off
+    assert model.decoder.heads == (30, 9) and model.about == describe("smolvlm")
     assert "cat" in model.caption(features, prompt="Which animal is this?").text.lower()
+
+
+def test_the_faster_linear_layers_share_the_weights_and_give_the_same_numbers():
+    network, rows = torch.nn.Sequential(torch.nn.Linear(4, 4), torch.nn.Linear(4, 4, bias=False)), torch.randn(2, 3, 4)
+    network[1].weight = network[0].weight
+    weights, expected = list(network.parameters()), network(rows)
+    replace_linear_layers(network.requires_grad_(False))
+    assert {type(layer) for layer in network} == {WeightsFirst} and network[1].weight is network[0].weight
+    assert list(map(id, network.parameters())) == list(map(id, weights))
+    torch.testing.assert_close(network(rows), expected)

@@ -7,15 +7,18 @@ import pytest
 
 import captioner
 from captioner import explain
-from captioner.checkpoint.shipped import SMOLVLM, STARTERS, TUNED
+from captioner.checkpoint import adapter_files
+from captioner.checkpoint.folders import find_folder
+from captioner.checkpoint.shipped import STARTERS
 from captioner.models import loading
-from captioner.models.hub import adapters, naming
+from captioner.models.naming import prompts
 from demo.examples import EXAMPLES
 from tests import tiny_captioners
 from tests.made_up import CAT
 from training.recipes.catalogue import ADAPTERS
 from training.recipes.named import adapter_recipe, flatten
 
+SMOLVLM, TUNED = "smolvlm", "smolvlm-tuned"
 FOLDER = STARTERS / TUNED
 
 
@@ -38,7 +41,7 @@ def test_it_is_known_before_it_loads_and_its_scores_have_their_warning(model):
 
 
 def test_its_recipe_is_the_one_that_the_package_offers(model):
-    entry, tuning = ADAPTERS[f"{TUNED}-starter"], adapters.tuning_of(FOLDER)
+    entry, tuning = ADAPTERS[f"{TUNED}-starter"], adapter_files.tuning_of(FOLDER)
     base = types.SimpleNamespace(about=loading.describe(SMOLVLM), encoder=model.encoder)
     assert adapter_recipe(base, flatten(tuning.recipe)) == adapter_recipe(base, flatten(entry.settings))
     assert (entry.init, entry.limit) == (SMOLVLM, tuning.data.photos)
@@ -61,15 +64,15 @@ def test_a_name_in_the_prompt_does_not_pass_for_habit(model, astronaut):
 
 
 def test_without_naming_it_needs_no_siglip_and_writes_what_plain_transformers_does(model, monkeypatch):
-    monkeypatch.setattr(naming, "load_encoder", lambda *_: pytest.fail("SigLIP was loaded."))
+    monkeypatch.setattr(prompts, "load_encoder", lambda *_: pytest.fail("SigLIP was loaded."))
     said = model.caption(photo := captioner.load_photo(CAT), 1, block_repeats=False, naming=False)
-    base = loading.find_foreign(SMOLVLM).folder
+    base = find_folder(SMOLVLM).path
     assert "cat" in said.text and said.text == tiny_captioners.generated(base, photo, said.prompt, 30, FOLDER)[1]
 
 
 def test_the_app_fetches_both_networks_before_it_loads(monkeypatch):
     told = []
-    monkeypatch.setattr(loading, "fetch", lambda source, folder, device, progress: progress(source))
+    monkeypatch.setattr(loading, "fetch", lambda folder, device, progress: progress(folder.source))
     monkeypatch.setattr(loading, "fetch_encoder", lambda config, progress: progress(config.name))
-    loading.fetch_captioner(TUNED, lambda what, source: told.append((what, source.partition("/")[0])))
-    assert told == [(TUNED, "HuggingFaceTB"), (f"SigLIP for {TUNED}", "google")]
+    loading.fetch_model(TUNED, lambda what, source: told.append((what, source.partition("/")[0])))
+    assert told == [("SmolVLM-256M-Instruct", "HuggingFaceTB"), ("SigLIP-B/16", "google")]

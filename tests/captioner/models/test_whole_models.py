@@ -12,10 +12,11 @@ import transformers as tf
 
 import captioner
 from captioner import ModelError, OptionError
+from captioner.checkpoint.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, TORCH_WEIGHTS
+from captioner.checkpoint.folders import find_folder
+from captioner.checkpoint.transformers_files import PROCESSOR_FILES
 from captioner.cli import command
-from captioner.models.hub import processors
-from captioner.models.hub.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, TORCH_WEIGHTS
-from captioner.models.loading import find_foreign, load_base
+from captioner.models.loading import load_base
 from tests import tiny_captioners
 from tests.made_up import CAT
 
@@ -133,7 +134,7 @@ def test_adapters_run_under_their_own_chat_template(base, adapter, saved):
         (adapter / saved).write_text(TEMPLATE if "jinja" in saved else json.dumps({"chat_template": TEMPLATE}))
     assert captioner.load(adapter).decoder.family.render("X") == "Question: <image>X Reply:"
     with pytest.raises(ModelError, match="has its own chat template"):
-        load_base(find_foreign(adapter))
+        load_base(find_folder(adapter))
 
 
 def test_a_copy_of_the_bases_tokenizer_changes_nothing(base, adapter):
@@ -142,7 +143,7 @@ def test_a_copy_of_the_bases_tokenizer_changes_nothing(base, adapter):
     expected = rating(adapter)
     tf.AutoTokenizer.from_pretrained(base).save_pretrained(adapter)
     assert (adapter / "chat_template.jinja").exists() and rating(adapter) == expected
-    assert load_base(find_foreign(adapter)).score(SQUARE, "a red cat").log_prob == rating(base)
+    assert load_base(find_folder(adapter)).score(SQUARE, "a red cat").log_prob == rating(base)
 
 
 def test_adapters_own_tokenizer_and_image_processor_are_used(base, adapter):
@@ -196,7 +197,7 @@ def test_the_constants_in_older_files_do_no_harm(tiny_captioner, family, keys, t
 
 
 def test_a_trainers_folders_are_refused_with_the_way_on(base, tmp_path):
-    tuned = shutil.copytree(base, tmp_path / "tuned", ignore=shutil.ignore_patterns(*processors.FILES))
+    tuned = shutil.copytree(base, tmp_path / "tuned", ignore=shutil.ignore_patterns(*PROCESSOR_FILES))
     with pytest.raises(ModelError, match=r"weights but no processor or tokenizer files.*save_pretrained"):
         captioner.load(tuned)
     tf.AutoProcessor.from_pretrained(base).save_pretrained(tuned)

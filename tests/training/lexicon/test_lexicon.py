@@ -8,7 +8,7 @@ import torch
 
 import captioner
 from captioner.checkpoint.format import load_lexicon
-from captioner.checkpoint.shipped import OPEN, STARTERS
+from captioner.checkpoint.shipped import STARTERS
 from captioner.language.lexicon import KINDS, Lexicon, Name
 from tests import made_up
 from training import train_cli
@@ -85,7 +85,7 @@ def test_a_folder_that_is_not_wordnet_is_named(shapes, tmp_path, capsys):
 
 
 def test_the_shipped_lexicon_is_large_and_fit_to_show():
-    lexicon = load_lexicon(STARTERS / OPEN)
+    lexicon = load_lexicon(STARTERS / "m2-open")
     assert len(lexicon) >= 4000 and {name.kind for name in lexicon.names} == set(KINDS)
     names = {name.text: (name.kind, name.plural) for name in lexicon.names}
     assert [names[text] for text in ("astronaut", "fungus", "espresso")] == [
