@@ -21,18 +21,18 @@ class Uncached(Decoder):
 
     def __init__(self, decoder: Any) -> None:
         super().__init__()
-        self.pooled, self.layers = decoder, copy.deepcopy(decoder)
+        self.decoder, self.layers = decoder, copy.deepcopy(decoder)
         self.layers._encode, self.layers._logits = lambda levels: list(levels.unbind(1)), lambda rows, _: rows
 
     def start(self, features: Tensor) -> State:
-        return State((torch.stack(self.pooled._encode(features), 1),), (torch.zeros(1, 1, 0, dtype=torch.long),))
+        return State((torch.stack(self.decoder._encode(features), 1),), (torch.zeros(1, 1, 0, dtype=torch.long),))
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         said = torch.cat([state.carry[0], tokens[..., None]], -1)
         _, beams, length = said.shape
         batch = CaptionBatch(F.pad(said[0], (0, 1)), torch.full((beams,), length), torch.zeros(beams, dtype=torch.long))
         last = self(state.memory[0], batch).logits[length - 1 :: length]
-        return Step(self.pooled._logits(last, None).log_softmax(-1)[None], None, None), State(state.memory, (said,))
+        return Step(self.decoder._logits(last, None).log_softmax(-1)[None], None, None), State(state.memory, (said,))
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
         return self.layers(features, batch)
@@ -40,8 +40,8 @@ class Uncached(Decoder):
 
 def compare(title: str, decoder: Decoder, cells: list[Tensor], options: SearchOptions) -> None:
     uncached = Uncached(decoder)
-    for one in cells:
-        assert beam_search(uncached, one, options)[0].tokens == beam_search(decoder, one, options)[0].tokens
+    for grid in cells:
+        assert beam_search(uncached, grid, options)[0].tokens == beam_search(decoder, grid, options)[0].tokens
     works = {
         f"{title}, cached": lambda at: beam_search(decoder, cells[at], options),
         f"{title}, uncached": lambda at: beam_search(uncached, cells[at], options),

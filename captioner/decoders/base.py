@@ -46,7 +46,7 @@ class Step:
 class Hints:
     """What a decoder may be told beside the cells."""
 
-    pooled: Tensor | None = None  # [B, D]: each photo's own vector
+    pooled: Tensor | None = None  # [B, D]: one vector for each photo
     # [B, names, D + traits], or in `forward` a row for each caption: names that it is to say, with zeros for none
     names: Tensor | None = None
     prompt: tuple[int, ...] | None = None
@@ -69,7 +69,7 @@ class CaptionBatch:
     given: Tensor | None = None  # [N]: of those tokens, so many first ones are the end of a prompt, and only read
 
     def to(self, device: torch.device) -> "CaptionBatch":
-        return CaptionBatch(**{name: own.to(device) for name, own in vars(self).items() if own is not None})
+        return CaptionBatch(**{name: tensor.to(device) for name, tensor in vars(self).items() if tensor is not None})
 
 
 @dataclasses.dataclass(frozen=True)

@@ -7,13 +7,10 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 
 from captioner.decoders.base import InferenceDecoder, State
-from captioner.language.vocabulary import START
 from captioner.support.progress import before_pass
 
 
-def token_log_probs(
-    decoder: InferenceDecoder, state: State, sentences: Sequence[Sequence[int]], start: int = START
-) -> Tensor:
+def token_log_probs(decoder: InferenceDecoder, state: State, sentences: Sequence[Sequence[int]], start: int) -> Tensor:
     """[B, sentences, T] from the photos' starting state, with 0 past a sentence's end. Gradients pass."""
     before_pass.get()()
     photos, device = len(state.carry[0]), state.carry[0].device
@@ -21,6 +18,6 @@ def token_log_probs(
     state = state.follow(torch.zeros(photos, len(rows), dtype=torch.long, device=device))
     rows = rows.expand(photos, -1, -1)
     steps = enumerate(decoder.steps(state, rows[..., :-1]), 1)
-    found = [step.log_probs.gather(-1, rows[..., at, None])[..., 0] for at, step in steps]
+    log_probs = [step.log_probs.gather(-1, rows[..., at, None])[..., 0] for at, step in steps]
     lengths = torch.tensor([len(tokens) for tokens in sentences], device=device)
-    return torch.stack(found, -1).masked_fill(torch.arange(len(found), device=device) >= lengths[:, None], 0)
+    return torch.stack(log_probs, -1).masked_fill(torch.arange(len(log_probs), device=device) >= lengths[:, None], 0)

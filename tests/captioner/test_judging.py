@@ -109,12 +109,12 @@ def test_the_command_says_what_the_data_lacks(tmp_path, capsys, data, flags, cau
     assert cause in capsys.readouterr().err
 
 
-def test_without_siglip_each_command_says_so_once_and_does_the_rest(no_siglip, tiny_run, shapes, capsys):
+def test_without_siglip_each_command_says_so_once_and_no_model_stands_in(no_siglip, tiny_run, shapes, capsys):
     assert eval_cli.main([str(tiny_run), "--data", str(shapes), "--judge"]) == 0
     printed = capsys.readouterr().out
     assert printed.count("Cannot fetch") == 1 and "CIDEr-D" in printed
 
-    assert cli.main(["caption", str(CAT), str(COFFEE), "--format", "jsonl"]) == 0
+    assert cli.main(["caption", str(CAT), str(COFFEE), "--format", "jsonl"]) == 1
     out, err = capsys.readouterr()
-    assert err.count("Cannot fetch") == 1 and [json.loads(line)["model"] for line in out.splitlines()] == ["m2"] * 2
+    assert err.count("Cannot fetch") == 1 and "--model m2" in err and not out
     assert cli.main(["caption", str(CAT), "--model", "m2-open"]) == 1

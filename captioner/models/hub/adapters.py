@@ -3,20 +3,16 @@
 import collections
 import dataclasses
 import difflib
-import html
-import json
 import pickle
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import torch
-from huggingface_hub import ModelCardData
 
 from captioner.checkpoint.adapter_files import ADAPTER_WEIGHTS, TORCH_WEIGHTS, TUNING, Tuning, tuning_of, weights_of
 from captioner.checkpoint.folders import ModelFolder
 from captioner.checkpoint.format import HISTORY, SCORES, Scores
-from captioner.checkpoint.labels import score_label
 from captioner.checkpoint.transformers_files import read_record
 from captioner.models.about import About
 from captioner.support.errors import ModelError
@@ -92,40 +88,3 @@ def about_tuning(
         history=history,
         names_things=tuning.names_things,
     )
-
-
-def card_text(about: About, base: str, terms: str) -> str:
-    repo, _, revision = base.partition("@")
-    head = ModelCardData(base_model=repo, library_name="peft", pipeline_tag="image-to-text", tags=["image-captioning"])
-    asked = f" It was tuned under the prompt “{about.prompt}”" if about.prompt else ""
-    asked += f" It also uses a name after that, as in “{about.prompt} [banjo]”." * about.names_things
-    pinned = f", revision={json.dumps(revision)}" * bool(revision)
-    terms = terms or "The data's terms are not recorded. Check them before you use or share this model."
-    facts = (
-        f"{about.description}. Trained on {about.source}. {terms} Score: {score_label(about)}. {' '.join(about.notes)}"
-    )
-    return f"""\
----
-{head.to_yaml()}
----
-
-# {html.escape(about.name)}
-
-{html.escape(facts.strip(), quote=False)}
-
-These are LoRA adapters. `captioner.load` opens this folder or repo, and so does plain transformers with peft:
-
-```python
-from peft import PeftModel
-from transformers import AutoModelForImageTextToText
-
-base = AutoModelForImageTextToText.from_pretrained(
-    {json.dumps(repo)}{pinned}
-)
-model = PeftModel.from_pretrained(base, "this folder or repo")
-```
-
-Give it the whole photo as one view, neither tiled nor cropped.{asked}
-
-Captions can be wrong, and repeat the biases of the data. The base model's licence applies too.
-"""
