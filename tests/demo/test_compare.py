@@ -11,8 +11,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import captioner
-from captioner import explain, judging
+from captioner import explain
 from captioner.encoders import Encoder
+from captioner.explain import judging
 from demo.examples import EXAMPLES
 from demo.page import page_setup
 from demo.server import loader

@@ -12,9 +12,10 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 import captioner
 from captioner.checkpoint import adapter_files
 from captioner.checkpoint.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, FILES
+from captioner.checkpoint.format import shipped_lexicon
 from captioner.cli import command
 from captioner.language.lexicon import RARE
-from captioner.models.naming.prompts import PromptNamer, shipped_lexicon
+from captioner.models.naming.prompts import PromptNamer
 from captioner.models.setup import Setup, read_sentence
 from demo.examples import EXAMPLES
 from demo.studio import load_models
