@@ -13,10 +13,10 @@ import safetensors.torch
 import torch
 
 import captioner
+from captioner.checkpoint import adapter_files
+from captioner.checkpoint.folders import find_folder, read_checkpoint
 from captioner.checkpoint.labels import score_label
 from captioner.checkpoint.tensors import Bits
-from captioner.models.hub import adapters
-from captioner.models.loading import find_foreign, load_checkpoint_of
 from captioner.models.model import Model
 from captioner.request import Request
 from captioner.support.files import check_unused
@@ -64,11 +64,9 @@ def export(
 
 def _read(run: Path, request: Request, device: torch.device) -> tuple[Trained, Sequence[Bits]]:
     """What the run made, with the request's search for its default. Then the bits that it may take, fewest first."""
-    if (found := find_foreign(run)) is not None:
-        if not (found.folder / adapters.TUNING).exists():
-            raise found
-        return _read_adapters(found.folder, request, device), [16]  # as the Hub's captioners are published
-    checkpoint = load_checkpoint_of(run)
+    if (folder := find_folder(run)).kind == "adapters" and (folder.path / adapter_files.TUNING).exists():
+        return _read_adapters(folder.path, request, device), [16]  # as the Hub's captioners are published
+    checkpoint = read_checkpoint(folder)
     checkpoint.config = dataclasses.replace(checkpoint.config, search=request.search(checkpoint.config.search))
     return checkpoint, get_args(Bits)
 
@@ -77,9 +75,9 @@ def _read_adapters(folder: Path, request: Request, device: torch.device) -> Adap
     about = captioner.load(folder, device=device).about
     gc.collect()  # A large model must not lie in memory twice.
     return Adapters(
-        safetensors.torch.load_file(folder / adapters.ADAPTER_WEIGHTS),
-        json.loads((folder / adapters.ADAPTER_CONFIG).read_bytes()),
-        dataclasses.replace(adapters.tuning_of(folder), search=request.search(about.search)),
+        safetensors.torch.load_file(folder / adapter_files.ADAPTER_WEIGHTS),
+        json.loads((folder / adapter_files.ADAPTER_CONFIG).read_bytes()),
+        dataclasses.replace(adapter_files.tuning_of(folder), search=request.search(about.search)),
         about,
         history=list(about.history),
     )

@@ -8,11 +8,11 @@ from typing import Any
 import safetensors.torch
 from torch import Tensor
 
+from captioner.checkpoint import adapter_files
 from captioner.checkpoint.card import Card, as_markdown, write_card
 from captioner.checkpoint.format import CARD, HISTORY, SCORES, Checkpoint, Scores, save_checkpoint
 from captioner.checkpoint.tensors import Bits
 from captioner.models.about import About
-from captioner.models.hub import adapters
 from captioner.support.files import json_bytes, write_together
 
 
@@ -20,7 +20,7 @@ from captioner.support.files import json_bytes, write_together
 class Adapters:
     weights: dict[str, Tensor]
     config: dict[str, Any]  # peft's
-    tuning: adapters.Tuning
+    tuning: adapter_files.Tuning
     about: About  # the tuned model's, for the card
     scores: dict[str, Scores] = dataclasses.field(default_factory=dict)  # by split
     history: list[dict[str, float]] = dataclasses.field(default_factory=list)  # by epoch
@@ -41,12 +41,12 @@ def save(trained: Trained, folder: Path, bits: Bits = 32) -> None:
 def _save_adapters(trained: Adapters, folder: Path, bits: Bits) -> None:
     weights = {name: weight if bits == 32 else weight.half() for name, weight in trained.weights.items()}
     contents = {
-        adapters.ADAPTER_WEIGHTS: safetensors.torch.save(weights, {"format": "pt"}),
-        adapters.TUNING: json_bytes(trained.tuning),
+        adapter_files.ADAPTER_WEIGHTS: safetensors.torch.save(weights, {"format": "pt"}),
+        adapter_files.TUNING: json_bytes(trained.tuning),
         SCORES: json_bytes(trained.scores),
         HISTORY: json_bytes(trained.history),
         CARD: as_markdown(_card(trained)).encode(),
-        adapters.ADAPTER_CONFIG: json_bytes(trained.config),  # Last: it makes the folder a model.
+        adapter_files.ADAPTER_CONFIG: json_bytes(trained.config),  # Last: it makes the folder a model.
     }
     folder.mkdir(parents=True, exist_ok=True)
     write_together({folder / name: content for name, content in contents.items()})
@@ -63,7 +63,7 @@ def _card(trained: Adapters) -> Card:
         data=tuning.data,
         licence="The base model's licence applies too.",
         recipe={name: value for name, value in tuning.recipe.items() if name != "average"},  # Adapters have none.
-        recipe_file=adapters.TUNING,
+        recipe_file=adapter_files.TUNING,
         metadata={"library_name": "peft", "base_model": base},
         downloads="the base model",
         other_use=_use_with_peft(about, base, trained.config.get("revision")),
