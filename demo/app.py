@@ -14,10 +14,10 @@ from demo import limits
 from demo.api import add_api
 from demo.examples import EXAMPLES, ExamplePhoto
 from demo.pair.job import PairJob
+from demo.routes import STATIC, PageRoutes
 from demo.server import gradio_internals
 from demo.server.dispatcher import Dispatcher
 from demo.server.guard import Guard
-from demo.server.routes import STATIC, PageRoutes
 from demo.server.zero_gpu import add_gpu_handler
 from demo.studio import Studio
 from demo.tabs import album

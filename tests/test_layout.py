@@ -32,7 +32,9 @@ def test_there_is_no_circle_of_imports(depth):
     graph = {}
     for module in FILES:
         group = ".".join(module.split(".")[:depth])
-        graph.setdefault(group, set()).update({".".join(name.split(".")[:depth]) for name in imports_of(module)} - {group})
+        graph.setdefault(group, set()).update(
+            {".".join(name.split(".")[:depth]) for name in imports_of(module)} - {group}
+        )
     assert len(list(graphlib.TopologicalSorter(graph).static_order())) >= len(PACKAGES)
 
 

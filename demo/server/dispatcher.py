@@ -71,7 +71,7 @@ class Dispatcher:
         needs: Sequence[Callable[[], Loading | None]] = (),
         photo: tuple[Path, str] | None = None,
     ) -> AsyncGenerator[Line, None]:
-        """The one way of every request: lines of progress, and a last one as routes.py describes it.
+        """The one way of every request: lines of progress, and a last one as demo/routes.py describes it.
 
         Models that it `needs` load outside the queues, where a download would hold up everyone. A large `photo`, given
         with its name, is first shrunk in a queue of its own.

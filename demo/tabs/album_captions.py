@@ -85,15 +85,15 @@ def _entries(file: Path, photos: Sequence[str]) -> list[Entry]:
     _check_size(file)
     if file.suffix.lower() == ".xmp":
         file.with_suffix(".txt").write_text(" ".join(description_in(file.read_bytes()).split()), "utf-8")
-    layout, found = recognise(file.parent, file.parent, photos), list[Entry]()
+    layout, captioned = recognise(file.parent, file.parent, photos), list[Entry]()
     for listing in layout.listings:
         entries = [entry for entry in listing.read() if entry.name and any(entry.captions)]
         is_sidecar = listing.path.is_dir()  # Its own name may fit more photos than the one that it was read for.
-        found += [dataclasses.replace(entry, name=file.stem) if is_sidecar else entry for entry in entries]
-    if not found:
+        captioned += [dataclasses.replace(entry, name=file.stem) if is_sidecar else entry for entry in entries]
+    if not captioned:
         cause = next(iter(layout.passed_over), f"“{file}” holds no caption.")
         raise OptionError(f"{cause} {_HINT}")
-    return found
+    return captioned
 
 
 def _rows(file: str, entries: Sequence[Entry], faults: list[str]) -> list[Row]:

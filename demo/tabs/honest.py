@@ -7,7 +7,9 @@ from captioner import Caption, Model
 from captioner.explain import Attribution, agreement, integrated_gradients, occlusion
 from demo.questions import Answer, Context, Question, caption_value, rounded
 
-_found = weakref.WeakKeyDictionary[Caption, tuple[Attribution, Attribution]]()  # while the studio keeps the caption
+_attributions = weakref.WeakKeyDictionary[
+    Caption, tuple[Attribution, Attribution]
+]()  # while the studio keeps the caption
 _GRADIENTS_SHARE = 0.2  # of the work
 # Measured on SmolVLM. Occlusion and then the gradients, in passes of the encoder; and all widths, in searches.
 _PASSES, _PASSES_PER_WORD, _WIDTHS = 41, 3.3, 48
@@ -18,8 +20,8 @@ _GAIN, _CONTRAST = 9, 9  # in passes
 def honest(context: Context) -> Answer:
     model, caption = context.model, context.caption
     split = 1 - _PASSES / _passes(model, caption) if model.about.is_large else _GRADIENTS_SHARE
-    if caption not in _found:
-        _found[caption] = (
+    if caption not in _attributions:
+        _attributions[caption] = (
             integrated_gradients(
                 model, context.features, caption, progress=lambda done: context.progress(split * done)
             ),
@@ -30,7 +32,7 @@ def honest(context: Context) -> Answer:
                 lambda done: context.progress(split + (1 - split) * done),
             ),
         )
-    gradients, covered = _found[caption]
+    gradients, covered = _attributions[caption]
     pairs = {
         "Attention and Integrated Gradients": (caption.attention, gradients.maps),
         "Attention and occlusion": (caption.attention, covered.maps),
@@ -42,7 +44,9 @@ def honest(context: Context) -> Answer:
         "gains": rounded(gradients.gains),
         "missed": gradients.unexplained,
         "occlusion": rounded(covered.maps),
-        "agreement": {pair: rounded(agreement(one, other)) for pair, (one, other) in pairs.items() if one is not None},
+        "agreement": {
+            pair: rounded(agreement(maps, other)) for pair, (maps, other) in pairs.items() if maps is not None
+        },
     }
 
 

@@ -6,9 +6,9 @@ import shutil
 import pytest
 
 import captioner
-from captioner.explain import judging
 from captioner.cli import command as cli
 from captioner.encoders import network
+from captioner.explain import judging
 from demo.examples import EXAMPLES
 from tests.made_up import CAT
 from training import eval_cli

@@ -28,7 +28,7 @@ export async function add(files) {
   unsaved.add(files);
   await addPhotos(photos);
   const shelved = await shelve(sheets);
-  await album.revise((own) => ({ sheets: [...own.sheets, ...shelved] }));
+  await album.revise((before) => ({ sheets: [...before.sheets, ...shelved] }));
   for (const zip of zips) await unzip(zip, limits.photoBytes).then(addZipped, ({ message }) => album.complain(message));
   unsaved.delete(files);
 }
@@ -58,30 +58,30 @@ async function addZipped(folders) {
 
 /** Those with these endings, and the rest. @param {File[]} files @param {string[]} endings */
 function split(files, endings) {
-  const found = files.filter(({ name }) => endings.some((ending) => name.toLowerCase().endsWith(ending)));
-  return [found, files.filter((file) => !found.includes(file))];
+  const matching = files.filter(({ name }) => endings.some((ending) => name.toLowerCase().endsWith(ending)));
+  return [matching, files.filter((file) => !matching.includes(file))];
 }
 
 /** Their names are stored first, so that the album can tell which ones a reload has cut off. @param {File[]} files @param {string} [zip] @param {Sheets[]} sheets those of the zip */
 async function addPhotos(files, ids = files.map(newId), zip = undefined, sheets = []) {
   const [models, beam] = [album.models(), album.beam()];
   for (const id of ids) arriving.add(id);
-  await album.revise((own) => {
-    const [photos, left] = [[...own.photos], /** @type {string[]} */ ([])];
+  await album.revise((before) => {
+    const [photos, left] = [[...before.photos], /** @type {string[]} */ ([])];
     for (const [at, { name }] of files.entries()) {
-      const lost = photos.findIndex((one) => one.absent && one.dropped === name && !ids.includes(one.id));
+      const lost = photos.findIndex((photo) => photo.absent && photo.dropped === name && !ids.includes(photo.id));
       const entry = { id: ids[at], dropped: name, zip, absent: true };
       if (lost >= 0) photos[lost] = { ...photos[lost], ...entry };
       else if (photos.length >= limits.album) left.push(name);
-      else photos.push({ ...entry, name: freeName(name, photos), place: nextPlace({ ...own, photos }), drafts: {} });
+      else photos.push({ ...entry, name: freeName(name, photos), place: nextPlace({ ...before, photos }), drafts: {} });
     }
     const full = `An album holds at most ${limits.album} photos, so ${left.length} more were left out, from “${left[0]}” on.`;
-    const settings = files.length && { models: own.models ?? models, beam: own.beam ?? beam };
-    const faults = left.length ? [...own.faults, full] : own.faults;
-    return { ...settings, photos, faults, sheets: [...own.sheets, ...sheets] };
+    const settings = files.length && { models: before.models ?? models, beam: before.beam ?? beam };
+    const faults = left.length ? [...before.faults, full] : before.faults;
+    return { ...settings, photos, faults, sheets: [...before.sheets, ...sheets] };
   });
   for (const [at, id] of ids.entries()) {
-    const isWanted = () => state.album.photos.some((own) => own.id === id);
+    const isWanted = () => state.album.photos.some((photo) => photo.id === id);
     if (isWanted()) await shelf.put(id, { file: files[at], name: files[at].name });
     if (isWanted()) album.update(id, () => ({ absent: undefined }));
     else shelf.remove(id);
@@ -99,7 +99,7 @@ async function shelve(dropped, zipped) {
     album.complain(`An album takes ${limit}, so it left out ${which}.`);
     return [];
   }
-  const own = { id: newId(), zipped, files: dropped.map(({ name }) => ({ id: newId(), name })) };
-  await Promise.all(dropped.map((file, at) => shelf.put(own.files[at].id, { file, name: file.name })));
-  return [own];
+  const sheets = { id: newId(), zipped, files: dropped.map(({ name }) => ({ id: newId(), name })) };
+  await Promise.all(dropped.map((file, at) => shelf.put(sheets.files[at].id, { file, name: file.name })));
+  return [sheets];
 }

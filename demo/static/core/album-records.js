@@ -22,16 +22,16 @@ export function emptyAlbum() {
 }
 
 /** @param {Album} album @param {Change[]} changes */
-const applied = (album, changes) => changes.reduce((own, one) => one(own), album);
+const applied = (album, changes) => changes.reduce((before, apply) => apply(before), album);
 
 /** @param {IDBObjectStore} store @param {Change[]} changes */
 async function rewrite(store, changes) {
   const records = await result(store.getAll());
-  const photos = records.filter((one) => "place" in one).sort((one, other) => one.place - other.place);
-  const after = applied({ ...blank, ...records.find((one) => !("place" in one)), photos }, changes);
+  const photos = records.filter((record) => "place" in record).sort((record, other) => record.place - other.place);
+  const after = applied({ ...blank, ...records.find((record) => !("place" in record)), photos }, changes);
   const [untouched, staying] = [new Set(photos), new Set(after.photos.map(({ id }) => id))];
   for (const { id } of photos) if (!staying.has(id)) store.delete(id);
-  for (const own of after.photos) if (!untouched.has(own)) store.put(own, own.id);
+  for (const photo of after.photos) if (!untouched.has(photo)) store.put(photo, photo.id);
   if (changes.length) store.put({ ...after, photos: undefined }, REST);
   return after;
 }
@@ -55,12 +55,12 @@ export function agree() {
   return latest;
 }
 
-/** @param {Change} one */
-export function change(one) {
-  pending.push(one);
+/** @param {Change} wanted */
+export function change(wanted) {
+  pending.push(wanted);
   unsaved.add(pending);
   set({ album: applied(stored, pending) });
-  return latest.then(() => (pending.includes(one) ? agree() : undefined));
+  return latest.then(() => (pending.includes(wanted) ? agree() : undefined));
 }
 
 /** Album 1 was one value in localStorage, and had Compare's beam width. */
@@ -71,12 +71,12 @@ async function moveAlbum1() {
   const beam = old.photos.flatMap(({ drafts }) => drafts[old.models?.[0] ?? ""]?.beam ?? [])[0] ?? null;
   await change((album) => {
     const [first, edits] = [nextPlace(album), new Map(old.photos.map(({ id, edit }) => [id, edit]))];
-    const moved = old.photos.filter(({ id }) => !album.photos.some((own) => own.id === id));
+    const moved = old.photos.filter(({ id }) => !album.photos.some((photo) => photo.id === id));
     return {
       ...(album.photos.length ? album : { ...album, ...old, beam }),
       photos: [
-        ...album.photos.map((own) => ({ ...own, edit: own.edit ?? edits.get(own.id) })),
-        ...moved.map((own, at) => ({ ...own, place: first + at })),
+        ...album.photos.map((photo) => ({ ...photo, edit: photo.edit ?? edits.get(photo.id) })),
+        ...moved.map((photo, at) => ({ ...photo, place: first + at })),
       ],
     };
   });
@@ -89,7 +89,7 @@ export const nextPlace = ({ photos }) => (photos.at(-1)?.place ?? 0) + 1;
 /** A closing page can finish no transaction, so it leaves its last edits for another tab, or for the next load. */
 function leaveEdits() {
   const edits = applied(stored, pending).photos.flatMap(({ id, edit, undone, replaced, aside, held }) => {
-    const old = stored.photos.find((own) => own.id === id);
+    const old = stored.photos.find((photo) => photo.id === id);
     return old && (old.edit !== edit || old.held !== held) ? [{ id, edit, undone, replaced, aside, held }] : [];
   });
   if (edits.length) attempt(() => localStorage.setItem(PARTING, JSON.stringify(edits)));
@@ -102,11 +102,11 @@ function takeEdits() {
   localStorage.removeItem(PARTING);
   change((album) => ({
     ...album,
-    photos: album.photos.map((own) => {
-      const last = edits.find(({ id }) => id === own.id);
-      if (!last) return own;
-      const { edit, undone, replaced, aside = own.aside, held } = last;
-      return { ...own, edit, undone, replaced, aside, held };
+    photos: album.photos.map((photo) => {
+      const last = edits.find(({ id }) => id === photo.id);
+      if (!last) return photo;
+      const { edit, undone, replaced, aside = photo.aside, held } = last;
+      return { ...photo, edit, undone, replaced, aside, held };
     }),
   }));
 }

@@ -15,7 +15,7 @@ import { ask, sendPhoto } from "./transport.js";
 const halted = new Map();
 
 export const haltedBy = () => [
-  ...new Set([...album.models(), "scores", "judge"].flatMap((one) => halted.get(one) ?? [])),
+  ...new Set([...album.models(), "scores", "judge"].flatMap((kind) => halted.get(kind) ?? [])),
 ];
 
 export function retry() {
@@ -45,9 +45,9 @@ const isRepeat = (added, other) =>
 function withHash(before, added, hash) {
   const isThere = before.photos.some((other) => other.hash === hash && isRepeat(added, other));
   const photos = before.photos.flatMap((photo) => (photo !== added ? photo : isThere ? [] : { ...photo, hash }));
-  const sheets = before.sheets.map((own) => ({
-    ...own,
-    zipped: own.zipped?.map((photo) => (photo.id === added.id ? { ...photo, hash } : photo)),
+  const sheets = before.sheets.map((unread) => ({
+    ...unread,
+    zipped: unread.zipped?.map((photo) => (photo.id === added.id ? { ...photo, hash } : photo)),
   }));
   return giveByHash({ ...before, photos, sheets });
 }
@@ -57,10 +57,10 @@ const sending = ({ id, name }) => ({
   kind: "photos",
   key: [id],
   async run(options) {
-    const own = await shelf.get(id);
+    const kept = await shelf.get(id);
     options.signal.throwIfAborted();
-    if (!own) return void album.update(id, ({ hash }) => ({ absent: !hash })); // Another tab may just have sent it.
-    const { answer: hash, error = "" } = await sendPhoto(own.file, name, options);
+    if (!kept) return void album.update(id, ({ hash }) => ({ absent: !hash })); // Another tab may just have sent it.
+    const { answer: hash, error = "" } = await sendPhoto(kept.file, name, options);
     await album.revise((before) => {
       const added = before.photos.find((photo) => photo.id === id && !photo.hash);
       if (!added) return {};
@@ -115,16 +115,16 @@ const reading = (photos, sheets) => ({
 });
 
 /** @template {{text: string}} T @param {T[]} all */
-const byText = (all) => Object.fromEntries(all.map((one) => [one.text, one]));
+const byText = (all) => Object.fromEntries(all.map((item) => [item.text, item]));
 
 /** The most urgent first. @returns {Generator<Job>} */
 function* jobs() {
-  const [{ tab, album: own }, beam] = [state, album.beam()];
-  const present = own.photos.filter(({ absent }) => !absent);
+  const [{ tab, album: current }, beam] = [state, album.beam()];
+  const present = current.photos.filter(({ absent }) => !absent);
   // Captions go by their photo's hash, so they wait until every photo has one.
-  if (own.sheets.length) yield* present.filter(({ hash }) => !hash).map(sending);
-  const absent = own.photos.flatMap(({ id, absent }) => (absent ? id : []));
-  for (const sheets of own.sheets)
+  if (current.sheets.length) yield* present.filter(({ hash }) => !hash).map(sending);
+  const absent = current.photos.flatMap(({ id, absent }) => (absent ? id : []));
+  for (const sheets of current.sheets)
     if (!sheets.zipped?.some(({ id }) => absent.includes(id))) yield reading(present, sheets);
   for (const entry of present) {
     const { id, hash: photo } = entry;
@@ -132,7 +132,7 @@ function* jobs() {
     for (const [at, model] of album.models().entries()) {
       // New photos go on behind other tabs. Old ones are captioned again only in sight.
       if (!photo || album.drafts(entry)[at] || (entry.drafts[model] && tab !== "album")) continue;
-      const asked = { question: "album draft", photo, model, beam, album: at ? undefined : own.id };
+      const asked = { question: "album draft", photo, model, beam, album: at ? undefined : current.id };
       yield asking(model, asked, (/** @type {Draft} */ draft, by) =>
         album.update(id, (before) => ({
           ...withDraft(before, model, draft),
@@ -154,7 +154,7 @@ function* jobs() {
   }
   for (const { id, hash: photo, texts, verdicts } of captioned) {
     if (!setup.judge || !photo || texts.every((text) => verdicts?.[text])) continue;
-    const asked = { question: "album verdicts", photo, model: setup.judge, album: own.id, texts };
+    const asked = { question: "album verdicts", photo, model: setup.judge, album: current.id, texts };
     yield asking("judge", asked, (/** @type {{all: Verdict[]}} */ { all }) =>
       album.update(id, () => ({ verdicts: byText(all) })),
     );

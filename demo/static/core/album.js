@@ -10,7 +10,9 @@ import { set, state } from "./store.js";
 export const revise = (changes) => change((album) => ({ ...album, ...changes(album) }));
 /** @param {string} id @param {(entry: AlbumPhoto) => Partial<AlbumPhoto>} changes a pure function */
 export const update = (id, changes) =>
-  revise(({ photos }) => ({ photos: photos.map((own) => (own.id === id ? { ...own, ...changes(own) } : own)) }));
+  revise(({ photos }) => ({
+    photos: photos.map((photo) => (photo.id === id ? { ...photo, ...changes(photo) } : photo)),
+  }));
 /** @param {string[]} messages */
 export const complain = (...messages) => revise(({ faults }) => ({ faults: [...new Set([...faults, ...messages])] }));
 
@@ -24,7 +26,9 @@ export function choose(settings) {
   const redrafts = settings.beam || settings.models?.[0] !== models()[0];
   revise(({ photos }) => ({
     ...settings,
-    photos: photos.map((own) => (redrafts && own.held && !own.held.accepted ? { ...own, held: undefined } : own)),
+    photos: photos.map((photo) =>
+      redrafts && photo.held && !photo.held.accepted ? { ...photo, held: undefined } : photo,
+    ),
   }));
 }
 
@@ -44,12 +48,12 @@ export const authorOf = (model, draft) =>
   draft?.by && draft.by !== modelOf(model)?.id ? `an earlier “${model}”` : model;
 
 /** @param {AlbumPhoto} entry @returns {{image: string, hash?: string, log_prob?: number} & Saved} */
-export function kept({ name: image, hash, edit, held, aside, drafts: own }) {
+export function kept({ name: image, hash, edit, held, aside, drafts: byModel }) {
   if (edit?.trim()) return { image, hash, caption: edit.trim(), model: "", accepted: false };
   if (held) return { image, hash, ...held, unsure: !held.accepted && aside?.includes(held.caption) };
   const [model] = models();
-  const { caption = "", log_prob } = own[model] ?? {};
-  return { image, hash, caption, log_prob, model: authorOf(model, own[model]), accepted: false };
+  const { caption = "", log_prob } = byModel[model] ?? {};
+  return { image, hash, caption, log_prob, model: authorOf(model, byModel[model]), accepted: false };
 }
 
 /** A sentence for any step that would lose a person's other captions. Empty if there are none. */
@@ -81,7 +85,7 @@ export async function prune(changes) {
 export const removeReferences = () =>
   revise(({ photos }) => ({ sources: [], photos: photos.map(({ references, ciders, ...rest }) => rest) }));
 /** @param {(entry: AlbumPhoto) => boolean} goes a pure function */
-export const remove = (goes) => prune(({ photos }) => ({ photos: photos.filter((own) => !goes(own)) }));
+export const remove = (goes) => prune(({ photos }) => ({ photos: photos.filter((photo) => !goes(photo)) }));
 /** Only the photos that never had a caption go. */
 export const cancel = () => remove((entry) => !isListed(entry));
 

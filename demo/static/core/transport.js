@@ -1,4 +1,4 @@
-// Every request of the page. It is tried until it is answered or no longer wanted; demo/server/routes.py is the other end.
+// Every request of the page. It is tried until it is answered or no longer wanted; demo/routes.py is the other end.
 
 import { h, sleep } from "./dom.js";
 import { address, exampleOf, limits, modelOf, refreshSetup } from "./setup.js";

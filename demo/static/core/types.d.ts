@@ -83,7 +83,7 @@ declare global {
     >;
   }
 
-  /** demo/server/routes.py describes requests and replies. */
+  /** demo/routes.py describes requests and replies. */
   interface Asked {
     question: string;
     photo?: string;

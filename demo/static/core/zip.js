@@ -14,8 +14,8 @@ async function* members(zip) {
   const start = tail.getUint32(end + 16, true);
   const list = await numbers(zip.slice(start, start + tail.getUint32(end + 12, true)));
   for (let [at, left] = [0, tail.getUint16(end + 10, true)]; left > 0; left--) {
-    const [flags, method, name, extra, comment] = [8, 10, 28, 30, 32].map((own) => list.getUint16(at + own, true));
-    const [packed, size, offset] = [20, 24, 42].map((own) => list.getUint32(at + own, true));
+    const [flags, method, name, extra, comment] = [8, 10, 28, 30, 32].map((field) => list.getUint16(at + field, true));
+    const [packed, size, offset] = [20, 24, 42].map((field) => list.getUint32(at + field, true));
     if (flags & 1 || ![STORED, DEFLATED].includes(method)) throw new RangeError();
     const header = await numbers(zip.slice(offset, offset + 30));
     const first = offset + 30 + header.getUint16(26, true) + header.getUint16(28, true);

@@ -132,6 +132,6 @@ export class AlbumCard {
     if (hasWords(this.#entry) && !confirm(`Remove “${name}” and your captions for it?`)) return;
     const neighbour = this.root.nextElementSibling ?? this.root.previousElementSibling;
     neighbour?.querySelector("button")?.focus();
-    album.remove((own) => own.id === id);
+    album.remove((photo) => photo.id === id);
   }
 }

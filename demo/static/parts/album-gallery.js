@@ -40,7 +40,7 @@ function trail(root) {
     const at = present ? visited.indexOf(present) : -1;
     const card = backward
       ? visited[at - 1]
-      : (visited[at + 1] ?? [...root.children].find((own) => !visited.includes(own)));
+      : (visited[at + 1] ?? [...root.children].find((other) => !visited.includes(other)));
     if (card && !visited.includes(card)) visited.push(card);
     present = card ?? present;
     return card;
@@ -61,15 +61,15 @@ export function gallery(search) {
     if (state.tab !== "album") return;
     const [order, shares] = [ORDERS[state.order], search.answer?.shares];
     const listed = state.album.photos.filter(album.isListed);
-    const own = listed.map((entry) => {
+    const placed = listed.map((entry) => {
       const share = shares?.[entry.hash ?? ""];
       const place = share === undefined ? order.place(entry) : { rank: share, badge: percent(share) };
       return { entry, place, card: cards.get(entry.id) ?? new AlbumCard(entry, next) };
     });
-    cards = new Map(own.map(({ entry, card }) => [entry.id, card]));
-    const shown = own
+    cards = new Map(placed.map(({ entry, card }) => [entry.id, card]));
+    const shown = placed
       .filter(({ entry, card }) => passesFilter(entry) || card.root.contains(document.activeElement))
-      .sort((one, other) => (other.place?.rank ?? -1e9) - (one.place?.rank ?? -1e9));
+      .sort((first, second) => (second.place?.rank ?? -1e9) - (first.place?.rank ?? -1e9));
     onScreen = shown.map(({ entry }) => entry);
     for (const { entry, place, card } of shown) card.show(entry, place?.badge ?? "");
     arrange(

@@ -64,14 +64,14 @@ export const ORDERS = {
     title: "Lowest CIDEr",
     guide: "By the drafts' agreement with the references. Phrases weigh by how rare they are in COCO's captions.",
     scored: true,
-    place: fromBoth(cider, (own) => ({ rank: -own, badge: `CIDEr ${own.toFixed(0)}` })),
+    place: fromBoth(cider, (score) => ({ rank: -score, badge: `CIDEr ${score.toFixed(0)}` })),
   },
   difference: {
     title: "Largest CIDEr difference",
     guide: "By how far the two models' CIDEr lie apart, whichever is ahead.",
     scored: true,
-    place: fromBoth(cider, (own, other) => {
-      const rank = Math.abs(own - other);
+    place: fromBoth(cider, (score, other) => {
+      const rank = Math.abs(score - other);
       return { rank, badge: `${rank.toFixed(0)} apart` };
     }),
   },

@@ -59,7 +59,7 @@ export function waitingRows() {
     fill(giveAll, sure > 1 ? `Give ${sure} to the photos of their names` : "Give 1 to the photo of its name").hidden =
       !sure;
     const rows = waiting.map((row) => ({ row, photos: candidates(row.name) }));
-    rows.sort((one, other) => other.photos.length - one.photos.length);
+    rows.sort((first, second) => second.photos.length - first.photos.length);
     fill(list, ...rows.map(({ row, photos }) => line(row, photos)));
   });
   return root;

@@ -55,7 +55,7 @@ function downloads(onScreen) {
     options[1].disabled = !onScreen().length;
     if (options[1].disabled) which.value = "all";
   });
-  const isReady = (/** @type {AlbumPhoto} */ own) => own.hash && (album.isSettled(own) || album.drafts(own)[0]);
+  const isReady = (/** @type {AlbumPhoto} */ photo) => photo.hash && (album.isSettled(photo) || album.drafts(photo)[0]);
   watch(() => root.allow(all().length > 0 && all().every(isReady)));
   return root;
 }
@@ -100,20 +100,20 @@ function progress() {
   const working = h("div", "controls", bar, cancel);
   const forgetSheets = button("Remove the references", album.removeReferences, "link");
   const dismiss = button("Dismiss", () => album.revise(() => ({ faults: [] })), "link");
-  const giveUp = button("Do without them", () => album.remove((own) => Boolean(own.absent)), "link");
+  const giveUp = button("Do without them", () => album.remove((photo) => Boolean(photo.absent)), "link");
   const again = button("Try again", retry, "link");
   /** @param {HTMLElement} place @param {string[]} messages @param {HTMLElement} action */
   const list = (place, messages, action) =>
     arrange(place, messages.length ? [...messages.map((text) => h("p", "", text)), action] : []);
   watch(({ tab, album: { photos: all, sources, faults: messages } }) => {
     if (tab !== "album") return;
-    const lost = all.filter((own) => own.absent && !arriving.has(own.id));
-    const photos = all.filter((own) => !lost.includes(own));
+    const lost = all.filter((photo) => photo.absent && !arriving.has(photo.id));
+    const photos = all.filter((photo) => !lost.includes(photo));
     const [listed, done, edited, accepted, referenced] = [
       album.isListed,
       album.isFresh,
       (/** @type {AlbumPhoto} */ { edit }) => edit?.trim(),
-      (/** @type {AlbumPhoto} */ own) => album.kept(own).accepted,
+      (/** @type {AlbumPhoto} */ photo) => album.kept(photo).accepted,
       (/** @type {AlbumPhoto} */ { references }) => references?.length,
     ].map((test) => photos.filter(test).length);
     const left = done < photos.length && `, and ${photos.length - done} to caption`;
@@ -124,7 +124,7 @@ function progress() {
     Object.assign(bar, { max: photos.length || 1, value: done });
     [working.hidden, cancel.hidden] = [done === photos.length, listed === photos.length];
     list(faults, messages, dismiss);
-    const which = `Unless another tab is still adding them, add these again: ${quoted(lost.map((own) => own.dropped))}.`;
+    const which = `Unless another tab is still adding them, add these again: ${quoted(lost.map((photo) => photo.dropped))}.`;
     list(
       absent,
       lost.length ? [`${photosText(lost.length)} did not reach this browser's storage. ${which}`] : [],

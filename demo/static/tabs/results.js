@@ -30,10 +30,10 @@ const TITLES = {
 const scoreTable = ({ title, rows }) =>
   scroller(title, table(HEADINGS, rows, ["name", "number", "number", "setting", "number", "number", "number", "long"]));
 
-/** @param {Results} found */
+/** @param {Results} results */
 function learning({ curves, names, scores }) {
   const host = part("curves", "row");
-  const compared = names.map((name) => scores[0].rows.some(([own]) => own === name));
+  const compared = names.map((name) => scores[0].rows.some(([scored]) => scored === name));
   const chips = names.map((name, at) => {
     const toggle = () => {
       chip.ariaPressed = String(chip.ariaPressed !== "true");
@@ -64,18 +64,18 @@ export function resultsTab() {
       name: "results",
       tab: "results",
       ask: () => ({ question: "results", models: setup.models.map(({ id }) => id) }),
-      draw(found) {
-        const [first, ...others] = found.scores;
+      draw(results) {
+        const [first, ...others] = results.scores;
         const [highest, cider, , encoder] = first.rows[0];
         const leads = `${highest} has the highest CIDEr, ${cider.split(" ")[0]}`;
         const { best } = setup;
-        const figures = Object.entries({ ...found.experiments, time: found.time }).flatMap(([name, shown]) => {
+        const figures = Object.entries({ ...results.experiments, time: results.time }).flatMap(([name, shown]) => {
           if (!shown) return [];
           const host = part(name);
           plot(host, shown[0]);
           return [card(TITLES[name], host, note(shown[1]))];
         });
-        const key = found.names.flatMap((name, at) => [h("dt", "", name), h("dd", "", found.about[at])]);
+        const key = results.names.flatMap((name, at) => [h("dt", "", name), h("dd", "", results.about[at])]);
         fill(
           page,
           card(
@@ -115,7 +115,7 @@ export function resultsTab() {
               "",
               scroller(
                 "Gender errors",
-                table(["Model", "Women called men", "Men called women", "Called neither"], found.gender, ["name"]),
+                table(["Model", "Women called men", "Men called women", "Called neither"], results.gender, ["name"]),
               ),
             ),
             note(
@@ -136,7 +136,7 @@ export function resultsTab() {
               "",
               scroller(
                 "Published figures",
-                table(["Model", "By", "BLEU-4", "CIDEr", "Data", "Features"], found.published, [
+                table(["Model", "By", "BLEU-4", "CIDEr", "Data", "Features"], results.published, [
                   "name",
                   "setting",
                   "number",
@@ -150,7 +150,7 @@ export function resultsTab() {
               "These come from more data, other features and other test photos, so they are a guide and not the same benchmark.",
             ),
           ),
-          learning(found),
+          learning(results),
           row(...figures),
         );
       },

@@ -43,7 +43,7 @@ from demo.server.visitors import Visitor
 from demo.studio import PREVIEW_SIDE, Studio
 from demo.tabs import QUESTIONS
 
-STATIC = Path(__file__).parents[1] / "static"
+STATIC = Path(__file__).with_name("static")
 log = logging.getLogger(__name__)
 _JSON = pydantic.TypeAdapter[object](Any)  # It writes NaN as null, which a browser can read.
 _KEEP = {"Cache-Control": "max-age=86400"}
