@@ -1,5 +1,6 @@
 import functools
 import json
+import logging
 import os
 import shutil
 
@@ -156,3 +157,10 @@ def hub(shareable_run, tiny_encoder, tmp_path, monkeypatch):
             monkeypatch.setattr(huggingface_hub.constants, name, value)
         monkeypatch.setenv("HF_TOKEN", "hf_of_ada")
         yield server
+
+
+@pytest.fixture(autouse=True)
+def same_log_level():
+    """The commands set it for their process, and the next test may read the log."""
+    yield
+    logging.getLogger("training").setLevel(logging.NOTSET)

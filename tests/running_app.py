@@ -15,7 +15,6 @@ from tests.made_up import encoded
 
 expect.set_options(timeout=30_000)
 COFFEE = EXAMPLES["coffee"].path
-_FLAGS = ["--use-fake-device-for-media-stream", "--disable-gpu"]  # Without a card, Chromium would emulate one.
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
 
@@ -61,12 +60,13 @@ def address(studio):
 
 @pytest.fixture(scope="module")
 def browser():
-    names = [os.environ.get("CHROMIUM", "chromium"), "chromium-browser", "google-chrome"]
+    # The headless shell opens a page in two thirds of the time.
+    names = [os.environ.get("CHROMIUM", "chromium-headless-shell"), "chromium", "chromium-browser", "google-chrome"]
     path = next(filter(None, map(shutil.which, names)), None)
     if path is None:
         pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM to its program.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=_FLAGS)
+        yield playwright.chromium.launch(executable_path=path, args=["--use-fake-device-for-media-stream"])
 
 
 @pytest.fixture

@@ -1,6 +1,8 @@
 """What changes when a launcher starts several processes: they share the work, and only the first one speaks."""
 
+import atexit
 import datetime
+import functools
 import logging
 import os
 from collections.abc import Callable, Sequence
@@ -24,9 +26,17 @@ def start_accelerator() -> Accelerator:
     accelerator = Accelerator(
         cpu=on_cpus, mixed_precision="no", kwargs_handlers=[InitProcessGroupKwargs(timeout=_PATIENCE)]
     )
+    if accelerator.num_processes > 1:
+        _end_group_at_exit()
     if not accelerator.is_main_process:
         logging.getLogger("training").setLevel(logging.ERROR)
     return accelerator
+
+
+@functools.cache
+def _end_group_at_exit() -> None:
+    """Else its threads may outlive Python, and abort a run that has ended well."""
+    atexit.register(PartialState().destroy_process_group)
 
 
 def share_out(work: Callable[[Sequence[T]], list[R]], items: Sequence[T]) -> list[R]:

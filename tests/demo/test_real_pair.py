@@ -31,9 +31,8 @@ def outside(studio, tmp_path, monkeypatch):
     ids = json.loads(STARTER_IDS.read_bytes())
     parts = {"train": ids["train"], "val": ids["val"] + ids["test"]}
     files = stand_in_coco.release(2017, photos=False, **parts)
-    files |= dict.fromkeys(
-        (f"{part}2017/{key:012}.jpg" for part in parts for key in parts[part]), made_up.CAT.read_bytes()
-    )
+    photo = made_up.encoded(made_up.shape_photo("red", "ring"), "JPEG")  # The bytes behind it make each another file.
+    files |= {f"{part}2017/{key:012}.jpg": photo + b"%d" % key for part in parts for key in parts[part]}
     with stand_in_hub.Hub() as hub, stand_in_coco.serve(files) as coco:
         settings = {"HF_ENDPOINT": hub.address, "HF_HUB_CACHE": tmp_path / "hub", "CAPTIONER_COCO_URL": coco.url}
         for name, value in (settings | {"CAPTIONER_CACHE": tmp_path / "cache"}).items():
