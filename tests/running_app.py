@@ -14,6 +14,7 @@ from demo.studio import Studio, load_models
 from tests.made_up import encoded
 
 expect.set_options(timeout=30_000)
+FAKE_WEBCAM = ["--use-fake-device-for-media-stream", "--use-fake-ui-for-media-stream"]
 COFFEE = EXAMPLES["coffee"].path
 PHONE = {"viewport": {"width": 390, "height": 844}, "has_touch": True, "is_mobile": True}
 
@@ -66,7 +67,7 @@ def browser():
     if path is None:
         pytest.skip("Chromium is not on PATH. Install it, or set CHROMIUM to its program.")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=path, args=["--use-fake-device-for-media-stream"])
+        yield playwright.chromium.launch(executable_path=path, args=FAKE_WEBCAM)
 
 
 @pytest.fixture
