@@ -86,5 +86,8 @@ def stand_in_label(checkpoint: Checkpoint) -> str | None:
 
 
 def search_label(search: SearchOptions) -> str:
+    """The three settings that papers give, and any other that is not at its default."""
     repeats = "blocked" if search.block_repeats else "allowed"
-    return f"beam {search.beam_width}, length penalty {search.length_penalty:g}, repeats {repeats}"
+    usual = vars(SearchOptions(search.beam_width, search.length_penalty, search.block_repeats))
+    others = "".join(f", {name.replace('_', ' ')} {own}" for name, own in vars(search).items() if own != usual[name])
+    return f"beam {search.beam_width}, length penalty {search.length_penalty:g}, repeats {repeats}{others}"

@@ -6,7 +6,7 @@ import threading
 import weakref
 from collections.abc import Callable, Sequence
 from pathlib import PurePath
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 import torch
@@ -55,10 +55,12 @@ class Album:
         pictures = ((self._read(at)[2], f"{row.caption}\n({PurePath(row.image).name})") for at, row in enumerate(rows))
         return notebook.tiles(pictures, f"{len(rows)} of {len(self)} photos, by {self.model.about.name}.")
 
-    def add(self, photo: Photo | Features, name: str | None = None, beam_width: int | None = None) -> Row:
-        """Caption a photo and keep it. A bad one raises `PhotoError` and leaves the album as it was."""
+    def add(
+        self, photo: Photo | Features, name: str | None = None, beam_width: int | None = None, **options: Any
+    ) -> Row:
+        """Caption a photo as `Model.caption` does, and keep it. An error leaves the album as it was."""
         features = self.model.encode(photo)
-        caption, numbers = self.model.caption(features, beam_width), features.to_row().numpy().tobytes()
+        caption, numbers = self.model.caption(features, beam_width, **options), features.to_row().numpy().tobytes()
         for_judge = features.photo if features.encoder != siglip.BASE else None
         pixels = b"" if for_judge is None else for_judge.resize(_JUDGED_SIZE, Image.Resampling.BICUBIC).tobytes()
         tile = b"" if features.photo is None else small_jpeg(features.photo, notebook.TILE_SIDE)

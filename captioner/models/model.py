@@ -76,7 +76,7 @@ class Model:
         return photo
 
     def check(self, *, request: Request = _PLAIN, **options: Any) -> Request:
-        """Refuse what `caption` would, without a photo. An error's `option` names the argument at fault."""
+        """Refuse what can be refused before a search. An error's `option` names the argument at fault."""
         Plan.of(self, None, request := request.changed(**options))
         return request
 

@@ -75,6 +75,12 @@ def test_another_model_reads_it_without_heads_that_are_not_its_own(model, tiny_m
     assert tiny_model.score(RING, said).request == Request(hide=[[1, 0]])
 
 
+def test_an_album_takes_the_options(model):
+    first = model.caption(RING).words[0]
+    assert captioner.Album(model).add(RING, ban=first).caption == model.caption(RING, ban=first).text
+    assert captioner.Album(model).add(RING, max_length=2).cut_off
+
+
 def test_both_commands_take_every_option(tiny_run, tiny_model, shapes, tmp_path, capsys):
     for main, before in ((command.main, ["caption"]), (eval_cli.main, [])):
         with pytest.raises(SystemExit):
@@ -86,5 +92,5 @@ def test_both_commands_take_every_option(tiny_run, tiny_model, shapes, tmp_path,
     assert command.main(["caption", str(tmp_path), "--model", str(tiny_run), "--format", "jsonl", *flags]) == 0
     expected = tiny_model.caption(RING, ban=["red", "ring"], length_penalty=2, block_repeats=False)
     assert json.loads(capsys.readouterr().out)["caption"] == expected.text
-    assert eval_cli.main([str(tiny_run), "--data", str(shapes), "--limit", "3", *flags]) == 0
-    assert "length penalty 2, repeats allowed, ban “red” and “ring”" in capsys.readouterr().out
+    assert eval_cli.main([str(tiny_run), "--data", str(shapes), "--limit", "3", "--max-length", "9", *flags]) == 0
+    assert "length penalty 2, repeats allowed, max length 9, ban “red” and “ring”" in capsys.readouterr().out
