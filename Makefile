@@ -24,9 +24,8 @@ run: .venv/installed
 	$(BIN)/python app.py --open$(if $(left), --baseline $(left) --enhanced $(right))
 
 # The tests' models are too small to use a second thread, so each core gets a process.
-# Left to itself, xdist would begin the files with the fewest tests last, and those are the slowest.
 test: .venv/installed-dev
-	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile --no-loadscope-reorder
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile
 
 lint: .venv/installed-dev node_modules
 	$(BIN)/ruff check .
