@@ -25,7 +25,7 @@ from training.features.photos import PhotoFeatures, cached_splits
 from training.loop.checkpoint_student import CheckpointStudent
 from training.loop.run_folder import TOML, Run, open_run_data
 from training.loop.student import Student
-from training.loop.trainer import Trainer
+from training.loop.trainer import Trainer, Watcher
 from training.losses.objective import uses_bf16
 from training.processes import start_accelerator
 from training.recipes.config_file import Inputs, settings_toml
@@ -47,6 +47,7 @@ def train(
     init: Source | None = None,
     base: Source | None = None,
     val_data: Source | None = None,
+    watch: Watcher | None = None,
 ) -> None:
     """Leave the best epoch's checkpoint in `out`. `limit` caps the photos of each split.
 
@@ -102,7 +103,7 @@ def train(
             *(recipe.name, about.photos, about.captions, trainable.size, hardware),
         )
         try:
-            trainer = Trainer(recipe, student, trainable, features, run, accelerator)
+            trainer = Trainer(recipe, student, trainable, features, run, accelerator, watch)
             trainer.fit(training, validation, about.name if val_data is None else val_sets[0].name)
         except OSError as error:
             raise CaptionerError(

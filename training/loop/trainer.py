@@ -4,7 +4,7 @@ import dataclasses
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import final
 
 import numpy as np
@@ -44,6 +44,7 @@ from training.saving import save
 
 log = logging.getLogger(__name__)
 _LOG_EVERY_STEPS, _CAPTIONS_SHOWN = 10, 3
+Watcher = Callable[[int, Student], None]  # is given the number of steps done, before each step
 
 
 @final
@@ -58,9 +59,11 @@ class Trainer:
         features: PhotoFeatures,
         run: Run,
         accelerator: Accelerator,
+        watch: Watcher | None = None,
     ) -> None:
         self.recipe, self.student, self.trainable = recipe, student, trainable
         self.features, self.run, self.accelerator = features, run, accelerator
+        self._watch = watch
         self.modules = nn.ModuleDict()  # all that the run's state holds
         for group in trainable.groups:
             self.modules[f"trained{group.suffix}"] = group.trained
@@ -123,6 +126,8 @@ class Trainer:
         with progress_bar(title, len(batches), "batch", progress.batch) as bar:
             for batch in batches[progress.batch :]:
                 step = progress.epoch * len(batches) + progress.batch
+                if self._watch is not None:
+                    self._watch(step, self.student)
                 if progress.batch + 1 < len(batches):
                     self._feed.expect(batches[progress.batch + 1], step + 1)
                 progress.loss_sum += self._train_step(batch, step, len(batches) * self.recipe.epochs)
