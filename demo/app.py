@@ -18,6 +18,7 @@ from demo.routes import STATIC, PageRoutes
 from demo.server import gradio_internals
 from demo.server.dispatcher import Dispatcher
 from demo.server.guard import Guard
+from demo.server.preview import TITLE, LinkPreview
 from demo.server.zero_gpu import add_gpu_handler
 from demo.studio import Studio
 from demo.tabs import album
@@ -40,7 +41,7 @@ def build_app(
 ) -> gr.Blocks:
     """The page has no Gradio event and no Gradio state, so Gradio never reloads it or forgets a part of it."""
     dispatcher = Dispatcher()
-    with gr.Blocks(title="Captioner", analytics_enabled=False) as app:
+    with gr.Blocks(title=TITLE, analytics_enabled=False) as app:
         gr.HTML(html_template='<div id="app"></div>', js_on_load=_START, apply_default_css=False, padding=False)
         add_api(studio, dispatcher)
         add_gpu_handler()
@@ -78,7 +79,7 @@ def launch(app: gr.Blocks, **options: Any) -> None:
                 PageRoutes(*_pages[app]).mount(),
                 Route(gradio_internals.UPLOAD_ROUTE, dispatcher.upload, methods=["POST"]),
             ],
-            "middleware": [Middleware(Guard)],
+            "middleware": [Middleware(Guard), Middleware(LinkPreview)],
             "lifespan": serving,
         },
         **options,
@@ -102,7 +103,7 @@ def _theme() -> gr.themes.Base:
         font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"],
         font_mono=[gr.themes.LocalFont("IBM Plex Mono", (400, 700)), "ui-monospace", "monospace"],
     ).set(
-        body_background_fill="#f7f5f1",
+        body_background_fill="#fafaf9",
         body_background_fill_dark="*neutral_950",
         body_text_color_subdued="*neutral_600",
         body_text_color_subdued_dark="*neutral_400",

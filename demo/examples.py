@@ -30,17 +30,24 @@ class ExamplePhoto:
     source: str = ""
     notice: str = ""  # one line on what to look for
     lesson: bool = False  # It is there to show a weakness.
+    listed: bool = True  # If not, only a link leads to it.
 
     @functools.cached_property
     def digest(self) -> str:
         return content_hash(self.path.read_bytes())
+
+    @functools.cached_property
+    def shape(self) -> float:
+        """Its width over its height, upright."""
+        photo = load_photo(self.path)
+        return photo.width / photo.height
 
 
 def read_examples(folder: Path) -> dict[str, ExamplePhoto]:
     """Each photo is opened, so that a bad one stops the start and not a class."""
     examples = _listed(folder)
     for example in examples.values():
-        load_photo(example.path)
+        _ = example.shape
     return examples
 
 

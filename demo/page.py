@@ -76,9 +76,9 @@ def _is_shipped(name: str, about: About) -> bool:
 
 
 def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
-    split, scores = reported_scores(about)
+    (split, scores), is_shipped = reported_scores(about), _is_shipped(name, about)
     # A score on other data must not pass for one of the shipped models'.
-    data = f" on {scores.data} {split}" if scores and not _is_shipped(name, about) else ""
+    data = f" on {scores.data} {split}" if scores and not is_shipped else ""
     score = f"CIDEr {scores.metrics['cider']:.0f}{data}" if scores else None
     design = about.design and f"{about.design}, {about.year}"
     return {
@@ -88,7 +88,12 @@ def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
         "description": about.description,
         "facts": {"Encoder": about.encoder, "Trained on": about.source, "Score": score_label(about)},
         "note": " ".join(about.notes),
+        "encoder": about.encoder,
+        "design": about.design,
         "year": about.year,
+        "cider": scores.metrics["cider"] if scores and is_shipped else None,
+        "milestone": OFFERED.milestones.get(name) if is_shipped else None,
+        "costly": about.is_large or about.names_things,
         "lacks": about.lacks,
         "prompt": about.prompt,
         "mapNote": about.map_note,
@@ -98,5 +103,5 @@ def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
 
 def _example(name: str, example: ExamplePhoto) -> dict[str, Any]:
     credit = ", ".join(filter(None, [example.author, example.licence, example.source and f"from {example.source}"]))
-    shown = {key: getattr(example, key) for key in ("title", "notice", "lesson")}
+    shown = {key: getattr(example, key) for key in ("title", "notice", "lesson", "listed", "shape")}
     return shown | {"name": name, "hash": example.digest, "credit": credit}

@@ -163,6 +163,6 @@ def marked_word(caption: Caption, picked: int | None) -> int:
     return first_noun(caption) if picked is None else min(picked, len(caption.words) - 1)
 
 
-def rounded(array: ArrayLike | None) -> Any:
+def rounded(array: ArrayLike | None, digits: int = 5) -> Any:
     """Plain lists, short enough to send."""
-    return None if array is None else np.asarray(array, float).round(5).tolist()
+    return None if array is None else np.asarray(array, float).round(digits).tolist()

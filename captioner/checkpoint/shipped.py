@@ -24,6 +24,7 @@ class Offered:
     smaller: str
     best: dict[str, str]
     designs: dict[str, tuple[str, int]]
+    milestones: dict[str, str]
     summaries: dict[str, str]
 
 

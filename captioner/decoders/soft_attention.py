@@ -91,8 +91,8 @@ class SoftAttentionDecoder(Decoder):
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
         (keys, prior, values), (hidden, cell) = state.memory, state.carry
         attention = self._read(self._attend(keys[:, None], prior[:, None], hidden))  # [B, K, L]
-        gate = self.gate(hidden).sigmoid()
-        context = probe("context", gate * (attention @ values))  # [B, K, width]
+        gate = probe("gate", self.gate(hidden).sigmoid())
+        context = probe("context", gate * (attention @ probe("values", values)))  # [B, K, width]
         word = self.embedding(tokens)
         carry = self.lstm(torch.cat([word, context], -1).flatten(0, 1), (hidden.flatten(0, 1), cell.flatten(0, 1)))
         hidden, cell = (part.unflatten(0, tokens.shape) for part in carry)
@@ -158,7 +158,7 @@ class SoftAttentionDecoder(Decoder):
         if self.training and self.config.attention_noise:
             gumbel = -torch.empty_like(energy).exponential_().clamp_min(1e-12).log()
             energy = energy + self.config.attention_noise * gumbel
-        return energy.softmax(-1)
+        return probe("scores", energy).softmax(-1)
 
     def _logits(self, word: Tensor, hidden: Tensor, context: Tensor) -> Tensor:
         read = self.dropout(hidden)

@@ -13,11 +13,11 @@ from PIL import Image, ImageDraw, ImageFont
 from captioner.language.text import goes_by_character
 from captioner.output import figures
 from captioner.output.fonts import font_for, runs_leftward
+from captioner.output.outline import MARKER, lit, outlined
 from captioner.photo import Photo, load_photo
 from captioner.support.errors import OptionError
 
-_BLUR = 0.55  # the Gaussian's σ in cells, as in the app's player
-_INK, _PAPER, _MARKER = "#1c1917", "#ffffff", "#fcd34d"
+_INK, _PAPER = "#1c1917", "#ffffff"
 _WORD_MS, _FADE_MS = 700, 70
 _FRAME_SIDE, _TILE_SIDE, _TILES_ACROSS, _MARGIN = 480, 240, 5, 12
 
@@ -56,13 +56,17 @@ def animation(caption: Drawable, photo: Photo | None = None) -> bytes:
         draw = ImageDraw.Draw(page)
         for at, ((label, font), (x, y)) in enumerate(zip(labels, places, strict=True)):
             if at == marked:
-                draw.rounded_rectangle((x - 4, y - 2, x + font.getlength(label) + 4, y + 25), 5, _MARKER)
+                draw.rounded_rectangle((x - 4, y - 2, x + font.getlength(label) + 4, y + 25), 5, MARKER)
             draw.text((x, y), label, _INK, font)
         return page.quantize(method=Image.Quantize.FASTOCTREE)
 
     frames = [frame(views[0], -1)]
     for at, (before, view) in enumerate(itertools.pairwise(views)):
-        frames += [frame(Image.blend(before, view, 0.5), at), frame(view, at)]
+        if at and caption.attention is not None and caption.outlines() is None:
+            between = outlined(views[0], caption.attention[at - 1 : at + 1].mean(0))
+        else:
+            between = Image.blend(before, view, 0.5)
+        frames += [frame(between, at), frame(view, at)]
     durations = [_WORD_MS, *[_FADE_MS, _WORD_MS] * len(labels)]
     return _encoded(frames[0], "GIF", save_all=True, append_images=frames[1:], duration=durations, loop=0)
 
@@ -101,7 +105,7 @@ def captioned(photo: Photo, text: str) -> Image.Image:
 
 
 def _views(caption: Drawable, photo: Photo | None, side: int) -> list[Image.Image]:
-    """The bare photo, then the photo under each word's spotlight."""
+    """The bare photo, then the photo with each word's outline."""
     if (source := caption.photo if photo is None else photo) is None:
         raise OptionError("This caption keeps no copy of its photo, so pass the photo too.")
     image = _fitted(load_photo(source), side)
@@ -113,10 +117,9 @@ def _views(caption: Drawable, photo: Photo | None, side: int) -> list[Image.Imag
 
 
 def under_maps(photo: Image.Image, maps: NDArray, side: int) -> list[Image.Image]:
-    """The photo under a spotlight, for each of the maps [..., rows, columns]."""
+    """The photo with an outline, for each of the maps [maps, rows, columns]."""
     image = _fitted(photo, side)
-    down, across = map(_smoothing, (image.height, image.width), maps.shape[1:])
-    return [_lit(image, down @ weights @ across.T) for weights in maps]
+    return [outlined(image, weights) for weights in maps]
 
 
 def _fitted(image: Image.Image, side: int) -> Image.Image:
@@ -124,24 +127,13 @@ def _fitted(image: Image.Image, side: int) -> Image.Image:
     return image.resize((max(round(image.width * scale), 1), max(round(image.height * scale), 1)))
 
 
-def _smoothing(pixels: int, cells: int) -> NDArray:
-    centres = (np.arange(pixels) + 0.5) / pixels * cells - 0.5
-    weights = np.exp(-(((np.arange(cells) - centres[:, None]) / _BLUR) ** 2) / 2)
-    return weights / weights.sum(1, keepdims=True)
-
-
-def _lit(image: Image.Image, field: NDArray) -> Image.Image:
-    light = np.interp(field / max(field.max(), 1e-9), (0, 0.3, 0.7), (0.2, 0.53, 1))
-    return Image.fromarray((np.asarray(image) * light[..., None]).astype(np.uint8))
-
-
 def _boxed(image: Image.Image, boxes: list[list[float]]) -> Image.Image:
     corners = (np.array(boxes)[:, :4] * (*image.size, *image.size)).round().astype(int).tolist()
     field = np.zeros((image.height, image.width))
     for (left, top, right, bottom), box in reversed(list(zip(corners, boxes, strict=True))):  # the strongest last
         field[top:bottom, left:right] = box[4]
-    view = _lit(image, field)
-    ImageDraw.Draw(view).rectangle(corners[0], outline=_MARKER, width=2)
+    view = lit(image, field / max(field.max(), 1e-9))
+    ImageDraw.Draw(view).rectangle(corners[0], outline=MARKER, width=2)
     return view
 
 

@@ -13,8 +13,11 @@ from captioner.support.errors import CaptionerError
 
 UPLOAD_ROUTE = "/gradio_api/upload"
 # Gradio's frame has margins for a form, and marks its dark theme by a class. static/ goes by `color-scheme`.
+# Its footer's links are in the page's About.
 FRAME_CSS = """
-.gradio-container .main.app { max-width: 1280px; margin: 0 auto; padding: 10px clamp(8px, 2vw, 24px); }
+.gradio-container .main.app { max-width: 1280px; margin: 0 auto; padding: 0 clamp(12px, 3vw, 40px); }
+.gradio-container .html-container { padding: 0 !important; }
+.gradio-container footer:not(#app *) { display: none !important; }
 .gradio-container, .gradio-container .block { overflow: visible !important; }
 #app { color-scheme: light; }
 .dark #app { color-scheme: dark; }

@@ -7,6 +7,7 @@ from demo.tabs import (
     causes,
     compare,
     honest,
+    learn,
     results,
     save,
     search,
@@ -18,6 +19,7 @@ from demo.tabs import (
 
 _MODULES = (
     compare,
+    learn,
     why,
     causes,
     words,

@@ -1,12 +1,10 @@
-"""Compare: each model's caption, the judge's verdict on two, and the numbers behind the diagram."""
+"""Compare: each model's caption, and the judge's verdict on two."""
 
-from captioner.explain import look_inside
 from captioner.explain.judging import load_judge
 from demo.limits import References
-from demo.questions import Answer, Context, Question, caption_value, rivals_value, rounded
+from demo.questions import Answer, Context, Question, caption_value
 
 _TOO_CLOSE = 2.0  # in the judge's log-odds; docs/models.md says why
-_NUMBERS_SHOWN = 32
 
 
 def caption(context: Context) -> Answer:
@@ -30,22 +28,9 @@ def verdict(context: Context, texts: tuple[References, References], models: tupl
     }
 
 
-def flow(context: Context) -> Answer:
-    inside = look_inside(context.model, context.features, context.caption)
-    rows, columns, width = context.features.cells.shape
-    return {
-        "caption": caption_value(context.caption),
-        "grid": {"rows": rows, "columns": columns, "width": width, "regions": context.features.boxes is not None},
-        "contexts": None if inside.contexts is None else rounded(inside.contexts[:, :_NUMBERS_SHOWN]),
-        "length": None if inside.contexts is None else inside.contexts.shape[1],
-        "rivals": rivals_value(inside),
-    }
-
-
 QUESTIONS = {
     "caption": Question(caption, "compare"),
     "another caption": Question(caption),
     "named caption": Question(caption, "judge"),
     "verdict": Question(verdict, "judge"),
-    "flow": Question(flow),
 }

@@ -1,4 +1,4 @@
-"""Results: all drawn from the files that training, evaluation and the benchmarks wrote."""
+"""The scores under Learn's decade: all drawn from the files that training, evaluation and the benchmarks wrote."""
 
 import functools
 import json

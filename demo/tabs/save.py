@@ -16,7 +16,7 @@ from demo.limits import ANIMATION_PIXELS, Text
 from demo.questions import Answer, Context, Question
 from demo.studio import data_url
 
-_FRAME_MS = 850
+_WORD_MS, _GLIDE_MS = 850, 90
 Kind = Literal["pdf", "svg"]
 
 
@@ -25,8 +25,12 @@ class _Group(BaseModel):
     tiles: Annotated[list[tuple[Text, str]], Field(min_length=1, max_length=2 * MAX_LENGTH)]  # a label and a JPEG
 
 
-def animation(context: Context, frames: Annotated[list[str], Field(min_length=1, max_length=MAX_LENGTH + 1)]) -> Answer:
-    """From JPEGs of one size, each as a data: URL."""
+def animation(
+    context: Context,
+    frames: Annotated[list[str], Field(min_length=1, max_length=2 * MAX_LENGTH + 1)],
+    glide: Annotated[int, Field(ge=0, le=5)] = 0,
+) -> Answer:
+    """From JPEGs of one size, each as a data: URL. Between two words' frames lie `glide` brief ones."""
     with _readable():
         images = list(map(_jpeg, frames))
         if (
@@ -40,7 +44,8 @@ def animation(context: Context, frames: Annotated[list[str], Field(min_length=1,
             palette = image.reduce(4).quantize(method=Image.Quantize.MEDIANCUT)
             reduced.append(image.quantize(palette=palette))
             image.close()
-    reduced[0].save(file := io.BytesIO(), "GIF", save_all=True, append_images=reduced[1:], duration=_FRAME_MS, loop=0)
+    durations = [_GLIDE_MS if at % (glide + 1) else _WORD_MS - glide * _GLIDE_MS for at in range(len(reduced))]
+    reduced[0].save(file := io.BytesIO(), "GIF", save_all=True, append_images=reduced[1:], duration=durations, loop=0)
     return {"url": data_url(file.getvalue(), "image/gif")}
 
 

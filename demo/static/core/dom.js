@@ -48,6 +48,11 @@ export const card = (title, ...children) => h("div", "card", title && h("h3", ""
 export const fold = (title, ...children) => h("details", "card", h("summary", "", title), ...children);
 /** @param {Child[]} children */
 export const row = (...children) => h("div", "row", ...children);
+/** The view that a tab opens on. What follows it stays away until it is drawn, so that nothing jumps. @param {HTMLElement} view */
+export function lead(view) {
+  view.classList.add("lead");
+  return view;
+}
 /** @param {Child} label @param {() => unknown} onclick */
 export const button = (label, onclick, className = "action") =>
   h("button", { type: "button", className, onclick }, label);

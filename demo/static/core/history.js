@@ -2,6 +2,7 @@
 
 import { attempt, newId } from "./database.js";
 import { DEFAULTS, fromLink, isLinked, toLink } from "./link.js";
+import { TABS } from "./setup.js";
 
 /** @typedef {{step: string, link: string, view: Omit<State, "album">}} Step */
 const [KEY, MOST_STEPS] = ["captioner views", 100];
@@ -17,7 +18,7 @@ history.replaceState = (step, ...rest) => replaceState(step ?? history.state, ..
 
 /** Choosing a theme, and a Space's reload, make a step of their own. It has the latest view with its address. */
 export function restore() {
-  const [step, linked] = [history.state?.step, steps().filter(({ link }) => isLinked(link))];
+  const [step, linked] = [history.state?.step, steps().filter(({ link, view }) => isLinked(link) && view.tab in TABS)];
   const saved = step ? linked.find((entry) => entry.step === step) : linked.at(-1);
   return saved ? { view: { ...DEFAULTS, ...saved.view }, complaints: [] } : fromLink(Boolean(step));
 }

@@ -1,6 +1,6 @@
 // The state as an address, and back.
 
-import { exampleOf, limits, modelOf, QUESTIONS, setup, TABS } from "./setup.js";
+import { exampleOf, limits, modelOf, QUESTIONS, STEPS, setup, TABS } from "./setup.js";
 
 const OWN = "your-own";
 export const FOR_ONE_PHOTO = {
@@ -13,6 +13,7 @@ export const FOR_ONE_PHOTO = {
   references: "",
   lookup: "",
   rival: "",
+  chosen: null,
   penalty: null,
 };
 
@@ -37,14 +38,17 @@ export const DEFAULTS = {
   beam: setup.beam,
   prompt: "",
   options: {},
-  style: "spotlight",
+  style: "outline",
+  speed: 1,
+  numbers: false,
+  more: "",
+  step: "seeing",
+  scores: false,
   raw: false,
   head: null,
   off: "",
   ask: "where",
   everyone: false,
-  diagram: false,
-  followed: "right",
   use: "focus",
   temperature: 0.8,
   topP: 0.9,
@@ -65,6 +69,7 @@ const LINKED = {
   beam: (text) => /^[1-9]\d*$/.test(text) && Number(text) <= limits.beam,
   tab: (text) => Object.hasOwn(TABS, text),
   ask: (text) => Object.hasOwn(QUESTIONS, text),
+  step: (text) => Object.hasOwn(STEPS, text),
   word: (text) => /^\d{1,3}$/.test(text),
   rival: isText,
   off: (text) => /^[1-9]\d{0,2}\.[1-9]\d{0,2}(-[1-9]\d{0,2}\.[1-9]\d{0,2})*$/.test(text),
@@ -112,6 +117,7 @@ export function fromLink(wasHere) {
   for (const [key, text] of query) {
     const example = key === "photo" && setup.examples.find(({ name }) => name === text);
     if (example) Object.assign(state, { photo: example.hash, photoName: example.name });
+    else if (key === "tab" && text === "results") Object.assign(state, { tab: "learn", step: "decade", scores: true });
     else if (key === "photo" && text === OWN) {
       const theirs = "This link was made with someone's own photo, which stays in their browser.";
       complaints.push(wasHere ? "This step's photo has been forgotten." : theirs, "Here is an example.");

@@ -50,7 +50,16 @@ export async function followServer() {
 }
 
 export const { limits } = setup;
-export const TABS = { compare: "Compare", why: "Why", steer: "Steer", album: "Album", results: "Results" };
+export const TABS = { compare: "Compare", learn: "Learn", why: "Why", steer: "Steer", album: "Album" };
+export const SIDES = /** @type {const} */ (["left", "right"]);
+export const STEPS = {
+  seeing: "Seeing",
+  looking: "Looking",
+  choosing: "Choosing",
+  searching: "Searching",
+  learning: "Learning",
+  decade: "A decade",
+};
 export const QUESTIONS = {
   where: "Where did it look?",
   else: "What else might it have said?",

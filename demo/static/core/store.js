@@ -50,7 +50,7 @@ export function set(changes, typing = false) {
     ...("word" in changes && { lookup: "", ...(changed("word") && { rival: "" }) }),
     ...(changed("photo") && FOR_ONE_PHOTO),
     ...(changed("model") && { penalty: null, head: null, off: "", lookup: "" }),
-    ...(changed("model", "beam", "prompt", "options") && { word: null, rival: "" }),
+    ...(changed("model", "beam", "prompt", "options") && { word: null, rival: "", chosen: null }),
     ...changes,
   };
   const keys = Object.keys(changes).join();

@@ -3,7 +3,7 @@ declare global {
   type Grid = number[][];
   /** Left, top, right and bottom from 0 to 1, and a strength. */
   type Box = number[];
-  type Style = "spotlight" | "heat" | "clear";
+  type Style = "outline" | "spotlight" | "heat" | "clear";
   type Side = "left" | "right";
   type Photo = HTMLImageElement | HTMLCanvasElement;
 
@@ -44,13 +44,33 @@ declare global {
     description: string;
     facts: Record<string, string>;
     note: string;
+    encoder: string;
+    design: string | null;
     year: number | null;
+    /** These two only for a shipped model: its score, and what was new in it if it is one of the decade's. */
+    cider: number | null;
+    milestone: string | null;
+    /** Its first caption may download hundreds of MB. */
+    costly: boolean;
     /** Why it lacks a view, by the view's name. */
     lacks: Record<string, string>;
     /** Its default, if it takes one. */
     prompt: string | null;
     mapNote: string | null;
     large: boolean;
+  }
+
+  interface Example {
+    name: string;
+    hash: string;
+    title: string;
+    notice: string;
+    lesson: boolean;
+    /** If not, only a link leads to it. */
+    listed: boolean;
+    /** Its width over its height. */
+    shape: number;
+    credit: string;
   }
 
   /** From demo/page.py. */
@@ -60,7 +80,7 @@ declare global {
     right: string;
     standIns: { names: string[]; text: string };
     models: Model[];
-    examples: { name: string; hash: string; title: string; notice: string; lesson: boolean; credit: string }[];
+    examples: Example[];
     beam: number;
     /** The model with the best captions, if it is offered. */
     best: { name: string; measure: string; cost: string } | null;
@@ -115,7 +135,7 @@ declare global {
     tab: string;
     left: string;
     right: string;
-    /** The one that Why and Steer are about. */
+    /** The one that Learn, Why and Steer are about. */
     model: string;
     beam: number;
     prompt: string;
@@ -131,9 +151,17 @@ declare global {
     /** Which of Why's questions is open. */
     ask: string;
     everyone: boolean;
-    diagram: boolean;
-    /** The panel that the diagram is about. */
-    followed: Side;
+    speed: number;
+    /** Compare shows each word's probability and gate. */
+    numbers: boolean;
+    /** Which of Compare's further parts is open, if any. */
+    more: string;
+    /** Which of Learn's steps is open. */
+    step: string;
+    /** All the scores are open, under the decade. */
+    scores: boolean;
+    /** In Choosing: the words before the choice. */
+    chosen: string | null;
     word: number | null;
     lookup: string;
     prefix: string;
@@ -262,6 +290,21 @@ declare global {
     caption: Caption;
     word: number;
     style: Style;
+    /** Whose line it has. By default, the right one's. */
+    side?: Side;
+  }
+
+  /** One step of Learn. */
+  interface Lesson {
+    figure: HTMLElement;
+    title: string;
+    /** Three sentences at most. */
+    text: string | HTMLElement;
+    /** One thing to try. */
+    attempt: string;
+    /** What the Up and Down keys do. */
+    move?: (by: number) => void;
+    below?: HTMLElement;
   }
 
   const Plotly: {

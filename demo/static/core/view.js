@@ -51,7 +51,7 @@ export class View {
   /**
    * @param {object} options
    * @param {string} options.name
-   * @param {string} options.tab It asks only while this one is open. In Why, it may name a question too: "why cause".
+   * @param {string} options.tab It asks only while this one is open. It may name a part of that too: "why cause".
    * @param {(state: State) => Asked | null} options.ask Null if there is nothing to show.
    * @param {(answer: T, asked: Asked, photo: HTMLImageElement) => void} options.draw
    * @param {{phase: string, follow: (follower: () => void) => void}[]} [options.after] views that it waits for
@@ -81,7 +81,7 @@ export class View {
   /** @param {boolean} typing */
   #update(typing) {
     const { tab, after = [], regardless, pause = 0 } = this.options;
-    if (tab !== state.tab && tab !== `${state.tab} ${state.ask}`) {
+    if (![state.tab, `${state.tab} ${state.ask}`, `${state.tab} ${state.step}`].includes(tab)) {
       this.#cancel();
       if (!this.shown) this.#settled = ""; // What failed is tried again on return.
       return;

@@ -1,7 +1,7 @@
 // Inputs. Each writes to the store, and shows what the store holds.
 
 import { button, fill, h } from "../core/dom.js";
-import { limits, setup } from "../core/setup.js";
+import { limits, modelOf, setup } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
 
 /** A view puts its error into the place under it. @param {KeyOf<string>} key @param {string} label @param {string} placeholder */
@@ -56,8 +56,26 @@ export function modelMenu(label = "Model", read = (now) => now.model, write = (m
   return select;
 }
 
+/** A model's name and the encoder that it really has, over the menu that changes it. @param {string} label @param {(state: State) => string} read @param {(value: string) => void} write */
+export function modelLabel(label = "Model", read = (now) => now.model, write = (model) => set({ model })) {
+  const [name, encoder] = [h("b"), h("span")];
+  watch((now) => {
+    fill(name, read(now));
+    fill(encoder, `sees with ${modelOf(read(now))?.encoder}`);
+  });
+  return h("div", "model-label", h("i", "line-key"), name, encoder, modelMenu(label, read, write));
+}
+
+/** @param {(state: State) => number} read @param {(width: number) => void} write */
+export function beamSlider(read = (now) => now.beam, write = (beam) => set({ beam })) {
+  const root = slider("Beam width", { min: 1, max: limits.beam, step: 1 }, read, write);
+  root.classList.add("beam");
+  return Object.assign(root, { title: "How many drafts the search keeps at once" });
+}
+
 export function styleSwitch() {
   const buttons = /** @type {const} */ ([
+    ["outline", "Outline"],
     ["spotlight", "Spotlight"],
     ["heat", "Heat"],
   ]).map(([style, title]) => {

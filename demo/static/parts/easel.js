@@ -6,6 +6,7 @@ import { imageOf } from "../core/transport.js";
 import { whenChanged } from "./controls.js";
 import { dabbed, pack, painted, unpack } from "./mask.js";
 import { Picture } from "./overlay.js";
+import { placeIn } from "./pointing.js";
 
 /** @param {() => boolean[][] | null | undefined} counted */
 export function easel(counted) {
@@ -38,7 +39,7 @@ export function easel(counted) {
   /** @param {PointerEvent} event */
   const brush = (event) => {
     if (!stroke || !photo) return;
-    const [from, to] = [stroke.place, picture.place(event)];
+    const [from, to] = [stroke.place, placeIn(picture.canvas, event)];
     const steps = Math.ceil(Math.hypot(to[0] - from[0], to[1] - from[1]) / 0.02) || 1;
     for (let step = 1; step <= steps; step++) {
       stroke.mask = dabbed(
@@ -60,7 +61,7 @@ export function easel(counted) {
   canvas.onpointerdown = (event) => {
     if (event.pointerType === "touch" && !canvas.classList.contains("painting")) return; // It scrolls.
     canvas.setPointerCapture(event.pointerId);
-    stroke = { mask: unpack(state.paint), place: picture.place(event) };
+    stroke = { mask: unpack(state.paint), place: placeIn(picture.canvas, event) };
     brush(event);
   };
   canvas.onpointermove = brush;

@@ -10,6 +10,7 @@ import { set, state, watch } from "../core/store.js";
 import { sendPhoto } from "../core/transport.js";
 import { retryFailed } from "../core/view.js";
 import { whenChanged } from "./controls.js";
+import { popup } from "./popup.js";
 import { webcam } from "./webcam.js";
 
 const PHOTOS = "image/*,.heic,.heif,.avif,.tif,.tiff";
@@ -83,9 +84,8 @@ export function picker() {
     const example = exampleOf(state.photo);
     root.classList.toggle("busy", Boolean(state.awaited));
     if (state.awaited) fill(notice, "Sending the photo…");
-    else if (example)
-      fill(notice, h("b", "", `${example.lesson ? "A lesson: " : ""}${example.title}. `), example.notice);
-    else fill(notice, h("b", "", `${state.photoName}. `), "Drop or paste another photo anywhere on the page.");
+    else if (example) fill(notice, example.lesson && h("b", "", "A lesson. "), example.notice);
+    else fill(notice, h("b", "", `${state.photoName}. `), "Drop or paste another anywhere.");
     fill(error, state.complaint);
     if (state.complaint) error.scrollIntoView({ block: "nearest" });
   };
@@ -113,26 +113,26 @@ export function picker() {
     }
   };
 
-  const examples = setup.examples.map(({ name, hash, title, lesson }) => {
-    const image = h("img", { src: address(`example/${hash}?small`), alt: title, draggable: false });
+  const examples = setup.examples.map(({ name, hash, title, lesson, listed }) => {
+    const image = h("img", { src: address(`example/${hash}?small`), loading: "lazy", alt: title, draggable: false });
     const choose = () => set({ photo: hash, photoName: name });
     const node = Object.assign(button(image, choose, lesson ? "lesson" : ""), {
       title: lesson ? `${title} (a lesson)` : title,
     });
     watch((now) => {
-      node.ariaPressed = String(now.photo === hash);
+      [node.ariaPressed, node.hidden] = [String(now.photo === hash), !listed && now.photo !== hash];
     });
     return node;
   });
   const [dialog, recent] = [fileDialog(takeAnywhere), recentPhotos()];
-  const sources = [
-    button("Choose a photo", () => dialog.click(), "action primary"),
-    button("Paste", paste),
-    ...webcam(takeAnywhere, settle),
-  ];
+  const [camera, viewfinder] = webcam(takeAnywhere, settle);
+  const others = popup("", "action primary other-sources", button("Paste", paste, ""), camera);
+  others.opener.ariaLabel = "Other ways to add a photo";
+  others.root.lastChild?.addEventListener("click", () => others.show(false));
+  const sources = [button("Your photo", () => dialog.click(), "action primary"), others.root, viewfinder];
   const gallery = h("div", { className: "examples", role: "group", "aria-label": "Example photos" }, ...examples);
   const photos = h("div", "photos", recent.root, gallery);
-  const root = h("div", "picker", h("div", "own", ...sources, dialog), photos, notice, error);
+  const root = h("div", "picker", h("div", "sources", ...sources, dialog), photos, notice, error);
   watch(({ tab }) => root.classList.toggle("for-album", tab === "album"));
 
   addEventListener("dragover", (event) => {

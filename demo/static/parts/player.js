@@ -1,102 +1,165 @@
-// A caption that plays, word by word. It asks the server nothing.
+// Compare's two captions, played in step, word by word. It asks the server nothing.
 
-import { button, calm, fill, h, percent } from "../core/dom.js";
+import { button, calm, fill, h, percent, quoted } from "../core/dom.js";
+import { SIDES } from "../core/setup.js";
 import { state } from "../core/store.js";
+import { BARE, inStep, stepOf } from "./alignment.js";
 import { Picture } from "./overlay.js";
+import { sizeOf, strongest, weightsAt, whenPointed } from "./pointing.js";
 import { Strip } from "./strip.js";
 
-const BARE = -1; // the place before the first word, where the photo has no overlay
-const [WORD_MS, FADE_MS] = [850, 380];
+/** @typedef {{side: Side, picture: Picture, strip: Strip, readout: HTMLElement, shown?: {photo: Photo, caption: Caption}}} Pane */
+/** A marked word for each pane that has a caption. @typedef {number[]} Marks */
+const [WORD_MS, GLIDE_MS] = [850, 450];
+const KEYS = {
+  outline: "The line holds half of a model's attention:",
+  spotlight: "Bright is a model's attention:",
+  heat: "Yellow is a model's attention:",
+  clear: "",
+};
 
 export class Player {
-  picture = new Picture();
-  strip = new Strip(
-    (word) => this.#stopAt(word),
-    (word) => this.#hover(word),
-  );
-  #readout = h("p", "readout");
+  /** @type {Pane[]} */
+  panes = SIDES.map((side) => ({
+    side,
+    picture: new Picture(),
+    strip: new Strip(
+      (word) => this.#stopAt(this.#stepOf(side, word)),
+      (word) => this.#hold(word === null ? null : { marks: this.#stepOf(side, word).marks }),
+    ),
+    readout: h("p", "readout"),
+  }));
+  /** On a phone, one photo has both outlines. */
+  shared = new Picture(960, 8);
+  key = h("span");
   #toggle = button("", () => this.#play(!this.#playing), "toggle");
   #scrub = h("input", {
     type: "range",
     min: 0,
     "aria-label": "Word",
-    oninput: () => this.#stopAt(this.#scrub.valueAsNumber - 1),
+    oninput: () => this.#stopAt({ step: this.#scrub.valueAsNumber, marks: this.#steps[this.#scrub.valueAsNumber] }),
   });
-  #speed = h(
-    "select",
-    { "aria-label": "Speed" },
-    ...[0.5, 1, 2].map((speed) => new Option(`${speed}×`, `${speed}`, false, speed === 1)),
-  );
-  /** @type {{photo: Photo, caption: Caption} | undefined} */
-  #shown;
-  #position = BARE;
-  /** A word under the mouse is shown in place of `position`, and holds the play. @type {number | null} */
-  #hovered = null;
+  controls = h("div", "player-controls", this.#toggle, this.#scrub);
+  /** @type {Marks[]} */
+  #steps = [[]];
+  /** @type {{step: number, marks: Marks}} */
+  #position = { step: 0, marks: [] };
+  /** A word or a place that is pointed at is shown in place of the position, and holds the play. @type {{marks: Marks, weights?: number[][]} | null} */
+  #held = null;
+  /** By side, where the visitor stopped the play. @type {Partial<Record<Side, {caption: Caption, word: number}>>} */
+  #marked = {};
   #playing = !calm.matches;
   #timer = 0;
+  /** @type {Photo | undefined} */
+  #photo;
 
-  /** @param {(word: number) => void} onWord */
-  constructor(onWord) {
-    this.onWord = onWord;
-    const controls = h("div", "player-controls", this.#toggle, this.#scrub, this.#speed);
-    this.root = h("div", "player", this.picture.root, this.strip.root, this.#readout, controls);
+  constructor() {
+    for (const { canvas } of [this.shared, ...this.panes.map(({ picture }) => picture)]) {
+      const size = () => sizeOf(this.#loaded.at(-1)?.caption.attention?.[0]);
+      whenPointed(canvas, size, (place) => this.#point(place));
+    }
+    addEventListener("resize", () => this.render(0));
   }
 
-  /** The marked word, or between two rounds the first noun. */
-  get word() {
-    const word = this.#hovered ?? this.#position;
-    return word === BARE ? (this.#shown?.caption.noun ?? 0) : word;
+  get #loaded() {
+    return this.panes.flatMap((pane) => (pane.shown ? { ...pane, ...pane.shown } : []));
   }
 
-  /** @param {Photo} photo @param {Caption} caption @param {string} model */
-  load(photo, caption, model) {
-    if (photo !== this.#shown?.photo) this.#playing = !calm.matches; // On the same photo, a pause holds.
-    [this.#shown, this.#position, this.#hovered] = [{ photo, caption }, caption.noun, null];
-    this.strip.show(caption, `Caption by ${model}`);
-    this.#scrub.max = String(caption.words.length);
+  get #words() {
+    return this.#loaded.map(({ caption }) => caption.words);
+  }
+
+  /** A side's marked word, or between two rounds its first noun. @param {Side} side */
+  word(side) {
+    const at = this.#loaded.findIndex((pane) => pane.side === side);
+    const word = (this.#held ?? this.#position).marks[at];
+    return word === BARE ? this.#loaded[at].caption.noun : word;
+  }
+
+  /** Without `shown`, that side has no caption to play. @param {Side} side @param {Pane["shown"]} shown @param {string} model */
+  load(side, shown, model) {
+    const pane = this.panes[SIDES.indexOf(side)];
+    if (shown?.caption === pane.shown?.caption) return;
+    pane.shown = shown;
+    if (shown) {
+      pane.strip.show(shown.caption, `Caption by ${model}`);
+      if (shown.photo !== this.#photo) this.#playing = !calm.matches; // On the same photo, a pause holds.
+      this.#photo = shown.photo;
+    }
+    const [words, others] = [this.#words, this.#loaded.findIndex((other) => other.side !== side)];
+    const kept = this.#marked[SIDES[1 - SIDES.indexOf(side)]];
+    [this.#steps, this.#held] = [inStep(words), null];
+    this.#scrub.max = String(this.#steps.length - 1);
+    // The other caption keeps a word that the visitor chose.
+    const opening = this.#loaded.at(-1);
+    if (others >= 0 && kept?.caption === this.#loaded[others].caption)
+      this.#position = stepOf(words, this.#steps, others, kept.word);
+    else this.#position = opening ? this.#stepOf(opening.side, opening.caption.noun) : { step: 0, marks: [] };
+    for (const [at, { strip }] of this.#loaded.entries()) strip.contrast(words[1 - at]);
     this.render();
   }
 
-  render(fade = FADE_MS / 2) {
+  render(glide = GLIDE_MS / 2) {
     clearTimeout(this.#timer);
-    if (!this.#shown || state.tab !== "compare") return;
-    const [{ caption }, word] = [this.#shown, this.#hovered ?? this.#position];
-    this.picture.showWord({ ...this.#shown, word, style: state.style }, fade);
-    this.strip.mark(word);
-    this.#scrub.valueAsNumber = word + 1;
-    this.#scrub.ariaValueText = caption.words[word] ?? "No overlay";
+    const [loaded, { marks }] = [this.#loaded, this.#held ?? this.#position];
+    if (!loaded.length || state.tab !== "compare") return;
+    const panels = loaded.map((pane, at) => ({ ...pane, word: marks[at], style: state.style }));
+    if (this.shared.root.checkVisibility()) this.shared.showWords(panels, glide);
+    else for (const panel of panels) panel.picture.showWord(panel, glide);
+    for (const [at, { strip, readout, caption, word }] of panels.entries()) {
+      strip.mark(word);
+      strip.light(this.#held?.weights?.[at]);
+      const figures = word !== BARE &&
+        state.numbers && [
+          h("b", "", caption.words[word]),
+          h("span", "", `probability ${percent(caption.probabilities[word])}`),
+          caption.gates && h("span", "", `gate ${caption.gates[word].toFixed(2)}`),
+        ];
+      fill(readout, ...(figures || []), !caption.attention && h("span", "", "No attention to show"));
+    }
+    const said = quoted([...new Set(panels.flatMap(({ caption, word }) => caption.words[word] ?? []))]);
+    const looks = `${KEYS[state.style]} where it looks for the marked word.`;
+    fill(this.key, this.#held?.weights ? "The words that looked here are lit." : looks);
+    this.#scrub.valueAsNumber = this.#position.step;
+    this.#scrub.ariaValueText = said || "No overlay";
     this.#toggle.ariaLabel = this.#playing ? "Pause" : "Play";
-    const figures =
-      word === BARE
-        ? []
-        : [
-            h("b", "", caption.words[word]),
-            h("span", "", `probability ${percent(caption.probabilities[word])}`),
-            caption.gates && h("span", "", `gate ${caption.gates[word].toFixed(2)}`),
-          ];
-    fill(this.#readout, ...figures, !caption.attention && h("span", "", "No attention to show"));
-    if (word !== BARE) this.onWord(word);
-    if (this.#playing && this.#hovered === null)
-      this.#timer = setTimeout(() => this.#play(true), WORD_MS / Number(this.#speed.value));
+    if (this.#playing && !this.#held) this.#timer = setTimeout(() => this.#play(true), WORD_MS / state.speed);
+  }
+
+  /** @param {Side} side @param {number} word */
+  #stepOf(side, word) {
+    const at = this.#loaded.findIndex((pane) => pane.side === side);
+    return stepOf(this.#words, this.#steps, at, word);
   }
 
   /** @param {boolean} playing */
   #play(playing) {
     this.#playing = playing;
-    if (playing) this.#position = this.#position + 1 < this.strip.buttons.length ? this.#position + 1 : BARE;
-    this.render(FADE_MS / Number(this.#speed.value));
+    if (playing) {
+      const step = (this.#position.step + 1) % this.#steps.length;
+      [this.#position, this.#held, this.#marked] = [{ step, marks: this.#steps[step] }, null, {}];
+    }
+    this.render(GLIDE_MS / state.speed);
   }
 
-  /** @param {number} word */
-  #stopAt(word) {
-    [this.#position, this.#hovered, this.#playing] = [word, null, false];
+  /** @param {{step: number, marks: Marks}} position */
+  #stopAt(position) {
+    [this.#position, this.#held, this.#playing] = [position, null, false];
+    const words = this.#loaded.map(({ side, caption }, at) => ({ side, caption, word: position.marks[at] }));
+    this.#marked = Object.fromEntries(words.filter(({ word }) => word !== BARE).map((mark) => [mark.side, mark]));
     this.render();
   }
 
-  /** @param {number | null} word */
-  #hover(word) {
-    if (word === this.#hovered) return;
-    this.#hovered = word;
+  /** Each outline is that of the word that looked there most. @param {number[] | null} place */
+  #point(place) {
+    const weights = place && this.#loaded.map(({ caption }) => weightsAt(caption, place));
+    this.#hold(weights && { marks: weights.map(strongest), weights });
+  }
+
+  /** @param {{marks: Marks, weights?: number[][]} | null} held */
+  #hold(held) {
+    if (JSON.stringify(held) === JSON.stringify(this.#held)) return;
+    this.#held = held;
     this.render();
   }
 }

@@ -6,7 +6,8 @@ import { set, watch } from "../core/store.js";
 import { checkbox, textField } from "./controls.js";
 
 /** @param {State} now */
-const onScreen = (now) => ({ compare: [now.left, now.right], why: [now.model], steer: [now.model] })[now.tab] ?? [];
+const onScreen = (now) =>
+  ({ compare: [now.left, now.right], learn: [now.model], why: [now.model], steer: [now.model] })[now.tab] ?? [];
 
 export function promptBar() {
   const [field, explained] = [textField("prompt", "Prompt", ""), h("p", "note")];

@@ -4,6 +4,7 @@ import { button, fill, h } from "../core/dom.js";
 import { limits } from "../core/setup.js";
 import { state } from "../core/store.js";
 import { ask } from "../core/transport.js";
+import { popup } from "./popup.js";
 import { optionsText } from "./prompt.js";
 import { frames, slide, tiles, wordGrid } from "./slides.js";
 
@@ -47,8 +48,9 @@ export const figures = (ending, request) =>
 /** @param {() => Panel[]} panels @returns {Kind[]} */
 export function pictures(panels) {
   const animate = async () => {
-    const urls = frames(panels(), limits.animationPixels).map((frame) => frame.toDataURL("image/jpeg", 0.88));
-    return (await fetch((await made({ question: "animation" }, { frames: urls })).url)).blob();
+    const { canvases, glide } = frames(panels(), limits.animationPixels);
+    const urls = canvases.map((frame) => frame.toDataURL("image/jpeg", 0.88));
+    return (await fetch((await made({ question: "animation", glide }, { frames: urls })).url)).blob();
   };
   return [
     png("This picture", "", () => slide(panels())),
@@ -65,6 +67,7 @@ export function saveMenu(name, kinds, choice) {
   const save = async (kind) => {
     const download = name().replace(/[^\p{L}\p{N}+_-]+/gu, "-") + kind.ending;
     show(false);
+    fill(error);
     fill(opener, "Saving…");
     try {
       const href = URL.createObjectURL(await kind.make());
@@ -76,23 +79,10 @@ export function saveMenu(name, kinds, choice) {
     }
     fill(opener, "Save");
   };
-  const list = h(
-    "div",
-    { className: "menu", hidden: true },
-    error,
-    choice,
-    ...kinds.map((kind) => button(kind.label, () => save(kind), "")),
-  );
-  /** @param {boolean} open */
-  const show = (open) => {
-    [list.hidden, opener.ariaExpanded] = [!open, String(open)];
-    if (open) list.scrollIntoView({ block: "nearest" });
-    else fill(error);
-  };
-  const opener = button("Save", () => show(Boolean(list.hidden)));
-  const root = h("div", "save", opener, list);
-  addEventListener("pointerdown", (event) => event.composedPath().includes(root) || show(false));
-  root.addEventListener("keydown", ({ key }) => key === "Escape" && show(false));
+  const choices = kinds.map((kind) => button(kind.label, () => save(kind), ""));
+  const { root, opener, show } = popup("Save", "action", error, choice, ...choices);
+  root.classList.add("save");
+  opener.addEventListener("click", () => fill(error));
   /** @param {boolean} allowed */
   const allow = (allowed) => {
     opener.disabled = !allowed;

@@ -1,10 +1,14 @@
 // Pictures to keep, drawn by the same overlay as the page's.
 
 import { h, pen, percent } from "../core/dom.js";
+import { inStep } from "./alignment.js";
 import { Picture } from "./overlay.js";
+import { LINES } from "./styles.js";
 
+/** It may be on its way from another word. @typedef {Panel & {glide?: {from: number, done: number}}} Moving */
 const [WIDTH, HEIGHT, MARGIN, TILES] = [1920, 1080, 48, 5];
-const [INK, MARKER, SERIF] = ["#1c1917", "#fcd34d", 'Charter, Georgia, "Noto Serif", serif'];
+const [GLIDE_FRAMES, MOST_GLIDING_STEPS] = [2, 20];
+const [INK, SERIF] = ["#1c1917", 'Charter, Georgia, "Noto Serif", serif'];
 
 /** @param {number} height @param {number} scale */
 function page(height, scale = 1) {
@@ -21,10 +25,12 @@ function label(context, text, [left, middle, width, size]) {
   context.fillText(text, left + width / 2, middle, width);
 }
 
-/** Gives its bottom edge. @param {CanvasRenderingContext2D} context @param {Panel} panel @param {number[]} room */
+/** Gives its bottom edge. @param {CanvasRenderingContext2D} context @param {Moving} panel @param {number[]} room */
 function photo(context, panel, [left, top, width, height]) {
   const picture = new Picture(Math.max(width, height));
-  picture.showWord(panel);
+  if (panel.glide) picture.showWord({ ...panel, word: panel.glide.from }, 0);
+  picture.showWord(panel, 0);
+  if (panel.glide) picture.draw(panel.glide.done);
   const scale = Math.min(width / picture.canvas.width, height / picture.canvas.height);
   const [across, down] = [picture.canvas.width * scale, picture.canvas.height * scale];
   context.drawImage(picture.canvas, left + (width - across) / 2, top, across, down);
@@ -52,7 +58,7 @@ function words(context, panel, room, size = 48) {
   lines.forEach((line, row) => {
     for (const placed of line.words) {
       const [x, y] = [left + (width - line.width + gap) / 2 + placed.left, top + (row + 0.5) * 1.4 * size];
-      context.fillStyle = MARKER;
+      context.fillStyle = LINES[panel.side ?? "right"].colour;
       if (placed.at === word) context.fillRect(x - gap / 2, y - 0.65 * size, placed.width + gap, 1.3 * size);
       context.fillStyle = INK;
       context.fillText(texts[placed.at], x, y, placed.width);
@@ -60,7 +66,7 @@ function words(context, panel, room, size = 48) {
   });
 }
 
-/** The panels side by side, in the shape of a slide. @param {Panel[]} panels */
+/** The panels side by side, in the shape of a slide. @param {Moving[]} panels */
 export function slide(panels, scale = 1) {
   const [context, width] = [page(HEIGHT, scale), (WIDTH - MARGIN) / panels.length - MARGIN];
   panels.forEach((panel, at) => {
@@ -74,16 +80,22 @@ export function slide(panels, scale = 1) {
   return context.canvas;
 }
 
-/** A slide for each word, with no more pixels in all than `budget`. @param {Panel[]} panels @param {number} budget */
+/** A slide for each step, with `glide` more between two, and no more pixels in all than `budget`. @param {Panel[]} panels @param {number} budget */
 export function frames(panels, budget) {
-  const count = 1 + Math.max(...panels.map(({ caption }) => caption.words.length));
+  const steps = inStep(panels.map(({ caption }) => caption.words));
+  const glide = steps.length > MOST_GLIDING_STEPS ? 0 : GLIDE_FRAMES;
+  const count = 1 + (steps.length - 1) * (glide + 1);
   const scale = Math.min(2 / 3, Math.sqrt(budget / count / WIDTH / HEIGHT));
-  return Array.from({ length: count }, (_, at) =>
-    slide(
-      panels.map((panel) => ({ ...panel, word: at - 1 })),
-      scale,
-    ),
-  );
+  const canvases = Array.from({ length: count }, (_, frame) => {
+    const [step, done] = [Math.ceil(frame / (glide + 1)), (frame % (glide + 1)) / (glide + 1)];
+    const moving = panels.map((panel, at) => ({
+      ...panel,
+      word: steps[step][at],
+      glide: done ? { from: steps[step - 1][at], done } : undefined,
+    }));
+    return slide(moving, scale);
+  });
+  return { canvases, glide };
 }
 
 /** A tile for each word, as in the papers. @param {Panel[]} panels */

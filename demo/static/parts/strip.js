@@ -51,6 +51,14 @@ export class Strip {
     });
   }
 
+  /** Light each word by its attention on one place, or with no weights put that out. @param {number[] | undefined} weights */
+  light(weights) {
+    const most = Math.max(...(weights ?? []), 1e-9);
+    this.root.classList.toggle("pointed", Boolean(weights));
+    for (const [at, node] of this.buttons.entries())
+      node.style.setProperty("--lit", String(((weights?.[at] ?? 0) / most) ** 2));
+  }
+
   /** Set off the words that another caption lacks. @param {string[] | undefined} others */
   contrast(others) {
     for (const node of this.buttons)

@@ -1,11 +1,11 @@
 // The judge on two sentences: first the words that it doubts, and then how well each fits.
 
 import { fill, h, note, part, quoted, signed } from "../core/dom.js";
+import { SIDES } from "../core/setup.js";
 import { View } from "../core/view.js";
 import { withDoubts } from "./doubts.js";
 
 /** @typedef {Record<Side, Verdict> & {better: Side | null, favoured: string[]}} Judged */
-const SIDES = /** @type {const} */ (["left", "right"]);
 
 /**
  * @param {string} name of the part that it draws into

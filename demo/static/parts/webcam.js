@@ -27,11 +27,11 @@ export function webcam(take, complain) {
   };
   const buttons = h(
     "div",
-    "own",
+    "controls",
     button("Take the photo", shoot, "action primary"),
     button("Cancel", () => dialog.close()),
   );
   /** @type {HTMLDialogElement} */
   const dialog = h("dialog", { "aria-label": "Webcam" }, video, buttons);
-  return [button("Webcam", open), dialog];
+  return [button("Webcam", open, ""), dialog];
 }

@@ -8,14 +8,16 @@ import { arrange, button, card, fill, h, note, part, quoted } from "../core/dom.
 import { address, limits, setup } from "../core/setup.js";
 import * as shelf from "../core/shelf.js";
 import { set, state, watch } from "../core/store.js";
+import { persist } from "../core/transport.js";
 import { View } from "../core/view.js";
 import { gallery, photosText } from "../parts/album-gallery.js";
 import { ORDERS } from "../parts/album-orders.js";
 import { waitingRows } from "../parts/album-waiting.js";
-import { menu, modelMenu, textField } from "../parts/controls.js";
+import { beamSlider, menu, modelMenu, textField } from "../parts/controls.js";
 import { fileDialog } from "../parts/picker.js";
 import { made, saveMenu } from "../parts/save.js";
 
+const EXAMPLES_OFFERED = 6;
 const DOWNLOADS = [
   ["data", "Photos and captions, to train on (zip)", ".zip"],
   ["csv", "Table (CSV)", ".csv"],
@@ -137,6 +139,31 @@ function progress() {
   return [working, unstored, absent, halted, faults, h("div", "controls tally", count, sheet, waiting)];
 }
 
+/** What an empty album shows. */
+function invitation() {
+  const examples = setup.examples.filter(({ listed }) => listed).slice(0, EXAMPLES_OFFERED);
+  const fetched = async (/** @type {Example} */ { name, hash }) =>
+    new File([await (await fetch(address(`example/${hash}`))).blob()], `${name}.jpg`);
+  const tryThem = button("Try it with these", async () => {
+    tryThem.disabled = true;
+    add(await persist(() => Promise.all(examples.map(fetched))));
+    tryThem.disabled = false;
+  });
+  const photos = examples.map(({ hash }) => h("img", { src: address(`example/${hash}`), loading: "lazy", alt: "" }));
+  const root = part(
+    "invitation",
+    "invitation",
+    h("div", "", ...photos),
+    h("h2", "", "How does it do on your photos?"),
+    h("p", "", "Each one gets two captions, which you can correct, sort and save."),
+    tryThem,
+  );
+  watch(({ album: { photos, waiting } }) => {
+    root.hidden = photos.length + waiting.length > 0;
+  });
+  return root;
+}
+
 export function albumTab() {
   const [search, dialog] = [sentenceSearch(), fileDialog(add)];
   const cards = gallery(search);
@@ -176,12 +203,14 @@ export function albumTab() {
   const fields = [
     other,
     drafting,
+    beamSlider(album.beam, (beam) => album.choose({ beam })),
     choice("Sort", "order", orders, { query: "" }),
     textField("filter", "Filter by word", "dog"),
     textField("query", "Sort by a sentence", "a dog on the beach"),
     setup.judge && choice("Who ranks it", "searchBy", methods),
   ];
   return [
+    invitation(),
     h("div", "controls", adding, dialog, empty, h("p", "key", guide), downloads(cards.onScreen)),
     ...progress(),
     waitingRows(),

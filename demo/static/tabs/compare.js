@@ -1,183 +1,144 @@
-// Compare: one photo, two models, and what the judge makes of them.
+// Compare: what do these two say, and where do they look?
 
-import { button, card, cutOff, fill, h, note, part, spaced } from "../core/dom.js";
-import { modelOf, setup } from "../core/setup.js";
+import { button, card, fill, h, note, part, row } from "../core/dom.js";
+import { modelOf, SIDES, setup } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
-import { checkbox, modelMenu, styleSwitch, whenChanged, whenModelsChange } from "../parts/controls.js";
-import { diagram } from "../parts/diagram.js";
-import { gradient } from "../parts/overlay.js";
+import { beamSlider, checkbox, menu, modelLabel, styleSwitch, whenChanged } from "../parts/controls.js";
 import { pairLine } from "../parts/pair.js";
 import { Player } from "../parts/player.js";
 import { pictures, saveViews, titleOf } from "../parts/save.js";
-import { nameAt } from "../parts/strip.js";
-import { verdictView } from "../parts/verdict.js";
+import { judgeSection } from "./judge.js";
 
-/** @typedef {View<{caption: Caption, time: string}>} CaptionView */
-const SIDES = /** @type {const} */ (["left", "right"]);
-const AFTER_THE_PANELS_MS = 300; // While the slider moves, the panels have the processor to themselves.
-
-/** @param {Side} side @param {() => void} onWord */
-function panel(side, onWord) {
-  const [player, facts] = [new Player(onWord), part("facts")];
-  const spoken = h("p", { className: "unseen", role: "status" });
-  /** @type {CaptionView} */
+/** @param {Player} player @param {Side} side */
+function panel(player, side) {
+  const { picture, strip, readout } = player.panes[SIDES.indexOf(side)];
+  const [facts, spoken] = [part("facts"), h("p", { className: "unseen", role: "status" })];
+  /** @type {View<{caption: Caption, time: string}>} */
   const view = new View(
     {
       name: side,
       tab: "compare",
       ask: (now) => about("caption", { ...now, model: now[side] }),
-      draw({ caption, time }, asked, photo) {
+      draw({ caption, time }, asked) {
         const model = modelOf(String(asked.model));
         const rows = Object.entries({ ...model?.facts, Time: time }).flatMap(([name, text]) => [
           h("dt", "", name),
           h("dd", "", text),
         ]);
-        player.load(photo, caption, String(asked.model));
         fill(facts, note(model?.description), h("dl", "facts", ...rows), note(model?.note));
         fill(spoken, `${asked.model}: ${caption.caption}`);
       },
     },
-    player.root,
+    picture.root,
+    strip.root,
+    readout,
     spoken,
   );
-  for (const use of ["click", "focusin"])
-    player.root.addEventListener(use, () => state.followed === side || set({ followed: side }));
-  const details = h("div", "about", facts);
   view.follow(() => {
-    details.hidden = view.phase !== "fresh";
+    const { answer, shown } = view;
+    facts.hidden = !answer;
+    player.load(side, answer && shown ? { photo: shown.photo, caption: answer.caption } : undefined, state[side]);
   });
-  whenChanged(["style", "raw", "tab"], () => player.render());
-  const menu = modelMenu(
+  const label = modelLabel(
     `${side === "left" ? "Left" : "Right"} model`,
     (now) => now[side],
-    (model) => set({ [side]: model, model, followed: side }),
+    (model) => set({ [side]: model, model }),
   );
-  return { player, view, details, root: h("div", { className: "card", id: `${side}-panel` }, menu, view.root) };
+  return { view, facts, root: h("div", { className: `panel ${side}`, id: `${side}-panel` }, label, view.root) };
 }
 
-/** @param {string} name @param {string} question @param {string} model @param {CaptionView["options"]["after"]} after @param {() => boolean} wanted */
-function captionLine(name, question, model, after, wanted) {
-  const text = h("span", "sentence");
-  /** @type {CaptionView} */
-  const view = new View(
-    {
-      name,
-      tab: "compare",
-      after,
-      regardless: question === "another caption",
-      pause: AFTER_THE_PANELS_MS,
-      // Only the panels answer a prompt. These lines stand side by side as captions.
-      ask: (now) => (wanted() ? about(question, { ...now, model, prompt: "" }) : null),
-      draw({ caption }) {
-        fill(
-          text,
-          ...spaced(caption.words.map((word, at) => h("span", nameAt(caption, at) ? "named" : "", word))),
-          cutOff(caption.cut_off),
-        );
-      },
-    },
-    text,
+/** @param {HTMLElement[]} facts each panel's */
+function options(facts) {
+  const speeds = [0.5, 1, 2].map((speed) => [String(speed), `${speed}×`]);
+  const speed = menu(
+    "Speed",
+    speeds,
+    (now) => String(now.speed),
+    (text) => set({ speed: Number(text) }),
   );
-  const { label, year } = modelOf(model) ?? {};
-  const dated = question === "another caption" && h("span", "year", String(year ?? ""));
-  return h("div", "line", dated, h("b", { title: label }, model), view.root);
+  return [
+    card(
+      null,
+      h(
+        "div",
+        "controls",
+        styleSwitch(),
+        h("label", "inline", "Speed", speed),
+        checkbox("numbers", "Show each word's probability and gate"),
+      ),
+      note(
+        "A bold word is one that the other caption lacks. A small outline is a sharp look. Spotlight and Heat scale each map by its own peak, so they compare places only within one word. The gate scales what the decoder reads of the photo.",
+      ),
+    ),
+    row(...facts.map((node, at) => card(`About the ${SIDES[at]} model`, node))),
+  ];
 }
 
-/** @param {CaptionView[]} panels */
-function judge(panels) {
-  /** @param {State} now */
-  const ask = ({ photo, left, right }) => {
-    const texts = panels.map(({ shown }) => shown?.answer.caption.caption);
-    return { question: "verdict", photo, texts, models: [left, right] };
+/** A further part, which is one click away. One is open at a time. @param {string} name @param {string} title @param {import("../core/dom.js").Child[]} children */
+function more(name, title, ...children) {
+  const section = h("div", { className: "stack further", id: `more-${name}` }, ...children);
+  const toggle = () => {
+    set({ more: state.more === name ? "" : name });
+    if (state.more) section.scrollIntoView({ block: "nearest" });
   };
-  const options = { name: "judge", tab: "compare", after: panels, pause: AFTER_THE_PANELS_MS, ask };
-  const [view, lacking] = [verdictView("verdict", options, () => [state.left, state.right]), note()];
-  view.follow(() => fill(lacking, view.phase === "empty" && "It needs the captions of both panels."));
-  view.root.append(lacking);
-  return view;
+  const opener = button(title, toggle, "quiet");
+  opener.setAttribute("aria-controls", section.id);
+  watch((now) => {
+    opener.ariaExpanded = String(section.classList.toggle("open", now.more === name));
+  });
+  return { opener, section };
 }
 
-/** It is too slow to open on, and so is a click away. */
-function bestLine() {
-  const { best } = setup;
-  if (!best) return null;
-  const show = button("Show the best", () => set({ right: best.name, model: best.name, followed: "right" }));
-  const text = h(
-    "span",
-    "",
-    h("b", "", best.name),
-    ` writes the best captions, by how often they are true. It ${best.cost}.`,
-  );
-  const root = part("best", "pair", text, show);
-  watch((now) => {
-    root.hidden = [now.left, now.right].includes(best.name);
-  });
-  return root;
-}
+/** @param {string} title @param {string} step */
+const toLearn = (title, step, className = "link") => button(title, () => set({ tab: "learn", step }), className);
 
 export function compareTab() {
-  const flow = diagram(() => panels[SIDES.indexOf(state.followed)].player.word);
-  const panels = SIDES.map((side) => panel(side, () => flow.show()));
+  const player = new Player();
+  const panels = SIDES.map((side) => panel(player, side));
   const views = panels.map(({ view }) => view);
-  for (const view of views) {
-    view.follow(() => {
-      for (const [at, { player }] of panels.entries()) player.strip.contrast(views[1 - at].answer?.caption.words);
-    });
-  }
   /** @returns {Panel[]} */
   const onScreen = () =>
-    panels.flatMap(({ view: { shown }, player: { word } }) =>
-      shown
-        ? [{ title: titleOf(shown.asked), photo: shown.photo, caption: shown.answer.caption, word, style: state.style }]
-        : [],
-    );
+    SIDES.flatMap((side, at) => {
+      const { shown } = views[at];
+      if (!shown) return [];
+      const { photo, answer, asked } = shown;
+      return {
+        title: titleOf(asked),
+        photo,
+        caption: answer.caption,
+        word: player.word(side),
+        style: state.style,
+        side,
+      };
+    });
 
-  const swatch = h("i", "swatch");
-  const key = h(
-    "p",
-    "key",
-    swatch,
-    "Bright is where the model looked for the marked word. A word's bar is its probability. ",
-    h("b", "", "Bold"),
-    " words differ.",
-  );
-  const [everyone, listed] = [part("everyone"), /** @type {Record<string, HTMLElement>} */ ({})];
-  whenModelsChange(() => {
-    for (const { name } of setup.models)
-      listed[name] ??= captionLine(`line ${name}`, "another caption", name, views, () => state.everyone);
-    const cost = note("A model that has not been used before downloads first, which can be hundreds of MB.");
-    fill(everyone, ...setup.models.map(({ name }) => listed[name]), cost);
-  });
+  const stage = h("div", "panels", h("div", "shared", player.shared.root), ...panels.map(({ root }) => root));
+  const [beam, drafts] = [beamSlider(), h("span", "note")];
   watch((now) => {
-    swatch.style.background = gradient(now.style);
-    everyone.hidden = !now.everyone;
+    stage.classList.toggle("outlined", now.style === "outline");
+    stage.classList.toggle("with-numbers", now.numbers);
+    fill(drafts, now.beam > 1 ? "drafts compete" : "draft only");
   });
-  const open = setup.judge;
-  const verdict = open ? judge(views) : null;
-  // The second waits for the first, so that a failed download is told once.
-  const third = open &&
-    verdict && [
-      card("The judge", verdict.root),
-      card(
-        "A model that knows more words",
-        captionLine("named", "named caption", open, [verdict], () => true),
-        note(
-          "Where a rare name fits the photo, this model takes it from a list of thousands. Such a name is dotted. The judge would favour this model, since the two share an encoder.",
-        ),
-      ),
-    ];
+  whenChanged(["style", "raw", "tab", "numbers"], () => player.render());
+  beam.append(drafts, toLearn("Why?", "searching"));
+
+  const further = [
+    setup.judge && more("judge", "Judge the captions", ...judgeSection(views, setup.judge)),
+    more("pair", "Use the papers' encoders", card(null, pairLine())),
+    more("options", "Options", ...options(panels.map(({ facts }) => facts))),
+  ].flatMap((found) => found || []);
   return [
-    pairLine(),
-    h("div", "panels", ...panels.map(({ root }) => root)),
-    h("div", "controls", key, styleSwitch(), saveViews("", views, pictures(onScreen))),
-    bestLine(),
-    third && h("div", "row", ...third),
-    flow.root,
-    h("div", "row", ...panels.map(({ details }, at) => card(`About the ${SIDES[at]} model`, details))),
-    h("div", "card", checkbox("everyone", "The decade on one photo: list every model's caption"), everyone),
-    note(
-      "The gate scales what the decoder reads of the photo. To see how much a word owes to the photo, open Why and “What made it say that?”. Captions can be wrong or biased: these models often guess a person's gender, for one.",
+    stage,
+    h("p", "attention-key", player.key, " ", toLearn("How?", "looking")),
+    h("div", "transport", player.controls, beam),
+    h(
+      "div",
+      "controls more",
+      toLearn("A decade of models", "decade", "quiet"),
+      ...further.map(({ opener }) => opener),
+      saveViews("", views, pictures(onScreen)),
     ),
+    ...further.map(({ section }) => section),
   ];
 }

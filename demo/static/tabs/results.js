@@ -1,4 +1,4 @@
-// Results: all drawn from the files that training, evaluation and the benchmarks wrote.
+// The scores under Learn's decade: all drawn from the files that training, evaluation and the benchmarks wrote.
 
 import { button, card, fill, h, note, part, row, scroller, table } from "../core/dom.js";
 import { setup } from "../core/setup.js";
@@ -56,14 +56,14 @@ function learning({ curves, names, scores }) {
   return card("Learning, epoch by epoch", part("names", "chips", ...chips), host, note(text));
 }
 
-export function resultsTab() {
+export function results() {
   const page = h("div", "stack");
   /** @type {View<Results>} */
   const view = new View(
     {
       name: "results",
-      tab: "results",
-      ask: () => ({ question: "results", models: setup.models.map(({ id }) => id) }),
+      tab: "learn decade",
+      ask: (now) => (now.scores ? { question: "results", models: setup.models.map(({ id }) => id) } : null),
       draw(results) {
         const [first, ...others] = results.scores;
         const [highest, cider, , encoder] = first.rows[0];

@@ -3,7 +3,7 @@
 import { button, card, cutOff, fill, h, has, note, part, percent, plain, quoted, spaced } from "../core/dom.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
-import { menu, modelMenu, styleSwitch, textField, whenChanged } from "../parts/controls.js";
+import { beamSlider, menu, modelLabel, styleSwitch, textField, whenChanged } from "../parts/controls.js";
 import { easel } from "../parts/easel.js";
 import { painted, unpack } from "../parts/mask.js";
 import { Picture } from "../parts/overlay.js";
@@ -174,14 +174,15 @@ export function steerTab() {
   const useNote = part("use-note", "note");
   watch((now) => fill(useNote, USES[now.use][1]));
 
-  const guide = h("p", "key", "Force or forbid words, or paint on the photo, and see what the model says then.");
+  const guide = h("p", "key", "Paint on the photo, or force or forbid words.");
   const startOver = button("Start over", () => set({ prefix: "", require: "", ban: "", paint: "" }));
   return [
     h(
       "div",
       "controls",
-      modelMenu(),
+      modelLabel(),
       guide,
+      beamSlider(),
       styleSwitch(),
       saveViews(
         "steered",
@@ -189,7 +190,6 @@ export function steerTab() {
         pictures(() => panels),
       ),
     ),
-    card(null, h("div", "fields", ...fields, h("div", "controls", ...detector(), startOver))),
     h(
       "div",
       "row result-first",
@@ -204,6 +204,7 @@ export function steerTab() {
           button("Clear the paint", () => set({ paint: "" })),
         ),
         useNote,
+        h("div", "fields words", ...fields, h("div", "controls", ...detector(), startOver)),
       ),
       card("The steered caption", view.root),
     ),

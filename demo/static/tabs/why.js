@@ -1,12 +1,13 @@
 // Why this word, by three questions: where did it look, what else might it have said, and what made it say that.
 
-import { arrange, bar, button, card, fill, fold, h, note, part, percent, signed } from "../core/dom.js";
+import { arrange, bar, button, card, fill, fold, h, lead, note, part, percent, signed } from "../core/dom.js";
 import { modelOf, QUESTIONS } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
-import { modelMenu, styleSwitch, whenChanged } from "../parts/controls.js";
-import { mapsOf, Picture } from "../parts/overlay.js";
+import { beamSlider, modelLabel, styleSwitch, whenChanged } from "../parts/controls.js";
+import { Picture } from "../parts/overlay.js";
 import { plot } from "../parts/plot.js";
+import { cellAt, sizeOf, strongest, weightsAt, whenPointed } from "../parts/pointing.js";
 import { pictures, saveViews, titleOf } from "../parts/save.js";
 import { nameAt, rivalBars, Strip } from "../parts/strip.js";
 import { photoOrHabit, thisWordOrThat } from "./causes.js";
@@ -86,51 +87,23 @@ function runnersUp({ word, fit, runners_up }) {
 
 /** Pointing at the photo lights each word by its attention there. @param {Picture} picture @param {Strip} strip @param {View<Inside>} view @param {() => void} restore */
 function pointing(picture, strip, view, restore) {
-  /** @type {number[] | null} */
-  let cell = null;
-  const size = () => [
-    view.answer?.caption.attention?.[0].length ?? 0,
-    view.answer?.caption.attention?.[0][0].length ?? 0,
-  ];
-  /** @param {number[] | null} next a row and a column */
-  const point = (next) => {
-    const [caption, [rows, columns]] = [view.answer?.caption, size()];
-    if (!caption?.attention || !view.shown || String(next) === String(cell)) return;
-    cell = next;
-    if (!next) return restore();
-    const [y, x] = next;
-    const weights = (mapsOf(caption) ?? []).map((map) => map[y][x]);
-    const most = Math.max(...weights, 1e-9);
-    strip.root.classList.add("pointed");
-    for (const [at, node] of strip.buttons.entries())
-      node.style.setProperty("--lit", String((weights[at] / most) ** 2));
+  const size = () => sizeOf(view.answer?.caption.attention?.[0]);
+  whenPointed(picture.canvas, size, (place) => {
+    const caption = view.answer?.caption;
+    if (!caption?.attention || !view.shown) return;
+    if (!place) return restore();
+    const [weights, [columns, rows], [x, y]] = [weightsAt(caption, place), size(), cellAt(place, size())];
+    strip.light(weights);
     // Hard attention reads so few cells that they are marked, or else they would be hard to find.
     const read = caption.outlines?.[0].length === 1 ? caption.outlines.map(([box]) => [...box.slice(0, 4), 0.45]) : [];
-    const label = most > 1e-9 ? `“${caption.words[weights.indexOf(most)]}” looked here most` : "No word looked here";
-    picture.show(view.shown.photo, label, {
+    const word = caption.words[strongest(weights)];
+    picture.show(view.shown.photo, word ? `“${word}” looked here most` : "No word looked here", {
       boxes: [...read, [x / columns, y / rows, (x + 1) / columns, (y + 1) / rows, 1]],
       style: "clear",
+      glide: 0,
     });
-  };
-  const { canvas } = picture;
-  canvas.tabIndex = 0;
-  canvas.onclick = (event) =>
-    point(
-      picture
-        .place(event)
-        .reverse()
-        .map((share, axis) => Math.floor(share * size()[axis])),
-    );
-  canvas.onpointermove = (event) => event.pointerType === "mouse" && canvas.onclick?.(event); // A finger scrolls.
-  canvas.onpointerleave = ({ pointerType }) => (pointerType === "mouse" ? point(null) : undefined);
-  canvas.onblur = () => point(null);
-  strip.root.addEventListener("click", () => point(null));
-  canvas.onkeydown = (event) => {
-    const move = { ArrowUp: [-1, 0], ArrowDown: [1, 0], ArrowLeft: [0, -1], ArrowRight: [0, 1] }[event.key];
-    if (!move) return;
-    event.preventDefault();
-    point(size().map((count, axis) => (cell ? Math.min(count - 1, Math.max(0, cell[axis] + move[axis])) : count >> 1)));
-  };
+  });
+  strip.root.addEventListener("click", restore);
 }
 
 export function whyTab() {
@@ -230,7 +203,7 @@ export function whyTab() {
       const { caption, word, photo, style } = panel;
       const named = nameAt(caption, word);
       picture.showWord(panel);
-      strip.root.classList.remove("pointed");
+      strip.light(undefined);
       strip.mark(word);
       fill(
         after,
@@ -255,8 +228,16 @@ export function whyTab() {
   const without = withoutHeads();
   const guide = h("p", "key", "Pick a word, and then a question about it.");
   return [
-    h("div", "controls", modelMenu(), guide, styleSwitch(), saveViews("why", [view], pictures(onScreen))),
-    view.root,
+    h(
+      "div",
+      "controls",
+      modelLabel(),
+      guide,
+      beamSlider(),
+      styleSwitch(),
+      saveViews("why", [view], pictures(onScreen)),
+    ),
+    lead(view.root),
     ...questions({
       where: [manyHeads(view), cards[0], without, insides],
       else: [thisWordOrThat(), ...searchSection(), ...wordsSection()],
