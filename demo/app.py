@@ -1,4 +1,4 @@
-"""Gradio's part: a frame for the page in static/, the public API, and the server."""
+"""Gradio's part: the public API, and the server, which carries the page in static/ too."""
 
 import contextlib
 import weakref
@@ -13,25 +13,17 @@ from captioner.photo import MAX_BYTES
 from demo import limits
 from demo.api import add_api
 from demo.examples import EXAMPLES, ExamplePhoto
+from demo.index import Index
 from demo.pair.job import PairJob
 from demo.routes import STATIC, PageRoutes
 from demo.server import gradio_internals
 from demo.server.dispatcher import Dispatcher
 from demo.server.guard import Guard
-from demo.server.preview import TITLE, LinkPreview
 from demo.server.zero_gpu import add_gpu_handler
 from demo.studio import Studio
 from demo.tabs import album
 from training.disk import real_pair_folder
 
-_START = """
-import(new URL("page/static/main.js", location.href))
-  .then((main) => main.start(element.querySelector("#app")))
-  .catch((error) => {
-    element.querySelector("#app").textContent = "The page could not be loaded. Please reload it.";
-    throw error;
-  });
-"""
 _CALLS = 4 * limits.QUEUE_LENGTH  # Gradio must pass them on at once, so that they wait in the dispatcher's fair queues.
 _pages = weakref.WeakKeyDictionary[gr.Blocks, tuple[Dispatcher, Studio, Mapping[str, ExamplePhoto], PairJob]]()
 
@@ -39,10 +31,9 @@ _pages = weakref.WeakKeyDictionary[gr.Blocks, tuple[Dispatcher, Studio, Mapping[
 def build_app(
     studio: Studio, examples: Mapping[str, ExamplePhoto] = EXAMPLES, pair: PairJob | None = None
 ) -> gr.Blocks:
-    """The page has no Gradio event and no Gradio state, so Gradio never reloads it or forgets a part of it."""
     dispatcher = Dispatcher()
-    with gr.Blocks(title=TITLE, analytics_enabled=False) as app:
-        gr.HTML(html_template='<div id="app"></div>', js_on_load=_START, apply_default_css=False, padding=False)
+    with gr.Blocks(title="Captioner", analytics_enabled=False) as app:
+        gr.Markdown("[Back to the app](./)")  # It lies behind Gradio's page on the API.
         add_api(studio, dispatcher)
         add_gpu_handler()
     _pages[app] = dispatcher, studio, examples, pair or PairJob(studio, real_pair_folder())
@@ -66,11 +57,8 @@ def launch(app: gr.Blocks, **options: Any) -> None:
                 pair.pause()
 
     app.launch(
-        theme=_theme(),
-        css=gradio_internals.FRAME_CSS,
-        head=_head(),
         favicon_path=STATIC / "icon.svg",
-        footer_links=["api", "settings"],
+        footer_links=["api"],
         max_file_size=MAX_BYTES,
         run_history=False,
         ssr_mode=False,
@@ -79,35 +67,8 @@ def launch(app: gr.Blocks, **options: Any) -> None:
                 PageRoutes(*_pages[app]).mount(),
                 Route(gradio_internals.UPLOAD_ROUTE, dispatcher.upload, methods=["POST"]),
             ],
-            "middleware": [Middleware(Guard), Middleware(LinkPreview)],
+            "middleware": [Middleware(Guard), Middleware(Index)],
             "lifespan": serving,
         },
         **options,
-    )
-
-
-def _head() -> str:
-    """Naming every module lets the browser fetch them all at once."""
-    relations = {".css": "stylesheet", ".js": "modulepreload"}
-    files = sorted(file.relative_to(STATIC) for file in STATIC.rglob("*") if file.suffix in relations)
-    return "".join(f'<link rel="{relations[file.suffix]}" href="page/static/{file.as_posix()}">' for file in files)
-
-
-def _theme() -> gr.themes.Base:
-    """Its fonts ship with Gradio, so the page asks no outside host for anything."""
-    return gr.themes.Base(
-        primary_hue="amber",
-        neutral_hue="stone",
-        radius_size="lg",
-        # Gradio's semi-bold Plex lacks most letters.
-        font=[gr.themes.LocalFont("IBM Plex Sans", (400, 700)), "system-ui", "sans-serif"],
-        font_mono=[gr.themes.LocalFont("IBM Plex Mono", (400, 700)), "ui-monospace", "monospace"],
-    ).set(
-        body_background_fill="#fafaf9",
-        body_background_fill_dark="*neutral_950",
-        body_text_color_subdued="*neutral_600",
-        body_text_color_subdued_dark="*neutral_400",
-        block_background_fill="white",
-        block_background_fill_dark="*neutral_900",
-        border_color_primary_dark="*neutral_800",
     )

@@ -60,6 +60,8 @@ def _serve(options: argparse.Namespace) -> None:
     examples = EXAMPLES if options.examples is None else read_examples(options.examples)
     models = load_models(options.baseline, options.enhanced, options.model, options.base)
     studio = Studio(models, judge=not options.no_judge)
+    for name in PAIR:  # The first visitor then waits for no encoder.
+        studio.features(next(iter(examples.values())).path, name)
     pair = PairJob(studio, Path(options.real_pair or real_pair_folder()).expanduser())
     if options.real_pair is not None:
         pair.start()

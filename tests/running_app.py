@@ -116,8 +116,17 @@ def enter(page, field, text):
     part(page, field).press("Enter")
 
 
+def click(page, *titles):
+    for title in titles:
+        page.get_by_role("button", name=title, exact=True).click()
+
+
+def width_slider(page):
+    return page.get_by_role("slider", name="Beam width")
+
+
 def set_width(page, width):
-    page.get_by_label("Beam width").fill(str(width))
+    width_slider(page).fill(str(width))
 
 
 def swipe(page, target, across, down):

@@ -12,16 +12,8 @@ from starlette.requests import Request
 from captioner.support.errors import CaptionerError
 
 UPLOAD_ROUTE = "/gradio_api/upload"
-# Gradio's frame has margins for a form, and marks its dark theme by a class. static/ goes by `color-scheme`.
-# Its footer's links are in the page's About.
-FRAME_CSS = """
-.gradio-container .main.app { max-width: 1280px; margin: 0 auto; padding: 0 clamp(12px, 3vw, 40px); }
-.gradio-container .html-container { padding: 0 !important; }
-.gradio-container footer:not(#app *) { display: none !important; }
-.gradio-container, .gradio-container .block { overflow: visible !important; }
-#app { color-scheme: light; }
-.dark #app { color-scheme: dark; }
-"""
+# They ship with Gradio, so the page asks no outside host for anything. static/base.css names them too.
+FONTS = [f"static/fonts/IBMPlexSans/IBMPlexSans-{weight}.woff2" for weight in ("Regular", "Bold")]
 
 
 def check(app: gr.Blocks) -> None:
@@ -29,7 +21,7 @@ def check(app: gr.Blocks) -> None:
     from gradio.state_holder import StateHolder
 
     try:
-        operator.attrgetter("utils.get_upload_folder")(gr)
+        operator.attrgetter("utils.get_upload_folder", "route_utils.get_root_url")(gr)
         operator.attrgetter("is_authenticated")(gr.routes.App)
         operator.attrgetter("validate_inputs")(type(app))
         operator.attrgetter("_queue.event_ids_to_events")(app)
@@ -42,6 +34,11 @@ def check(app: gr.Blocks) -> None:
 
 def upload_folder() -> Path:
     return Path(gr.utils.get_upload_folder()).resolve()
+
+
+def public_address(request: Request) -> str:
+    """The app's, as the visitor reaches it through any proxy, with no slash at its end."""
+    return gr.route_utils.get_root_url(request, "/", request.app.root_path)  # type: ignore[arg-type]
 
 
 async def is_logged_in(request: Request) -> bool:

@@ -33,6 +33,10 @@ function panels() {
 
 /** @param {HTMLElement} root */
 export function start(root) {
+  // A Space passes its visitor's theme on, and shows the page in a frame that must scroll.
+  const theme = new URLSearchParams(location.search).get("__theme");
+  if (theme === "light" || theme === "dark") document.documentElement.style.colorScheme = theme;
+  if (parent !== window) parent.postMessage({ type: "SET_SCROLLING", enabled: true }, "https://huggingface.co");
   const chooser = picker();
   watch(({ photo }) => {
     const example = exampleOf(photo); // Its picture has its room before it comes.

@@ -184,7 +184,7 @@ def test_drafts_keep_to_the_albums_own_settings_and_an_accepted_one_to_none(page
     open_tab(page, "Compare")
     set_width(page, 1)
     open_tab(page, "Album")
-    expect(page.get_by_label("Beam width")).to_have_value("3")
+    expect(page.get_by_role("slider", name="Beam width")).to_have_value("3")
     page.get_by_role("button", name="Accept").first.click()
     field(page, "green.png").press("ControlOrMeta+Enter")
     expect(field(page, "blue.png")).to_be_focused()

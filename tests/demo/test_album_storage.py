@@ -162,7 +162,7 @@ def test_an_album_of_version_0_2_opens_whole(visit, source):
             stored,
         )
         page.reload()
-        expect(page.get_by_label("Beam width")).to_have_value("5")
+        expect(page.get_by_role("slider", name="Beam width")).to_have_value("5")
         expect(part(page, "gallery").locator("li")).to_have_text(["a green hoop"])
     expect(part(page, "count")).to_have_text("3 photos, 1 edited.")
     page.reload()

@@ -10,16 +10,19 @@ from PIL import Image
 from playwright.sync_api import expect
 
 from demo import cli
-from demo.examples import read_examples
+from demo.examples import EXAMPLES, read_examples
 from tests.made_up import CAT, encoded
 from tests.running_app import (
     COFFEE,
+    click,
     expect_captions,
     open_tab,
     serving,
     set_width,
     words,
 )
+
+OTHER_WAYS = "Other ways to add a photo"
 
 
 def test_a_bad_file_gets_its_cause_and_the_last_photo_stays(visit, studio, tmp_path):
@@ -54,18 +57,33 @@ def test_dropping_and_pasting(visit, studio, way):
         page.dispatch_event("#left-panel", "drop", {"dataTransfer": transfer})
     else:
         file.evaluate("file => navigator.clipboard.write([new ClipboardItem({'image/png': file})])")
-        page.keyboard.press("ControlOrMeta+V") if way == "keys" else page.get_by_role("button", name="Paste").click()
+        page.keyboard.press("ControlOrMeta+V") if way == "keys" else click(page, OTHER_WAYS, "Paste")
     expect_captions(page, studio, data)
 
 
 def test_the_webcam_takes_a_photo_and_turns_off(visit):
     page = visit(permissions=["camera"])
-    page.get_by_role("button", name="Webcam").click()
+    click(page, OTHER_WAYS, "Webcam")
     page.wait_for_function("document.querySelector('video').videoWidth > 0")
     page.get_by_role("button", name="Take the photo").click()
     expect(page.locator(".examples [aria-pressed=true]")).to_have_count(0)
     expect(words(page, "right")).not_to_have_text(re.compile(r"\bcat\b"))
     assert not page.evaluate("document.querySelector('video').srcObject.active")
+
+
+def test_the_released_examples_are_still_there_for_links():
+    assert {"dog", "pasture", "horses", "coffee", "cat", "photographer", "astronaut", "rocket"} <= EXAMPLES.keys()
+
+
+def test_the_listed_examples_are_credited_and_two_are_lessons(visit):
+    listed = [example for example in EXAMPLES.values() if example.listed]
+    assert sum(example.lesson for example in listed) == 2
+    assert all(example.author and example.licence and example.source for example in EXAMPLES.values())
+    page = visit("photo=astronaut")
+    expect(page.locator(".examples").get_by_role("button")).to_have_count(len(listed) + 1)
+    page.get_by_role("button", name="Horses in a field").click()
+    expect(page.locator(".notice")).to_have_text(f"A lesson. {EXAMPLES['horses'].notice}")
+    expect(page.locator(".examples").get_by_role("button")).to_have_count(len(listed))
 
 
 def test_a_teachers_examples_take_the_place_of_ours(visit, studio, tmp_path):
@@ -76,7 +94,7 @@ def test_a_teachers_examples_take_the_place_of_ours(visit, studio, tmp_path):
     with serving(studio, read_examples(tmp_path)) as app:
         page = visit("", app.local_url)
         expect_captions(page, studio, COFFEE)
-        expect(page.locator(".notice")).to_have_text("Café. See <b>the spoon</b>.")
+        expect(page.locator(".notice")).to_have_text("See <b>the spoon</b>.")
         page.get_by_role("button", name="a cat", exact=True).click()
         expect_captions(page, studio, CAT)
 

@@ -11,9 +11,9 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import captioner
-from captioner import explain
 from captioner.encoders import Encoder
 from captioner.explain import judging
+from captioner.output.outline import outlined
 from demo.examples import EXAMPLES
 from demo.page import page_setup
 from demo.server import loader
@@ -23,6 +23,7 @@ from tests.running_app import (
     COFFEE,
     PHONE,
     choose,
+    click,
     enter,
     expect_captions,
     held,
@@ -37,26 +38,98 @@ from tests.running_app import (
     words,
 )
 
+TEAL, AMBER = (94, 234, 212), (252, 211, 77)
+
 
 def current_word(page, side="right"):
     return words(page, side).locator("[aria-current=true]")
 
 
-def canvas(page):
-    url = page.locator("#right-panel canvas").evaluate("canvas => canvas.toDataURL()")
+def canvas(page, within="#right-panel"):
+    url = page.locator(f"{within} canvas").evaluate("canvas => canvas.toDataURL()")
     return np.asarray(Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2]))).convert("RGB"), float)
 
 
-@pytest.mark.parametrize("screen", [{"viewport": {"width": 1366, "height": 768}}, PHONE])
-def test_the_first_screen_has_both_pictures_both_captions_and_the_key(visit, studio, screen):
-    page, first = visit("", **screen), next(iter(EXAMPLES.values()))
+def counted_words(page):
+    """Those that are on the screen, numbers too."""
+    return page.evaluate("""() => {
+      const walker = document.createTreeWalker(document.body, NodeFilter.SHOW_TEXT), texts = [];
+      while (walker.nextNode()) {
+        const { parentElement: parent, data } = walker.currentNode;
+        if (parent.checkVisibility() && !parent.closest("option, .unseen")) texts.push(data);
+      }
+      const badges = document.querySelectorAll(".lesson:not([hidden])");
+      return texts.join(" ").split(/\\s+/).filter(Boolean).length + badges.length;
+    }""")
+
+
+def has_colour(pixels, colour):
+    return (np.abs(pixels - colour).max(-1) < 12).sum() > 300
+
+
+@pytest.mark.parametrize("size", [(1280, 800), (1366, 768)])
+def test_the_first_screen_is_short_and_needs_no_scrolling(visit, studio, size):
+    page, first = visit("", viewport={"width": size[0], "height": size[1]}), next(iter(EXAMPLES.values()))
     expect_captions(page, studio, first.path)
-    for shown in (*page.locator(".panels :is(canvas, .strip)").all(), page.get_by_text("Bright is where")):
-        expect(shown).to_be_in_viewport(ratio=0.99)
-    expect(page.locator(".notice")).to_contain_text(first.notice)
+    assert counted_words(page) <= 75
+    assert page.evaluate("document.documentElement.scrollHeight") <= size[1]
     left, right = (studio.models[name].caption(first.path).words for name in ("baseline", "enhanced"))
     expect(words(page, "right").locator(".differs")).to_have_text([word for word in right if word not in left])
-    expect(current_word(page)).to_have_text("dog")
+    for side, encoder, colour in (("left", "ResNet-18", TEAL), ("right", "ResNet-50", AMBER)):
+        expect(current_word(page, side)).to_have_text("bird")
+        expect(page.locator(f"#{side}-panel .model-label span")).to_have_text(f"sees with {encoder}")
+        assert has_colour(canvas(page, f"#{side}-panel"), colour)
+
+
+def test_on_a_phone_one_wide_photo_has_both_outlines(visit, studio):
+    page = visit("", **PHONE)
+    expect_captions(page, studio, next(iter(EXAMPLES.values())).path)
+    photo = page.locator(".panels canvas").filter(visible=True)
+    assert photo.bounding_box()["width"] >= 340
+    assert has_colour(canvas(page, ".shared"), TEAL) and has_colour(canvas(page, ".shared"), AMBER)
+    bottom = page.get_by_role("tablist").bounding_box()["y"]
+    for shown in (*page.locator(".panels .strip").all(), page.locator(".attention-key"), page.locator(".transport")):
+        assert shown.bounding_box()["y"] + shown.bounding_box()["height"] <= bottom
+    click(page, "Options", "Heat")  # Two such maps cannot share a photo.
+    expect(photo).to_have_count(2)
+    assert all(one.bounding_box()["width"] >= 340 for one in photo.all())
+    assert canvas(page).std() > 20
+
+
+def test_the_screens_outline_is_the_librarys(visit, studio):
+    page, caption = visit(), studio.models["enhanced"].caption(CAT)
+    expect(current_word(page)).to_have_text("cat")
+    drawn = canvas(page)
+    photo = Image.open(CAT).convert("RGB").resize(drawn.shape[1::-1])
+    same, other = (np.asarray(outlined(photo, caption.attention[at])) for at in (caption.words.index("cat"), -1))
+    assert np.abs(drawn - same).mean() < 3 < np.abs(drawn - other).mean()
+
+
+def test_the_captions_play_in_step(visit, studio):
+    page, photo = visit("photo=kingfisher"), EXAMPLES["kingfisher"].path
+    expect_captions(page, studio, photo)
+    scrub, marked = page.get_by_label("Word", exact=True), []
+    for step in range(1, int(scrub.get_attribute("max")) + 1):
+        scrub.fill(str(step))
+        marked.append(tuple(page.locator(".panels [aria-current=true]").all_inner_texts()))
+    shared = [(word, word) for word in ("is", "perched", "on", "a", "branch")]
+    assert marked == [("a", "a"), ("a", "colorful"), ("bird", "bird"), ("that", "bird"), *shared]
+
+
+def test_pointing_at_a_place_lights_the_words_of_both_captions(visit, studio):
+    page = visit("photo=coffee")
+    expect_captions(page, studio, COFFEE)
+    box = (photo := page.locator("#left-panel canvas")).bounding_box()
+    photo.hover(position={"x": box["width"] * 0.18, "y": box["height"] * 0.75})
+    for side, name in (("left", "baseline"), ("right", "enhanced")):
+        maps = studio.models[name].caption(COFFEE).attention
+        weights = maps[:, int(0.75 * maps.shape[1]), int(0.18 * maps.shape[2])]
+        buttons = words(page, side).get_by_role("button")
+        expect(buttons.nth(int(weights.argmax()))).to_have_attribute("aria-current", "true")
+        lit = buttons.evaluate_all("all => all.map((one) => +one.style.getPropertyValue('--lit'))")
+        np.testing.assert_allclose(lit, (weights / weights.max()) ** 2, atol=0.02)
+    page.mouse.move(0, 0)
+    expect(page.locator(".pointed")).to_have_count(0)
 
 
 def test_an_upload_gives_two_captions_and_the_canvas_changes_from_word_to_word(visit, studio):
@@ -77,6 +150,8 @@ def test_the_player_works_with_the_network_cut(visit, studio):
     panel = page.locator("#right-panel")
     expect(current_word(page)).to_have_text("cat")
     page.context.set_offline(True)
+    click(page, "Options")
+    page.get_by_label("Show each word's probability").check()
     first = canvas(page)
     words(page, "right").get_by_role("button").first.hover()
     figures = f"probability {100 * result.probabilities[0]:.0f}%gate {result.gates[0]:.2f}"
@@ -87,13 +162,13 @@ def test_the_player_works_with_the_network_cut(visit, studio):
     expect(current_word(page)).to_have_text("cat")
     assert (canvas(page) != first).any()
 
-    panel.get_by_label("Word", exact=True).fill("3")
-    expect(current_word(page)).to_have_text(result.words[2])
-    panel.get_by_label("Speed").select_option("2")
-    panel.get_by_role("button", name="Play", exact=True).click()
-    expect(current_word(page)).not_to_have_text(result.words[2])
-    panel.get_by_role("button", name="Pause").click()
-    expect(panel.get_by_role("button", name="Play", exact=True)).to_be_visible()
+    page.get_by_label("Word", exact=True).fill("1")
+    expect(current_word(page)).to_have_text(result.words[0])
+    page.get_by_label("Speed").select_option("2")
+    click(page, "Play")
+    expect(current_word(page)).not_to_have_text(result.words[0])
+    click(page, "Pause")
+    expect(page.get_by_role("button", name="Play", exact=True)).to_be_visible()
 
 
 def test_the_keyboard_walks_through_the_words_and_the_other_panel_leaves_them_alone(visit, studio):
@@ -102,11 +177,12 @@ def test_the_keyboard_walks_through_the_words_and_the_other_panel_leaves_them_al
     for key, index in (("ArrowRight", 1), ("End", -1), ("ArrowLeft", -2)):
         page.keyboard.press(key)
         expect(current_word(page)).to_have_text(said[index])
-    page.keyboard.press("Tab")
-    expect(page.locator("#right-panel").get_by_role("button", name="Play", exact=True)).to_be_focused()
+    for _ in range(2):
+        page.keyboard.press("Tab")
+    expect(page.get_by_role("button", name="Play", exact=True)).to_be_focused()
     pick(page, "shapes-model", "Left model")
     expect(words(page, "left")).to_contain_text("on white")
-    expect(page.locator("#right-panel").get_by_label("Word", exact=True)).to_have_value(str(len(said) - 1))
+    expect(words(page, "right").get_by_role("button").nth(len(said) - 2)).to_have_attribute("aria-current", "true")
 
 
 @pytest.mark.parametrize("size", [(900, 150), (200, 600)])
@@ -114,10 +190,13 @@ def test_on_a_phone_the_overlay_lines_up_at_any_shape(visit, studio, size):
     page, photo = visit(**PHONE, color_scheme="dark"), Image.open(COFFEE).resize(size)
     choose(page, photo)
     expect_captions(page, studio, photo)
+    box = page.locator(".shared canvas").bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(size[0] / size[1], rel=0.03)
+    click(page, "Options", "Spotlight")
     box = page.locator("#right-panel canvas").bounding_box()
     assert box["width"] / box["height"] == pytest.approx(size[0] / size[1], rel=0.03)
 
-    page.locator("#right-panel").get_by_label("Word", exact=True).fill("0")
+    page.get_by_label("Word", exact=True).fill("0")
     bare = canvas(page)
     words(page, "right").get_by_role("button").nth(1).tap()
     # How much of the photo shows through, cell by cell, follows the attention.
@@ -139,11 +218,12 @@ def test_the_slider_decodes_again_without_the_encoder(visit, studio, monkeypatch
         seen.add(texts := tuple(studio.models[name].caption(grid, width).text for name, grid in features.items()))
         expect(page.locator(".panels [data-phase=fresh] .strip")).to_have_text(list(texts))
     assert len(seen) == 2
+    click(page, "Options")
     expect(part(page, "facts").last).to_contain_text("(reused)")
 
 
 def test_each_panel_has_a_picker_and_a_true_label(visit, studio):
-    page = visit()
+    click(page := visit(), "Options")
     facts, cider = part(page, "facts").first, studio.models["baseline"].checkpoint.scores["test"].metrics["cider"]
     expect(page.get_by_label("Left model").locator("option[value=baseline]")).to_have_text(
         f"baseline · Show, Attend and Tell, 2015 · ResNet-18 · CIDEr {cider:.0f}"
@@ -173,6 +253,7 @@ def test_every_models_caption_can_be_listed(visit, tiny_model):
     with serving(studio := Studio({"baseline": tiny_model, "enhanced": tiny_model}, judge=False)) as app:
         studio.names[2:] = ["hard"]
         page = visit("photo=coffee", app.local_url)
+        click(page, "A decade of models")
         page.get_by_label("List every model's caption").check()
         for name in studio.names:
             expect(view(page, f"line {name}")).to_have_text(studio.model(name).caption(COFFEE, 3).text)
@@ -187,30 +268,6 @@ def test_a_model_without_attention_says_so_and_hard_attention_lights_one_cell(vi
     assert ((centres > 200) == studio.models["tiny-hard"].caption(photo, 3).attention[0]).all()
 
 
-def test_the_diagram_is_closed_at_first_and_follows_the_marked_word(visit, studio):
-    page, model = visit(), studio.models["enhanced"]
-    expect(view(page, "diagram")).to_be_hidden()
-    page.get_by_text("How the marked word is made").click()
-    found, values = (
-        explain.look_inside(model, CAT),
-        model.decoder.start(model.connector.cells([model.encode(CAT)])).memory[-1],
-    )
-    expect(view(page, "diagram")).to_contain_text("7×7 cells, of 2,048 numbers each")
-    for at in (0, 3):
-        words(page, "right").get_by_role("button").nth(at).click()
-        expect(part(page, "next").locator(".bar-label").first).to_have_text(found.rivals[at][0][0])
-        drawn = part(page, "context").locator("i").evaluate_all("all => all.map((one) => +one.title.replace('−', '-'))")
-        np.testing.assert_allclose(drawn, found.contexts[at, :32], atol=0.006)
-        ungated = found.caption.attention[at].ravel() @ values[0].detach().numpy()
-        assert np.mean(found.contexts[at] / ungated) == pytest.approx(found.caption.gates[at], abs=0.01)
-    for name, said in (("tiny-nic", "reads it once"), ("tiny-m2", "side by side"), ("smolvlm", "no single context")):
-        pick(page, name, "Left model")
-        words(page, "right").get_by_role("button").first.click()
-        expect(view(page, "diagram")).to_contain_text("marked word of enhanced")
-        words(page, "left").get_by_role("button").first.click()
-        expect(view(page, "diagram")).to_contain_text(re.compile(f"marked word of {name}.*{said}"))
-
-
 def test_save_gives_both_models_as_on_screen_under_their_names(visit, studio):
     page = visit("photo=coffee&beam=5")
     numbers = save(page, "Numbers")
@@ -219,15 +276,15 @@ def test_save_gives_both_models_as_on_screen_under_their_names(visit, studio):
     for found, (name, caption) in zip(json.loads(numbers.path().read_text()), expected.items(), strict=True):
         assert (found["model"], found["beam_width"], found["caption"]) == (name, 5, caption.text)
         np.testing.assert_allclose(found["attention"], caption.attention, atol=1e-4)
-    spotlight = np.asarray(Image.open(save(page, "This picture").path()))
-    page.get_by_role("button", name="Heat").click()
-    assert (
-        spotlight.shape[:2] == (1080, 1920)
-        and (np.asarray(Image.open(save(page, "This picture").path())) != spotlight).any()
-    )
+    outline = np.asarray(Image.open(save(page, "This picture").path()).convert("RGB"), float)
+    assert has_colour(outline[:700, :960], TEAL) and has_colour(outline[:700, 960:], AMBER)
+    click(page, "Options", "Heat")
+    heat = np.asarray(Image.open(save(page, "This picture").path()).convert("RGB"))
+    assert outline.shape[:2] == (1080, 1920) and (heat != outline).any()
     assert Image.open(save(page, "Every word").path()).width == 1920
     animation = Image.open(save(page, "Animation").path())
-    assert animation.width == 1280 and animation.n_frames == 1 + max(len(one.words) for one in expected.values())
+    steps = int(page.get_by_label("Word", exact=True).get_attribute("max"))
+    assert animation.width >= 960 and animation.n_frames == 1 + 3 * steps  # Two frames glide to each.
 
 
 def test_the_judge_comes_after_the_panels_with_its_downloads_progress(visit, studio, monkeypatch):
@@ -240,9 +297,9 @@ def test_the_judge_comes_after_the_panels_with_its_downloads_progress(visit, stu
     photo = EXAMPLES["astronaut"].path
     with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
         with held(monkeypatch, loader, "downloading"):
-            page = visit("photo=coffee", app.local_url)
+            click(page := visit("photo=coffee", app.local_url), "Judge the captions")
             expect(view(page, "judge")).to_contain_text("Downloading SigLIP-B/16 for m2-open: 40%")
-            page.get_by_role("button", name="Astronaut").click()
+            upload(page, photo.read_bytes())
             expect_captions(page, studio, photo)
         expect(view(page, "named").locator(".named")).to_have_text("astronaut", timeout=120_000)
         verdicts = captioner.judge(photo, [studio.models[name].caption(photo) for name in ("baseline", "enhanced")])
@@ -272,7 +329,7 @@ def test_without_siglip_the_page_says_so_once_and_the_rest_works(visit, studio, 
 
     monkeypatch.setattr("captioner.models.loading.fetch_encoder", refuse)
     with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
-        page = visit(at=app.local_url)
+        click(page := visit(at=app.local_url), "Judge the captions")
         expect(view(page, "judge")).to_contain_text("Cannot fetch")
         set_width(page, 2)
         expect_captions(page, studio, CAT, 2)

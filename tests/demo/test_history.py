@@ -7,7 +7,7 @@ from playwright.sync_api import expect
 from captioner import OptionError
 from demo.studio import Studio
 from tests.made_up import CAT, shape_photo
-from tests.running_app import choose, enter, part, pick, serving, set_width, upload, view, words
+from tests.running_app import choose, click, enter, part, pick, serving, set_width, upload, view, words
 
 SQUARE, LINK = shape_photo("green", "square"), "right=shapes-model"
 
@@ -17,7 +17,7 @@ def expect_the_square(page):
     expect(page.locator(".picker .error")).to_be_empty()
 
 
-def test_ones_own_photo_outlasts_a_link_and_gradios_settings(visit, address):
+def test_ones_own_photo_outlasts_a_link_the_apis_page_and_a_change_of_theme(visit, address):
     choose(page := visit(LINK), SQUARE)
     page.goto(f"{address}?photo=cat&tab=why")
     expect(words(page, "why")).to_contain_text("cat")
@@ -25,21 +25,26 @@ def test_ones_own_photo_outlasts_a_link_and_gradios_settings(visit, address):
     page.reload()
     expect_the_square(page)
 
-    page.get_by_role("button", name="Settings").click()
-    page.wait_for_url(re.compile("view=settings"))
+    click(page, "About")
+    page.get_by_role("link", name="Use via API").click()
+    expect(page.get_by_text("/steer").first).to_be_visible()
     page.go_back()
-    expect(page.locator(".notice")).to_contain_text("Dog and bicycle")
+    expect_the_square(page)
+    page.go_back()
+    expect(page.get_by_role("button", name="Kingfisher")).to_have_attribute("aria-pressed", "true")
     page.go_forward()
     expect_the_square(page)
-    page.get_by_role("button", name="Dark").click()
+    click(page, "About")
+    page.get_by_role("link", name="Dark").click()
     page.wait_for_url(re.compile("__theme=dark"))
     expect_the_square(page)
+    expect(page.locator("html")).to_have_css("background-color", "rgb(12, 10, 9)")
 
 
 def test_after_forget_back_says_so_and_the_photo_can_be_chosen_again(visit):
     choose(page := visit(LINK), SQUARE)
     set_width(page, 2)
-    page.get_by_role("button", name="Forget what this browser keeps").click()
+    click(page, "About", "Forget what this browser keeps")
     expect(page.get_by_text("Forgotten.")).to_be_visible()
     expect(page.locator(".recent button")).to_have_count(0)
     page.go_back()
@@ -54,7 +59,7 @@ def test_a_photo_that_another_tab_forgot_can_be_chosen_again(browser, address):
         for tab in (page, other):
             tab.goto(f"{address}?{LINK}")
         choose(page, SQUARE)
-        other.get_by_role("button", name="Forget what this browser keeps").click()
+        click(other, "About", "Forget what this browser keeps")
         expect(other.get_by_text("Forgotten.")).to_be_visible()
         page.reload()
         expect(view(page, "right")).to_contain_text("choose it again")
@@ -81,6 +86,7 @@ def test_kept_photos_are_listed_and_one_chosen_while_the_server_is_away_is_kept(
 def test_after_a_restart_with_another_model_its_label_changes_with_its_caption(visit, studio, tiny_model):
     with serving(Studio(dict(studio.models), judge=False)) as app:
         page, port = visit("photo=cat&left=tiny-nic", app.local_url), app.server_port
+        click(page, "Options")
         expect(part(page, "facts").last).to_contain_text("10,646 photos")
     with serving(Studio({"baseline": tiny_model, "enhanced": tiny_model}, judge=False), server_port=port):
         set_width(page, 2)
@@ -99,6 +105,7 @@ def test_when_one_panel_fails_no_other_card_waits_for_it(visit, studio, tiny_mod
     monkeypatch.setattr(own, "loading_judge", lambda: None)
     with serving(own) as app:
         page = visit(at=app.local_url)
+        click(page, "Judge the captions")
         expect(view(page, "left")).to_contain_text("out of order")
         expect(view(page, "judge")).to_contain_text("needs the captions of both panels")
         expect(view(page, "named")).to_contain_text("on white")

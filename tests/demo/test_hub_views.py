@@ -15,7 +15,7 @@ from demo.examples import EXAMPLES
 from demo.studio import Studio
 from demo.tabs import why
 from tests.made_up import CAT, TRAP
-from tests.running_app import enter, held, open_tab, part, pick, serving, view, words
+from tests.running_app import click, enter, held, open_tab, part, pick, serving, view, words
 
 
 @pytest.fixture
@@ -51,6 +51,7 @@ def test_a_prompt_is_offered_where_it_applies_and_goes_into_links(visit, model):
 def test_compare_offers_the_best_model_with_its_cost(visit, studio, model):
     with serving(Studio(studio.models | {"smolvlm-tuned": model}, judge=False)) as app:
         page = visit(at=app.local_url)
+        click(page, "Judge the captions")
         expect(part(page, "best")).to_contain_text("best captions, by how often they are true. It downloads 513 MB")
         page.get_by_role("button", name="Show the best").click()
         expect(words(page, "right").locator(".word")).to_have_text(model.caption(CAT).words)

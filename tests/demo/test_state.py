@@ -15,6 +15,7 @@ from tests.running_app import (
     PHONE,
     as_file,
     choose,
+    click,
     enter,
     expect_captions,
     held,
@@ -92,10 +93,10 @@ def test_a_reload_and_a_lost_connection_lose_nothing_until_one_button_forgets_it
     expect(part(page, "gallery").locator("img[src^='data:']")).to_have_count(3)
 
     page.once("dialog", lambda dialog: dialog.accept())
-    page.get_by_role("button", name="Forget what this browser keeps").click()
+    click(page, "About", "Forget what this browser keeps")
     expect(page.get_by_text("Forgotten.")).to_be_visible()
     page.reload()
-    expect(words(page, "right")).to_contain_text("dog")
+    expect(words(page, "right")).to_contain_text("bird")
     count = """new Promise((done) => { indexedDB.open("captioner").onsuccess = ({target}) => {
       target.result.transaction("photos").objectStore("photos").count()
         .onsuccess = ({target}) => done(target.result) }})"""
@@ -163,8 +164,8 @@ def test_on_a_phone_an_error_clears_the_result_and_stands_beside_its_cause(visit
 
 
 def test_a_bad_files_error_comes_into_view(visit):
-    page = visit("tab=results", **PHONE)
-    page.get_by_text("Example photo credits").scroll_into_view_if_needed()
+    page = visit("tab=steer", **PHONE)
+    part(page, "references").scroll_into_view_if_needed()
     upload(page, b"text", "notes.txt")
     expect(page.get_by_text("“notes.txt” is not an image")).to_be_in_viewport()
 

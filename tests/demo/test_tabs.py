@@ -1,4 +1,4 @@
-"""Why, Steer and Results."""
+"""Why, Steer and the scores."""
 
 import json
 import re
@@ -224,7 +224,7 @@ def test_on_a_phone_no_tab_is_too_wide_and_no_control_too_small(visit):
     page = visit("model=tiny-m2", **PHONE | {"viewport": {"width": 320, "height": 640}}, color_scheme="dark")
     assert page.get_by_label("Word", exact=True).first.bounding_box()["width"] >= 120
     titles = page.get_by_role("tab").all_inner_texts()
-    assert titles == ["Compare", "Why", "Steer", "Album", "Results"]
+    assert titles == ["Compare", "Learn", "Why", "Steer", "Album"]
     for title in titles:
         open_tab(page, title)
         expect(page.locator(f"#{title.lower()} :is([data-phase=outdated], [data-phase=failed])")).to_have_count(0)

@@ -12,10 +12,6 @@ let unstored = [];
 /** The latest last. @returns {Step[]} */
 const steps = () => attempt(() => JSON.parse(sessionStorage[KEY])) ?? unstored;
 
-// Opening Gradio's Settings would wipe the step's name.
-const replaceState = history.replaceState.bind(history);
-history.replaceState = (step, ...rest) => replaceState(step ?? history.state, ...rest);
-
 /** Choosing a theme, and a Space's reload, make a step of their own. It has the latest view with its address. */
 export function restore() {
   const [step, linked] = [history.state?.step, steps().filter(({ link, view }) => isLinked(link) && view.tab in TABS)];

@@ -91,7 +91,7 @@ function shareable() {
   return query;
 }
 
-/** Parameters of others, such as Gradio's theme, stay. @param {State} state */
+/** Parameters of others, such as a Space's theme, stay. @param {State} state */
 export function toLink(state) {
   const query = shareable();
   for (const key of ownKeys()) query.delete(key);

@@ -30,11 +30,11 @@ export function arithmetic({ scores, shares, values, sums, gates, context }, { c
     ),
     line(
       `Sum, number ${channel + 1}`,
-      `${terms.join(" + ")} + ${factor(rest)} from the other cells = ${signed(sums[channel], 2)}`,
+      `${terms.join(" + ")} + ${factor(rest)} from the other cells = ${signed(sums[channel], 3)}`,
     ),
     line(
       "Times the gate",
-      `${signed(sums[channel], 2)} × ${signed(gates[channel], 2)} = ${signed(context[channel], 2)}`,
+      `${signed(sums[channel], 3)} × ${signed(gates[channel], 3)} = ${signed(context[channel], 3)}`,
     ),
   ];
 }

@@ -50,7 +50,7 @@ function allScores() {
 
 /** @returns {Lesson} */
 export function decade() {
-  const [list, photo] = [h("ol", "decade"), h("img", { alt: "The photo that they describe" })];
+  const [list, photo] = [h("ol", "decade"), h("img", { loading: "lazy", alt: "The photo that they describe" })];
   /** @type {Record<string, HTMLElement>} */
   const entries = {};
   whenModelsChange(() => {

@@ -115,7 +115,7 @@ export function looking() {
       for (const cells of [scores, weights]) cells.light(given);
     }
     if (cell !== null)
-      fill(remark, `This cell has ${percent(shares[cell])} of the attention. Its part of each bar is dark.`);
+      fill(remark, `This cell has ${percent(shares[cell])} of the attention. The thin bars are its part.`);
     else if (channel !== null) fill(remark, `The cells that give most to number ${channel + 1} are lit.`);
     else
       fill(
@@ -123,7 +123,7 @@ export function looking() {
         `The bars are the first ${gates.length} of ${view.shown.answer.width?.toLocaleString("en")} numbers.`,
       );
     if (clicked) {
-      const about = { cell: clicked.cell ?? strongest(shares), channel: clicked.channel ?? 0 };
+      const about = { cell: clicked.cell ?? strongest(shares), channel: clicked.channel ?? Math.max(0, strongest(sums.map(Math.abs))) };
       const steps = { scores: numbers.scores[word], shares, values, sums, gates, context: contexts?.[word] ?? [] };
       fill(worked, ...arithmetic(steps, about));
     }

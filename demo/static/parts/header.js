@@ -56,11 +56,13 @@ function share() {
   return root;
 }
 
-/** Gradio's own pages. @param {string} title @param {string} view */
-function gradioLink(title, view) {
+/** This view's address, with one more parameter. @param {string} title @param {string} key @param {string} value */
+function linkWith(title, key, value) {
   const link = h("a", "link", title);
   watch((now) => {
-    link.href = `?${new URLSearchParams([...new URLSearchParams(toLink(now)), ["view", view]])}`;
+    const query = new URLSearchParams(toLink(now));
+    query.set(key, value);
+    link.href = `?${query}`;
   });
   return link;
 }
@@ -98,7 +100,13 @@ function about(relist) {
       done,
     ),
     credits.length > 0 && h("details", "note", h("summary", "", "Example photo credits"), h("ul", "", ...credits)),
-    h("p", "controls", gradioLink("Use via API", "api"), gradioLink("Settings", "settings")),
+    h(
+      "p",
+      "controls",
+      linkWith("Light", "__theme", "light"),
+      linkWith("Dark", "__theme", "dark"),
+      linkWith("Use via API", "view", "api"),
+    ),
   );
   return root;
 }

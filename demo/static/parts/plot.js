@@ -9,11 +9,11 @@ let loaded;
 const resizer = new ResizeObserver((entries) => {
   for (const { target, contentRect } of entries) if (contentRect.width) Plotly.Plots.resize(target);
 });
-new MutationObserver(() => {
+matchMedia("(prefers-color-scheme: dark)").addEventListener("change", () => {
   for (const host of document.querySelectorAll("#app .js-plotly-plot")) {
     Plotly.relayout(host, { "font.color": getComputedStyle(host).color });
   }
-}).observe(document.body, { attributeFilter: ["class"] }); // The theme can change while a figure is up.
+}); // The theme can change while a figure is up.
 
 /** The figures take the place of the host's earlier ones at once, and are drawn soon after. @param {HTMLElement} host @param {Figure[]} figures */
 export async function plot(host, ...figures) {
