@@ -42,29 +42,26 @@ def load(
     CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
     so does this call: no other model takes its place.
     """
-    check_device(device)
+    torch_device = check_device(device)
     if names_ensemble(model):
         model = str(model).split("+")
     if isinstance(model, list | tuple) and model:
         members = [load(member, base=base, device=device) for member in model]
         return members[0] if len(members) == 1 else ensemble_of(members)
     with using_folder(model) as folder:  # type: ignore[arg-type]
-        if folder.kind == "adapters":
-            return open_captioner(_fetch_with_base(folder, base), check_device(device), folder)
-        if base is not None:
-            message = f"A base model goes with LoRA adapters, and “{folder.source}” is a whole model."
-            raise OptionError(message, option="base")
-        if folder.kind == "transformers":
-            return open_captioner(folder, check_device(device))
+        whole = _whole_model(folder, base)
+        if folder.kind != "checkpoint":
+            return open_captioner(whole, torch_device, folder if folder.kind == "adapters" else None)
         checkpoint = read_checkpoint(folder)
         return from_checkpoint(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
 
 
-def load_base(adapters: ModelFolder, *, base: Source | None = None, device: str | torch.device = "cpu") -> Model:
-    """The model that adapters belong to, without them, so that they can be attached and learn further."""
-    folder = _fetch_with_base(adapters, base)
-    model = open_captioner(folder, check_device(device))
-    check_same_processor(folder, adapters)
+def load_base(folder: ModelFolder, device: torch.device, base: Source | None = None) -> Model:
+    """A Hub captioner on which adapters are to learn. If the folder holds some, it is their model without them."""
+    whole = _whole_model(folder, base)
+    model = open_captioner(whole, device)
+    if folder.kind == "adapters":
+        check_same_processor(whole, folder)
     return model
 
 
@@ -98,9 +95,10 @@ def fetch_model(model: Source, progress: Callable[[str, float], object]) -> None
         if folder.kind == "checkpoint":
             encoder = read_checkpoint(folder).config.encoder
             return fetch_encoder(encoder, report(encoder.name))
-        base = _fetch_with_base(folder) if folder.kind == "adapters" else folder
-        fetch(base, torch.device("cpu"), report(base.repo or base.source))
-    if describe(model).names_things:
+        whole = _whole_model(folder)
+        fetch(whole, torch.device("cpu"), report(whole.repo or whole.source))
+        names_things = folder.kind == "adapters" and about_tuned(about_captioner(whole), folder).names_things
+    if names_things:
         fetch_encoder(siglip.BASE, report(siglip.BASE.name))
 
 
@@ -122,8 +120,13 @@ def check_device(device: str | torch.device) -> torch.device:
         raise OptionError(f"The device “{device}” is not available: {str(error).splitlines()[0]}") from error
 
 
-def _fetch_with_base(adapters: ModelFolder, given: Source | None = None) -> ModelFolder:
-    """The folder of their base model. The adapters are downloaded only once that is found."""
-    base = find_base(adapters, given)
-    fetch_adapters(adapters)
-    return base
+def _whole_model(folder: ModelFolder, base: Source | None = None) -> ModelFolder:
+    """The folder itself, or that of the model to which its adapters belong. They are downloaded once that is found."""
+    if folder.kind == "adapters":
+        whole = find_base(folder, base)
+        fetch_adapters(folder)
+        return whole
+    if base is not None:
+        message = f"A base model goes with LoRA adapters, and “{folder.source}” is a whole model."
+        raise OptionError(message, option="base")
+    return folder

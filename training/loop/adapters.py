@@ -14,7 +14,6 @@ import torch
 from torch import nn
 from transformers.pytorch_utils import Conv1D
 
-import captioner
 from captioner.checkpoint import adapter_files
 from captioner.checkpoint.folders import Source, find_folder
 from captioner.checkpoint.format import TrainingData
@@ -54,10 +53,7 @@ class AdapterStudent:
         if folder.kind == "checkpoint":
             raise OptionError(f"Adapters are for the Hub's captioners, and “{init}” is one of our own checkpoints.")
         earlier = folder.path if folder.kind == "adapters" else None
-        if earlier is None:
-            model = captioner.load(init, base=base, device=device)
-        else:
-            model = load_base(folder, base=base, device=device)
+        model = load_base(folder, device, base)
         assert isinstance(model.decoder, HubDecoder)
         if recipe.name_share and model.about.prompt is None:
             raise OptionError(f"name_share puts names in the prompt, and {model.about.name} takes none.")

@@ -6,10 +6,11 @@ import shutil
 import pytest
 
 import captioner
+from captioner.checkpoint import folders
 from captioner.checkpoint.folders import find_folder
 from captioner.checkpoint.links import LINK
 from captioner.checkpoint.shipped import OFFERED, STARTERS, needs_siglip, shipped_names
-from captioner.models.loading import describe
+from captioner.models.loading import describe, fetch_model
 from tests.made_up import CAT
 
 
@@ -51,6 +52,14 @@ def test_a_link_opens_its_repo_under_its_own_name(hub, tiny_captioner, tmp_path)
     (tmp_path / LINK).write_text(json.dumps(link | {"repo": "../elsewhere"}))
     with pytest.raises(captioner.ModelError, match=r"link\.json is wrong at repo"):
         captioner.load(tmp_path)
+
+
+def test_fetching_a_model_looks_for_its_folder_once(hub, tiny_captioner, monkeypatch):
+    hub.add("ada/blip", tiny_captioner("blip")[0])
+    sought, locate = [], folders._locate
+    monkeypatch.setattr(folders, "_locate", lambda model: sought.append(model) or locate(model))
+    fetch_model("ada/blip", lambda title, share: None)
+    assert sought == ["ada/blip"] and any(path.endswith("model.safetensors") for path in hub.asked)
 
 
 def test_the_list_and_the_folders_agree():

@@ -20,6 +20,7 @@ from captioner.models.loading import load_base
 from tests import tiny_captioners
 from tests.made_up import CAT
 
+CPU = torch.device("cpu")
 SQUARE = captioner.load_photo(CAT).resize((48, 48))
 TEMPLATE = "Question: <image>{{ messages[0].content[1].text }} Reply:"
 
@@ -134,7 +135,7 @@ def test_adapters_run_under_their_own_chat_template(base, adapter, saved):
         (adapter / saved).write_text(TEMPLATE if "jinja" in saved else json.dumps({"chat_template": TEMPLATE}))
     assert captioner.load(adapter).decoder.family.render("X") == "Question: <image>X Reply:"
     with pytest.raises(ModelError, match="has its own chat template"):
-        load_base(find_folder(adapter))
+        load_base(find_folder(adapter), CPU)
 
 
 def test_a_copy_of_the_bases_tokenizer_changes_nothing(base, adapter):
@@ -143,7 +144,7 @@ def test_a_copy_of_the_bases_tokenizer_changes_nothing(base, adapter):
     expected = rating(adapter)
     tf.AutoTokenizer.from_pretrained(base).save_pretrained(adapter)
     assert (adapter / "chat_template.jinja").exists() and rating(adapter) == expected
-    assert load_base(find_folder(adapter)).score(SQUARE, "a red cat").log_prob == rating(base)
+    assert load_base(find_folder(adapter), CPU).score(SQUARE, "a red cat").log_prob == rating(base)
 
 
 def test_adapters_own_tokenizer_and_image_processor_are_used(base, adapter):
