@@ -79,7 +79,8 @@ class Setup:
     ) -> "Setup":
         """By default a `Caption` is read under the request that it was written with."""
         request = request or request_of(sentence, model)
-        return cls(model, features, request, model.namer.to_read(features, request, sentence) if model.namer else ())
+        names = model.namer.to_read(features, request, sentence) if model.namer and request.naming else ()
+        return cls(model, features, request, names)
 
     def decoder_for(self, photos: Sequence[Features], kept_heads: Tensor | None = None) -> InferenceDecoder:
         """For other photos under the same conditions. `kept_heads` scales the heads that the request leaves on."""

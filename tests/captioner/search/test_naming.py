@@ -62,6 +62,15 @@ def test_nothing_is_named_where_a_learned_name_fits_as_well_or_naming_is_off(mod
         model.caption(RING, require="otter", naming=False)
 
 
+def test_a_sentence_is_read_with_no_name_if_naming_is_off(model):
+    features = photo_of(model, "otter")
+    for sentence in ("an otter", model.caption(features, require="otter")):
+        assert model.score(features, sentence).given_names == ("otter",)
+        plain = model.score(features, sentence, naming=False)
+        assert plain.given_names == plain.named == () and "otter" in plain.unknown_words
+    assert explain.look_inside(model, features, "an otter", naming=False).caption.given_names == ()
+
+
 def test_an_everyday_name_beats_a_learned_one_that_fits_a_little_better(model):
     lexicon = model.checkpoint.lexicon
     names = [dataclasses.replace(name, prior=3 * (name.text == "otter")) for name in lexicon.names]
