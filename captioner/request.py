@@ -2,6 +2,7 @@
 
 To add an option, give `Request` a field and read it in the stage that it concerns. The library takes it as a keyword.
 If it is declared with `_option`, the commands, the app's API and the page's links take it too.
+A field that cannot be typed has a "check" in its metadata, which refuses a value or gives the one to keep.
 """
 
 import dataclasses
@@ -76,6 +77,14 @@ class Mask:
 Painting = Mask | ArrayLike | Image.Image  # what `Mask.of` takes
 
 
+def _heads(given: Any) -> tuple[tuple[int, int], ...]:
+    pairs = list(given) if isinstance(given, Iterable) else [given]
+    for pair in pairs:
+        if not isinstance(pair, Sequence) or len(pair) != 2 or not all(isinstance(at, Integral) for at in pair):
+            raise OptionError(f"A head is (layer, head), from (0, 0) on, not {pair!r}.", option="without_heads")
+    return tuple((int(layer), int(head)) for layer, head in pairs)
+
+
 def _option(default: Any, summary: str, flag: str | None = None) -> Any:
     """`flag` is for a command, where the field's name would not do."""
     return dataclasses.field(default=default, metadata={"summary": summary, "flag": flag})
@@ -94,17 +103,19 @@ class Request:
     block_repeats: bool | None = _option(None, "let a caption repeat a phrase, as papers do", "--allow-repeats")
     max_length: int | None = _option(None, f"the limit in words, with one for the end, 1 to {MAX_LENGTH}")
     naming: bool = _option(True, "give a model that has a lexicon no name from it", "--no-naming")
-    focus: Mask | None = None  # The decoder reads only where this is painted,
-    hide: Mask | None = None  # and nowhere that this is.
-    without_heads: tuple[tuple[int, int], ...] = ()  # each a layer and a head, from 0
+    # The decoder reads only where `focus` is painted, and nowhere that `hide` is.
+    focus: Mask | None = dataclasses.field(default=None, metadata={"check": Mask.of})
+    hide: Mask | None = dataclasses.field(default=None, metadata={"check": Mask.of})
+    # Each is a layer and a head, from 0.
+    without_heads: tuple[tuple[int, int], ...] = dataclasses.field(default=(), metadata={"check": _heads})
 
     def __post_init__(self) -> None:
         """Refuse what no model could take, and copy what the caller might change later."""
         self.search(SearchOptions())
-        values = {name: option.checked(getattr(self, name)) for name, option in OPTIONS.items()}
-        values |= {name: Mask.of(mask) for name in ("focus", "hide") if (mask := getattr(self, name)) is not None}
-        for name, value in (values | {"without_heads": _heads(self.without_heads)}).items():
-            object.__setattr__(self, name, value)
+        for field in dataclasses.fields(self):
+            check = OPTIONS[field.name].checked if field.name in OPTIONS else field.metadata["check"]
+            value = getattr(self, field.name)
+            object.__setattr__(self, field.name, field.default if value is None else check(value))
 
     @property
     def is_painted(self) -> bool:
@@ -158,12 +169,4 @@ class Option:
         return self.kind(value)
 
 
-OPTIONS = {field.name: Option.of(field) for field in dataclasses.fields(Request) if field.metadata}
-
-
-def _heads(given: Any) -> tuple[tuple[int, int], ...]:
-    pairs = list(given) if isinstance(given, Iterable) else [given]
-    for pair in pairs:
-        if not isinstance(pair, Sequence) or len(pair) != 2 or not all(isinstance(at, Integral) for at in pair):
-            raise OptionError(f"A head is (layer, head), from (0, 0) on, not {pair!r}.", option="without_heads")
-    return tuple((int(layer), int(head)) for layer, head in pairs)
+OPTIONS = {field.name: Option.of(field) for field in dataclasses.fields(Request) if "summary" in field.metadata}

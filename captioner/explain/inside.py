@@ -60,8 +60,9 @@ def look_inside(model: Model, photo: Photo | Features, caption: Caption | str | 
         steps = torch.stack([context.flatten() for context in recorded["context"]]).float().cpu()
         # Show and Tell has one for all.
         parts["contexts"] = steps.expand(len(path.tokens), -1)[: len(scored.words)].numpy()
-    shown = caption if isinstance(caption, Caption) and caption.tokens == scored.tokens else scored
-    said = written(setup, path, scored)
+    shown, said = scored, written(setup, path, scored)
+    if isinstance(caption, Caption) and (caption.model, caption.tokens) == (scored.model, scored.tokens):
+        shown = caption  # Any other has the numbers of the model that wrote it.
     return Inside(shown, rivals(setup, path, said), written=said, **parts)
 
 

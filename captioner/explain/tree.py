@@ -137,8 +137,8 @@ def captions_by_width(
     progress: Progress = lambda share: None,
     **options: Any,
 ) -> dict[int, Caption]:
-    features, captions = model.encode(photo), {}
+    request, features, captions = model.check(**options), model.encode(photo), {}
     for done, width in enumerate(widths):
         progress(sum(widths[:done]) / sum(widths))
-        captions[width] = model.caption(features, width, **options)
+        captions[width] = model.caption(features, width, request=request)
     return captions

@@ -29,7 +29,6 @@ from captioner.support.errors import ModelError, OptionError
 from captioner.support.progress import before_pass
 
 MAX_SAMPLES = 100
-_PLAIN = Request()
 
 
 @final
@@ -75,16 +74,16 @@ class Model:
             )
         return photo
 
-    def check(self, *, request: Request = _PLAIN, **options: Any) -> Request:
+    def check(self, *, request: Request | None = None, **options: Any) -> Request:
         """Refuse what can be refused before a search. An error's `option` names the argument at fault."""
-        Plan.of(self, None, request := request.changed(**options))
+        Plan.of(self, None, request := _asked(request, **options))
         return request
 
     def caption(
-        self, photo: Photo | Features, beam_width: int | None = None, *, request: Request = _PLAIN, **options: Any
+        self, photo: Photo | Features, beam_width: int | None = None, *, request: Request | None = None, **options: Any
     ) -> Caption:
         """Describe a photo, given as a path, bytes or a PIL image."""
-        request = request.changed(beam_width=beam_width, **options)
+        request = _asked(request, beam_width=beam_width, **options)
         return self._captions([self.encode(photo)], request)[0]
 
     def caption_many(
@@ -92,7 +91,7 @@ class Model:
         photos: Iterable[Photo | Features],
         beam_width: int | None = None,
         *,
-        request: Request = _PLAIN,
+        request: Request | None = None,
         **options: Any,
     ) -> list[Caption]:
         """Describe photos in batches, and return their captions in order. These keep no copy of their photos."""
@@ -113,7 +112,7 @@ class Model:
         temperature: float = 1.0,
         top_p: float = 1.0,
         seed: int | None = None,
-        request: Request = _PLAIN,
+        request: Request | None = None,
         **options: Any,
     ) -> list[Caption]:
         """Captions drawn at random. The same seed gives the same ones. Their probabilities are the model's own."""
@@ -121,7 +120,7 @@ class Model:
             raise OptionError(f"The count must be a whole number from 1 to {MAX_SAMPLES}, not {count!r}.")
         if seed is not None and not isinstance(seed, Integral):
             raise OptionError(f"The seed must be a whole number, not {seed!r}.")
-        if (request := request.changed(**options)).require:
+        if (request := _asked(request, **options)).require:
             raise OptionError("Only the beam search can require words.", option="require")
         sampling, generator = SamplingOptions(temperature, top_p), torch.Generator()
         generator.manual_seed(generator.seed() if seed is None else int(seed) % 2**64)
@@ -134,7 +133,7 @@ class Model:
         self, photo: Photo | Features, sentence: Caption | str, *, request: Request | None = None, **options: Any
     ) -> Caption:
         """How the model reads your sentence. A `Caption` is read under its own request, as far as you change none."""
-        request = (request or request_of(sentence, self)).changed(**options)
+        request = _asked(request_of(sentence, self) if request is None else request, **options)
         return Setup.to_read(self, self.encode(photo), sentence, request).scored(sentence)[0]
 
     def objects(self, photo: Photo, count: int = 3) -> list[str]:
@@ -162,3 +161,9 @@ class Model:
             paths = beam_search(decoder, torch.cat([setups[at].cells for at in group]), plan.search, plan.rules)
             captions |= {at: setups[at].caption(path) for at, path in zip(group, paths, strict=True)}
         return [captions[at] for at in range(len(photos))]
+
+
+def _asked(request: Request | None, **options: Any) -> Request:
+    if not isinstance(request, Request | None):
+        raise OptionError(f"request takes a captioner.Request, not {request!r:.60}.", option="request")
+    return (request or Request()).changed(**options)

@@ -1,6 +1,7 @@
 """One request, checked at the door, kept by its caption, and carried by every way in."""
 
 import dataclasses
+import functools
 import json
 
 import numpy as np
@@ -39,6 +40,22 @@ def test_a_value_of_the_wrong_kind_is_refused_by_its_name(wrong):
     assert [refusal.value.option] == list(wrong)
 
 
+def test_none_is_the_default_of_every_field():
+    assert Request(**{field.name: None for field in dataclasses.fields(Request)}) == Request()
+
+
+def test_a_request_may_be_none_and_nothing_else(model):
+    for method in (model.caption, model.sample, functools.partial(model.score, sentence="a ring")):
+        assert method(RING, request=None)
+        with pytest.raises(OptionError, match=r"takes a captioner\.Request"):
+            method(RING, request={"beam_width": 2})
+
+
+def test_words_that_can_be_read_only_once_hold_for_every_width(model):
+    captions = explain.captions_by_width(model, RING, [1, 2], ban=iter(["ring"]))
+    assert [caption.request.ban for caption in captions.values()] == [("ring",)] * 2
+
+
 def test_a_misspelt_option_is_never_ignored(model):
     for value in (3, None):
         with pytest.raises(TypeError, match="beam_size"):
@@ -73,6 +90,12 @@ def test_what_a_request_switched_off_explains_nothing(model):
 def test_another_model_reads_it_without_heads_that_are_not_its_own(model, tiny_model):
     said = model.caption(RING, without_heads=[(0, 0)], hide=[[1, 0]])
     assert tiny_model.score(RING, said).request == Request(hide=[[1, 0]])
+
+
+def test_looking_inside_another_models_caption_gives_this_models_numbers(model, tiny_model):
+    said = model.caption(RING)
+    assert explain.look_inside(model, RING, said).caption is said
+    assert explain.look_inside(tiny_model, RING, said).caption.to_dict() == tiny_model.score(RING, said).to_dict()
 
 
 def test_an_album_takes_the_options(model):
