@@ -45,21 +45,28 @@ def test_a_space_installs_what_the_app_imports_in_versions_that_the_package_allo
     assert {providers[module][0].lower().replace("_", "-") for module in outside} <= listed.keys()
 
 
-@pytest.mark.parametrize(
-    ("modules", "unwanted"),
-    [
-        (
-            "captioner.models.loading, captioner.explain, captioner.explain.album, captioner.checkpoint.publishing",
-            {"demo", "training", "gradio", "plotly"},
-        ),
-        ("demo.app", {"accelerate", "tensorboard", "inflect"}),
-        ("captioner.cli.command, demo.cli, training.train_cli, training.eval_cli", {"torch", "gradio"}),
-    ],
-)
-def test_what_an_import_pulls_in(modules, unwanted):
-    code = f"import sys, {modules}; print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True, check=True)
-    assert unwanted.isdisjoint(loaded.stdout.split())
+def modules_after(*lines):
+    """Those that a new process holds after each line."""
+    code = "import sys\n" + "".join(f"{line}\nprint(*sys.modules)\n" for line in lines)
+    done = subprocess.run([sys.executable, "-c", code], cwd=ROOT, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    return [set(line.split()) for line in done.stdout.splitlines()]
+
+
+def test_the_commands_start_without_torch():
+    [loaded] = modules_after("import captioner.cli.command, demo.cli, training.train_cli, training.eval_cli")
+    assert loaded.isdisjoint({"torch", "gradio"})
+
+
+def test_a_subpackage_needs_no_import_of_its_own_and_each_package_pulls_in_only_what_it_needs():
+    _, library, app, _ = modules_after(
+        "import captioner; captioner.explain.erase, captioner.importers.import_checkpoint",
+        "import captioner.models.loading, captioner.explain.album, captioner.checkpoint.publishing",
+        "import demo.app",
+        "import training; training.train",
+    )
+    assert library.isdisjoint({"demo", "training", "gradio", "plotly"})
+    assert app.isdisjoint({"accelerate", "tensorboard", "inflect"})
 
 
 def make(*arguments):
@@ -105,11 +112,6 @@ def test_the_command_tells_the_installed_version(capsys):
     with pytest.raises(SystemExit, match="0"):
         command.main(["--version"])
     assert capsys.readouterr().out == f"captioner {importlib.metadata.version('captioner')}\n"
-
-
-def test_a_subpackage_needs_no_import_of_its_own():
-    code = "import captioner, training; captioner.importers.import_checkpoint, captioner.explain.erase, training.train"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT).returncode == 0
 
 
 def test_a_space_fetches_the_shipped_encoders_when_it_is_built():

@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import json
 import sys
 from pathlib import Path
 from unittest import mock
@@ -29,13 +30,14 @@ def main(notes, model, *arguments):
         captioned.append(len(captions))
         return captions
 
-    with mock.patch.object(Trainer, "backward", backward):
-        assert train_cli.main(arguments) == 0
+    with mock.patch.object(Trainer, "backward", backward), contextlib.redirect_stderr(io.StringIO()) as logged:
+        assert train_cli.main(arguments) == 0, logged.getvalue()
     with mock.patch.object(Model, "caption_many", caption_many), contextlib.redirect_stdout(io.StringIO()) as printed:
         assert eval_cli.main([model, "--data", arguments[2], "--limit", "7", "--json"]) == 0
-    metadata = {"printed": printed.getvalue(), "captioned": str(sum(captioned))}
+    metadata = {"logged": logged.getvalue(), "printed": printed.getvalue(), "captioned": str(sum(captioned))}
     safetensors.torch.save_file(gradients, Path(notes, str(PartialState().process_index)), metadata)
 
 
 if __name__ == "__main__":
-    main(*sys.argv[1:])
+    for case in json.loads(sys.argv[1]):
+        main(*case)
