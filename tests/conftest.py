@@ -1,4 +1,6 @@
+import dataclasses
 import functools
+import gc
 import json
 import logging
 import os
@@ -11,11 +13,16 @@ from filelock import FileLock
 
 import captioner
 from tests import made_up, stand_in_hub, tiny_captioners
-from training import train_cli
+from training import train_cli, tuning
 
 pytest_plugins = ["tests.running_app"]
 hypothesis.settings.register_profile("seeded", derandomize=True, max_examples=60, deadline=None, database=None)
 hypothesis.settings.load_profile("seeded")
+
+
+def pytest_collection_finish():
+    """The imports leave so many objects that each full collection, as in `tune`, would take nearly half a second."""
+    gc.freeze()
 
 
 @pytest.hookimpl(wrapper=True)
@@ -129,6 +136,16 @@ def tiny_captioner(tmp_path_factory):
             return folder, captioner.load(folder)
 
     return made
+
+
+@pytest.fixture
+def short_summary(monkeypatch):
+    """`tune` ends with captions from before and after. A random captioner would ramble on to its limit of 60 words."""
+
+    def caption_usable(model, examples, search, cache, original=tuning.caption_usable):
+        return original(model, examples, dataclasses.replace(search, max_length=min(search.max_length, 8)), cache)
+
+    monkeypatch.setattr(tuning, "caption_usable", caption_usable)
 
 
 @pytest.fixture(scope="session")

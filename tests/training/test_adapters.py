@@ -27,6 +27,7 @@ from training.losses.batches import caption_batch
 from training.losses.told_names import _swapped, agreed_part, told_batch
 from training.recipes.named import adapter_recipe
 
+pytestmark = pytest.mark.usefixtures("short_summary")
 PHOTO = made_up.shape_photo("red", "ring")
 
 
@@ -234,7 +235,7 @@ def test_every_command_can_be_told_where_the_base_is(tiny_captioner, tiny_run, c
     (moved / ADAPTER_CONFIG).write_text(json.dumps(config | {"base_model_name_or_path": "/gone/base"}))
 
     assert load_models(str(tiny_run), str(moved), [], base)["enhanced"].caption(PHOTO).text == said
-    scoring = ["--data", str(catfish), "--base", base]
+    scoring = ["--data", str(catfish), "--base", base, "--max-length", "8"]
     assert eval_cli.main([str(moved), "--against", base, *scoring]) == 0
     assert eval_cli.main([base, *scoring]) == 1 and "none of the models is" in capsys.readouterr().err
     assert tune(catfish, tmp_path / "further", moved, "--epochs", 1, "--base", base) == 0

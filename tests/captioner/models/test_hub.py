@@ -115,7 +115,7 @@ def test_every_view_works_on_words(model):
     assert drawn[0] == drawn[1] and len(set(drawn[0])) > 1 and max(len(text.split()) for text in drawn[0]) <= 5
     album = captioner.Album(model)
     for photo in (CAT, SQUARE.rotate(90)):
-        album.add(photo, beam_width=1)
+        album.add(photo, beam_width=1, **SHORT)
     scores = torch.tensor([model.score(photo, sentence).log_prob for photo in (CAT, SQUARE.rotate(90))])
     assert album.search(sentence)[0].share == pytest.approx(float(scores.softmax(0).max()), abs=0.02)
 
@@ -218,9 +218,10 @@ def test_what_else_cannot_be_opened(hub, tiny_captioner, tmp_path):
 
 def test_the_commands_take_a_prompt(tiny_captioner, shapes, capsys):
     folder, model = tiny_captioner("idefics3")
-    assert command.main(["caption", str(CAT), "--model", str(folder), "--prompt", "Why?", "--format", "jsonl"]) == 0
-    assert json.loads(capsys.readouterr().out)["caption"] == model.caption(CAT, prompt="Why?").text
-    assert eval_cli.main([str(folder), "--data", str(shapes), "--limit", "2", "--prompt", "Why?", "--json"]) == 0
+    flags = ["--prompt", "Why?", "--max-length", str(SHORT["max_length"])]
+    assert command.main(["caption", str(CAT), "--model", str(folder), *flags, "--format", "jsonl"]) == 0
+    assert json.loads(capsys.readouterr().out)["caption"] == model.caption(CAT, prompt="Why?", **SHORT).text
+    assert eval_cli.main([str(folder), "--data", str(shapes), "--limit", "2", *flags, "--json"]) == 0
     assert json.loads(capsys.readouterr().out)["prompt"] == "Why?"
 
 

@@ -117,7 +117,8 @@ def test_export_stores_the_scores_that_eval_measures(tiny_run, shapes, tmp_path,
     ("recipe", "architecture", "grid"), [("baseline", "vgg19", (14, 14, 512)), ("enhanced", "resnet101", (7, 7, 2048))]
 )
 def test_the_published_recipes_run_from_pixels_to_captions(shapes, tmp_path, recipe, architecture, grid):
-    encoder = made_up.encoder_folder(tmp_path / architecture, architecture, photos=2)
+    photos = 0 if architecture == "vgg19" else 2  # They are for batch norms, and VGG has none.
+    encoder = made_up.encoder_folder(tmp_path / architecture, architecture, photos)
     places = ["--data", str(shapes), "--out", str(tmp_path / "run"), "--encoder", str(encoder)]
     assert train_cli.main([recipe, *places, "--limit", "3", "--epochs", "1"]) == 0
     model = captioner.load(tmp_path / "run")

@@ -26,6 +26,7 @@ def trained_on(run):
     return config["data"]["photos"], config["data"]["captions"]
 
 
+@pytest.mark.usefixtures("short_summary")
 @pytest.mark.parametrize("kind", ["checkpoint", "adapters"])
 def test_a_run_resumes_on_the_split_that_it_began_with(kind, tiny_encoder, tiny_captioner, tmp_path, monkeypatch):
     def train(out, epochs):
