@@ -17,7 +17,7 @@ from training.loop.student import Student
 from training.saving import save
 
 _RECIPE = training.make_recipe("baseline-starter", {"encoder": "timm/resnet50.a1_in1k", "stride": 32, "epochs": 5})
-_STEPS = (0, 10, 30, 100, 300, 666, 3300)
+_STEPS = (0, 30, 100, 200, 300, 666, 3300)
 
 
 def stored(caption: captioner.Caption) -> dict[str, Any]:

@@ -13,7 +13,7 @@ from benchmarks.timing import ROOT, report, side_by_side
 _TRIVIAL = """
 import gradio as gr
 with gr.Blocks() as app:
-    slider, text = gr.Slider(1, 20, step=1, elem_id="beam"), gr.HTML(elem_id="echo")
+    slider, text = gr.Slider(1, 20, step=1, elem_classes="beam"), gr.HTML(elem_id="echo")
     slider.change(str, slider, text, show_progress="hidden")
 app.launch(ssr_mode=False)
 """
@@ -30,7 +30,7 @@ _ACT = """([input, value, watched]) => new Promise((done) => {
   element.dispatchEvent(new Event("input", { bubbles: true }));
   element.dispatchEvent(new KeyboardEvent("keydown", { key: "Enter" }));
 })"""
-_SLIDER, _WIDTHS, _BEGINNINGS = "#beam input[type=range]", (5, 4), ("two", "the")
+_SLIDER, _WIDTHS, _BEGINNINGS = ".beam input[type=range]", (5, 4), ("two", "the")
 
 
 def main() -> None:
@@ -47,7 +47,7 @@ def main() -> None:
 
         echo, compare, steer = map(opened, (trivial.address, app.address, app.address))
         steer.get_by_role("tab", name="Steer").click()
-        steer.wait_for_selector("#steer [data-part=by-width] td")
+        steer.wait_for_selector("[data-view=sentence][data-phase=fresh]")
         time.sleep(2)
         seconds = side_by_side(
             {

@@ -33,7 +33,7 @@ def build_app(
 ) -> gr.Blocks:
     dispatcher = Dispatcher()
     with gr.Blocks(title="Captioner", analytics_enabled=False) as app:
-        gr.Markdown("[Back to the app](./)")  # It lies behind Gradio's page on the API.
+        gr.Markdown("“Use via API” below has each route, with code to copy. [Back to the app](./)")
         add_api(studio, dispatcher)
         add_gpu_handler()
     _pages[app] = dispatcher, studio, examples, pair or PairJob(studio, real_pair_folder())

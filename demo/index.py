@@ -14,7 +14,7 @@ _RELATIONS = {".css": "stylesheet", ".js": "modulepreload"}
 
 
 class Index:
-    """Gradio keeps its login form, and its page on the API at ?view=api."""
+    """Gradio keeps its login form, and any address with a `view`, which is where it describes the API."""
 
     def __init__(self, app: ASGIApp) -> None:
         self._app = app
@@ -24,8 +24,7 @@ class Index:
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope["type"] == "http" and scope["path"] in ("/", f"{scope.get('root_path', '')}/"):
             request = Request(scope)
-            is_api = request.query_params.get("view", "").startswith("api")
-            if request.method == "GET" and not is_api and await is_logged_in(request):
+            if request.method == "GET" and "view" not in request.query_params and await is_logged_in(request):
                 page = self._template.substitute(links=self._links, root=html.escape(public_address(request)))
                 return await HTMLResponse(page, headers={"Cache-Control": "no-cache"})(scope, receive, send)
         return await self._app(scope, receive, send)

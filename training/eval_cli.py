@@ -45,7 +45,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     parser.add_argument("--erase", metavar="CATEGORY", help="grey out these boxes, and see if the thing is still named")
     parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="score at most so many")
     parser.add_argument("--meteor", action="store_true", help="add METEOR 1.5, which needs the java-scores extra")
-    parser.add_argument("--retrieval", action="store_true", help="add search by sentence, which is slow")
+    parser.add_argument(
+        "--retrieval", action="store_true", help="add search by sentence, which is slow and takes no captioning option"
+    )
     parser.add_argument("--spice", action="store_true", help="add SPICE, which needs it too")
     parser.add_argument(
         "--save-results", type=Path, metavar="FILE", help="write the captions in the COCO results format"

@@ -249,9 +249,9 @@ def test_pickers_go_by_history_and_only_the_shipped_pair_is_called_stand_ins(stu
     assert own["standIns"]["names"] == []
 
 
-def test_every_models_caption_can_be_listed(visit, tiny_model):
+def test_every_models_caption_can_be_listed(visit, tiny_model, monkeypatch):
+    monkeypatch.setattr("demo.studio.shipped_names", lambda: ["hard"])
     with serving(studio := Studio({"baseline": tiny_model, "enhanced": tiny_model}, judge=False)) as app:
-        studio.names[2:] = ["hard"]
         page = visit("photo=coffee", app.local_url)
         click(page, "A decade of models")
         page.get_by_label("List every model's caption").check()

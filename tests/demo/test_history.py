@@ -26,7 +26,8 @@ def test_ones_own_photo_outlasts_a_link_the_apis_page_and_a_change_of_theme(visi
     expect_the_square(page)
 
     click(page, "About")
-    page.get_by_role("link", name="Use via API").click()
+    page.get_by_role("link", name="The API").click()
+    page.get_by_role("button", name="Use via API").click()
     expect(page.get_by_text("/steer").first).to_be_visible()
     page.go_back()
     expect_the_square(page)

@@ -51,7 +51,7 @@ def test_a_prompt_is_offered_where_it_applies_and_goes_into_links(visit, model):
 def test_compare_offers_the_best_model_with_its_cost(visit, studio, model):
     with serving(Studio(studio.models | {"smolvlm-tuned": model}, judge=False)) as app:
         page = visit(at=app.local_url)
-        click(page, "Judge the captions")
+        click(page, "Options")
         expect(part(page, "best")).to_contain_text("best captions, by how often they are true. It downloads 513 MB")
         page.get_by_role("button", name="Show the best").click()
         expect(words(page, "right").locator(".word")).to_have_text(model.caption(CAT).words)
@@ -122,11 +122,13 @@ def test_a_prompt_shapes_no_caption_where_it_is_out_of_sight(visit, studio, mode
         enter(page, "prompt", "<image>")
         expect(page.locator("#prompt-error")).to_be_visible()
         pick(page, "enhanced", "Right model")
-        page.get_by_label("The decade").check()
+        click(page, "A decade of models")
+        page.get_by_label("List every model").check()
         expect(view(page, "line smolvlm").locator(".sentence > span:not(.cut)")).to_have_text(plain.words)
         assert plain.cut_off
         expect(view(page, "line smolvlm")).to_contain_text("cut off at the length limit")
 
+        open_tab(page, "Compare")
         pick(page, "smolvlm", "Right model")
         open_tab(page, "Album")
         page.locator("#album input[type=file]").set_input_files(CAT)

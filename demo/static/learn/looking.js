@@ -123,7 +123,10 @@ export function looking() {
         `The bars are the first ${gates.length} of ${view.shown.answer.width?.toLocaleString("en")} numbers.`,
       );
     if (clicked) {
-      const about = { cell: clicked.cell ?? strongest(shares), channel: clicked.channel ?? Math.max(0, strongest(sums.map(Math.abs))) };
+      const about = {
+        cell: clicked.cell ?? strongest(shares),
+        channel: clicked.channel ?? Math.max(0, strongest(sums.map(Math.abs))),
+      };
       const steps = { scores: numbers.scores[word], shares, values, sums, gates, context: contexts?.[word] ?? [] };
       fill(worked, ...arithmetic(steps, about));
     }

@@ -17,7 +17,7 @@ export function easel(counted) {
   let stroke = null;
 
   const draw = () => {
-    picture.root.hidden = photo?.hash !== state.photo;
+    picture.root.style.visibility = photo?.hash === state.photo ? "" : "hidden";
     if (!photo) return;
     const boxes = (counted() ?? []).flatMap((cells, row, { length: rows }) =>
       cells.flatMap((on, at) =>

@@ -105,7 +105,7 @@ function about(relist) {
       "controls",
       linkWith("Light", "__theme", "light"),
       linkWith("Dark", "__theme", "dark"),
-      linkWith("Use via API", "view", "api"),
+      linkWith("The API", "view", "gradio"),
     ),
   );
   return root;

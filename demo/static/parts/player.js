@@ -59,6 +59,7 @@ export class Player {
       whenPointed(canvas, size, (place) => this.#point(place));
     }
     addEventListener("resize", () => this.render(0));
+    this.render();
   }
 
   get #loaded() {
@@ -102,6 +103,9 @@ export class Player {
   render(glide = GLIDE_MS / 2) {
     clearTimeout(this.#timer);
     const [loaded, { marks }] = [this.#loaded, this.#held ?? this.#position];
+    const looks = `${KEYS[state.style]} where it looks for the marked word.`;
+    fill(this.key, this.#held?.weights ? "The words that looked here are lit." : looks);
+    this.#toggle.ariaLabel = this.#playing ? "Pause" : "Play";
     if (!loaded.length || state.tab !== "compare") return;
     const panels = loaded.map((pane, at) => ({ ...pane, word: marks[at], style: state.style }));
     if (this.shared.root.checkVisibility()) this.shared.showWords(panels, glide);
@@ -118,11 +122,8 @@ export class Player {
       fill(readout, ...(figures || []), !caption.attention && h("span", "", "No attention to show"));
     }
     const said = quoted([...new Set(panels.flatMap(({ caption, word }) => caption.words[word] ?? []))]);
-    const looks = `${KEYS[state.style]} where it looks for the marked word.`;
-    fill(this.key, this.#held?.weights ? "The words that looked here are lit." : looks);
     this.#scrub.valueAsNumber = this.#position.step;
     this.#scrub.ariaValueText = said || "No overlay";
-    this.#toggle.ariaLabel = this.#playing ? "Pause" : "Play";
     if (this.#playing && !this.#held) this.#timer = setTimeout(() => this.#play(true), WORD_MS / state.speed);
   }
 

@@ -48,6 +48,24 @@ function panel(player, side) {
   return { view, facts, root: h("div", { className: `panel ${side}`, id: `${side}-panel` }, label, view.root) };
 }
 
+/** It is too slow to open on, and so is a click away. */
+function bestLine() {
+  const { best } = setup;
+  if (!best) return null;
+  const show = button("Show the best", () => set({ right: best.name, model: best.name }));
+  const text = h(
+    "span",
+    "note",
+    h("b", "", best.name),
+    ` writes the best captions, by how often they are true. It ${best.cost}.`,
+  );
+  const root = part("best", "controls", text, show);
+  watch((now) => {
+    root.hidden = [now.left, now.right].includes(best.name);
+  });
+  return root;
+}
+
 /** @param {HTMLElement[]} facts each panel's */
 function options(facts) {
   const speeds = [0.5, 1, 2].map((speed) => [String(speed), `${speed}×`]);
@@ -71,6 +89,7 @@ function options(facts) {
         "A bold word is one that the other caption lacks. A small outline is a sharp look. Spotlight and Heat scale each map by its own peak, so they compare places only within one word. The gate scales what the decoder reads of the photo.",
       ),
     ),
+    bestLine(),
     row(...facts.map((node, at) => card(`About the ${SIDES[at]} model`, node))),
   ];
 }

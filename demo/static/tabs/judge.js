@@ -1,8 +1,7 @@
-// Under Compare: what the judge makes of the two captions, and the models that do better.
+// Under Compare: what the judge makes of the two captions, and a model that knows more words.
 
-import { button, card, fill, h, note, part, row } from "../core/dom.js";
-import { setup } from "../core/setup.js";
-import { set, state, watch } from "../core/store.js";
+import { card, fill, h, note, row } from "../core/dom.js";
+import { state } from "../core/store.js";
 import { captionLine } from "../parts/caption-line.js";
 import { verdictView } from "../parts/verdict.js";
 
@@ -10,24 +9,6 @@ const AFTER_THE_PANELS_MS = 300; // While the slider moves, the panels have the 
 
 /** @param {State} now */
 const isOpen = (now) => now.more === "judge";
-
-/** It is too slow to open on, and so is a click away. */
-function bestLine() {
-  const { best } = setup;
-  if (!best) return null;
-  const show = button("Show the best", () => set({ right: best.name, model: best.name }));
-  const text = h(
-    "span",
-    "note",
-    h("b", "", best.name),
-    ` writes the best captions, by how often they are true. It ${best.cost}.`,
-  );
-  const root = part("best", "controls", text, show);
-  watch((now) => {
-    root.hidden = [now.left, now.right].includes(best.name);
-  });
-  return root;
-}
 
 /** @param {import("../core/view.js").View<{caption: Caption, time: string}>[]} panels @param {string} namer the model that shares the judge's encoder */
 export function judgeSection(panels, namer) {
@@ -42,7 +23,9 @@ export function judgeSection(panels, namer) {
     state.right,
   ]);
   const lacking = note();
-  verdict.follow(() => fill(lacking, verdict.phase === "empty" && "It needs the captions of both panels."));
+  const explain = () =>
+    fill(lacking, panels.some(({ phase }) => phase === "failed") && "It needs the captions of both panels.");
+  for (const panel of panels) panel.follow(explain);
   verdict.root.append(lacking);
   // It waits for the verdict, so that a failed download is told once.
   const named = captionLine("named caption", namer, isOpen, { ...waiting, name: "named", after: [verdict] });
@@ -57,6 +40,5 @@ export function judgeSection(panels, namer) {
         ),
       ),
     ),
-    bestLine(),
   ];
 }
