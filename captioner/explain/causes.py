@@ -20,7 +20,7 @@ from captioner.models.setup import Setup, read_sentence
 from captioner.photo import Photo
 from captioner.support.errors import OptionError
 
-OTHER_PHOTOS = sorted(Path(__file__).with_name("other_photos").glob("*.jpg"))  # small copies of the app's examples
+OTHER_PHOTOS = sorted(Path(__file__).with_name("other_photos").glob("*.jpg"))  # assets/examples credits them.
 _SAME_PHOTO = 0.6  # the cosine of two photos' features, less the others' mean, above which they are one
 _MOST_EXACT, _CHECKED = 64, 16  # heads
 _encoded = weakref.WeakKeyDictionary[ImageEncoder, list[Features]]()

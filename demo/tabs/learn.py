@@ -2,7 +2,9 @@
 
 import dataclasses
 import functools
+import itertools
 import json
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,7 +13,7 @@ from torch.nn import functional as F
 
 from captioner import Caption, Features, Model, OptionError, Request
 from captioner.decoders.probe import Recorded, recording
-from captioner.explain import SearchTree, search_tree
+from captioner.explain import Branch, SearchTree, search_tree
 from captioner.models.setup import Setup
 from demo.examples import EXAMPLES
 from demo.figures import shown
@@ -28,7 +30,14 @@ def seeing(context: Context) -> Answer:
         raise OptionError(f"{context.asked.model} sees a detector's boxes, and no grid. Choose another model.")
     rows, columns, width = features.cells.shape
     directions = F.normalize(features.cells.flatten(0, 1).float().cpu(), dim=-1)
-    return {"rows": rows, "columns": columns, "width": width, "alike": rounded(directions @ directions.T, 2)}
+    alike = directions @ directions.T
+    return {
+        "rows": rows,
+        "columns": columns,
+        "width": width,
+        "alike": rounded(alike, 2),
+        "opening": int((alike @ features.cells.norm(dim=-1).flatten().float().cpu()).argmax()),  # amid the main object
+    }
 
 
 def looking(context: Context) -> Answer:
@@ -108,7 +117,7 @@ def _two_searches(model: Model, features: Features, request: Request) -> tuple[C
 
 
 def _search_value(greedy: Caption, tree: SearchTree) -> Answer:
-    rows, won = tree.rows(), tree.path(tree.n_best[0].branch)
+    won, rows = tree.path(tree.n_best[0].branch), _ranks(tree.branches)
     greedy_words = [*greedy.words, "<end>"]
     branches = [
         dataclasses.asdict(branch)
@@ -129,6 +138,15 @@ def _search_value(greedy: Caption, tree: SearchTree) -> Answer:
             for width, caption in results
         ],
     }
+
+
+def _ranks(branches: Sequence[Branch]) -> dict[int, int]:
+    """Each branch's within its step: those that were kept, the likeliest first, and then those that were dropped."""
+    ranks: dict[int, int] = {}
+    for _, step in itertools.groupby(enumerate(branches), lambda pair: pair[1].step):
+        ranked = sorted(step, key=lambda pair: (pair[1].fate == "pruned", -pair[1].total))
+        ranks |= {at: rank for rank, (at, _) in enumerate(ranked)}
+    return ranks
 
 
 def learning(context: Context) -> Answer:

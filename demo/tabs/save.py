@@ -17,6 +17,8 @@ from demo.questions import Answer, Context, Question
 from demo.studio import data_url
 
 _WORD_MS, _GLIDE_MS = 850, 90
+# The two lines, the ink and the paper. The lines cover too few pixels to earn a colour of their own.
+_MARKS = bytes.fromhex("5eead4 fcd34d 1c1917 ffffff")
 Kind = Literal["pdf", "svg"]
 
 
@@ -41,7 +43,8 @@ def animation(
         reduced = []
         for at, image in enumerate(images):
             context.progress(at / len(images))
-            palette = image.reduce(4).quantize(method=Image.Quantize.MEDIANCUT)
+            palette = image.reduce(4).quantize(256 - len(_MARKS) // 3, Image.Quantize.MEDIANCUT)
+            palette.putpalette([*_MARKS, *(palette.getpalette() or ())])
             reduced.append(image.quantize(palette=palette))
             image.close()
     durations = [_GLIDE_MS if at % (glide + 1) else _WORD_MS - glide * _GLIDE_MS for at in range(len(reduced))]

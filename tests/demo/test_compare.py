@@ -297,7 +297,7 @@ def test_the_judge_comes_after_the_panels_with_its_downloads_progress(visit, stu
     photo = EXAMPLES["astronaut"].path
     with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
         with held(monkeypatch, loader, "downloading"):
-            click(page := visit("photo=coffee", app.local_url), "Judge the captions")
+            click(page := visit("photo=coffee", app.local_url), "Judge captions")
             expect(view(page, "judge")).to_contain_text("Downloading SigLIP-B/16 for m2-open: 40%")
             upload(page, photo.read_bytes())
             expect_captions(page, studio, photo)
@@ -329,7 +329,7 @@ def test_without_siglip_the_page_says_so_once_and_the_rest_works(visit, studio, 
 
     monkeypatch.setattr("captioner.models.loading.fetch_encoder", refuse)
     with serving(Studio({name: studio.models[name] for name in ("baseline", "enhanced")})) as app:
-        click(page := visit(at=app.local_url), "Judge the captions")
+        click(page := visit(at=app.local_url), "Judge captions")
         expect(view(page, "judge")).to_contain_text("Cannot fetch")
         set_width(page, 2)
         expect_captions(page, studio, CAT, 2)

@@ -106,7 +106,7 @@ def test_when_one_panel_fails_no_other_card_waits_for_it(visit, studio, tiny_mod
     monkeypatch.setattr(own, "loading_judge", lambda: None)
     with serving(own) as app:
         page = visit(at=app.local_url)
-        click(page, "Judge the captions")
+        click(page, "Judge captions")
         expect(view(page, "left")).to_contain_text("out of order")
         expect(view(page, "judge")).to_contain_text("needs the captions of both panels")
         expect(view(page, "named")).to_contain_text("on white")

@@ -66,11 +66,11 @@ def test_looking_shows_the_models_own_arithmetic(visit, studio):
     expect(part(page, "arithmetic")).to_have_count(0)
     scores.nth(cell).click()
     expect(part(page, "arithmetic")).to_contain_text(
-        re.compile(f"Cell {cell + 1}'s share.* = {100 * attention[cell]:.1f}%")
+        re.compile(f"Cell {cell + 1}'s share.* ≈ {100 * attention[cell]:.1f}%")
     )
     part(page, "gate").locator("i").nth(4).click()
     expect(part(page, "sum").locator("i").nth(4)).to_have_class("marked")
-    expect(part(page, "arithmetic")).to_contain_text(f"= {inside.contexts[3, 4]:.3f}".replace("-", "−"))
+    expect(part(page, "arithmetic")).to_contain_text(f"≈ {inside.contexts[3, 4]:.3f}".replace("-", "−"))
 
 
 def test_every_kind_of_model_shows_the_parts_that_it_has(visit):
@@ -131,7 +131,7 @@ def test_searching_grows_the_real_tree_on_a_case_where_the_widths_differ(visit, 
     pony = EXAMPLES["pony"]
     assert model.caption(pony.path, 1).text == model.caption(pony.path, 3).text
     page.get_by_role("button", name=pony.title).click()
-    expect(view(page, "searching")).to_contain_text("so this is an example")
+    expect(view(page, "searching")).to_contain_text("This is an example")
     expect(part(page, "widths").locator(".sentence")).to_have_text([greedy.text, wide.text])
 
 

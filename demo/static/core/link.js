@@ -98,7 +98,7 @@ export function toLink(state) {
   if (state.photo !== DEFAULTS.photo) query.set("photo", exampleOf(state.photo)?.name ?? OWN);
   for (const key of /** @type {(keyof typeof DEFAULTS)[]} */ (Object.keys(LINKED))) {
     const usual = key === "model" ? state.right : DEFAULTS[key];
-    if (state[key] !== usual) query.set(key, String(state[key]));
+    if (state[key] !== usual && (key !== "step" || state.tab === "learn")) query.set(key, String(state[key]));
   }
   for (const [key, text] of Object.entries(state.options)) query.set(key, text);
   return query.size ? `?${query}` : "";

@@ -7,7 +7,7 @@ const TERMS = 3;
 /** @param {string} title @param {import("../core/dom.js").Child[]} sum */
 const line = (title, ...sum) => h("p", "", h("b", "", title), h("span", "", ...sum));
 /** @param {number} value */
-const factor = (value) => (value < 0 ? `(${signed(value, 2)})` : signed(value, 2));
+const factor = (value) => (value < 0 ? `(${signed(value, 3)})` : signed(value, 3));
 /** @param {number} value */
 const rounded = (value) => value.toLocaleString("en", { maximumSignificantDigits: 4 });
 
@@ -25,16 +25,16 @@ export function arithmetic({ scores, shares, values, sums, gates, context }, { c
     line(
       `Cell ${cell + 1}'s share`,
       "e",
-      h("sup", "", signed(scores[cell], 2)),
-      ` ÷ that of all ${scores.length} cells = ${rounded(Math.exp(scores[cell]))} ÷ ${rounded(total)} = ${percent(shares[cell])}`,
+      h("sup", "", signed(scores[cell], 3)),
+      ` ÷ the total for all ${scores.length} cells ≈ ${rounded(Math.exp(scores[cell]))} ÷ ${rounded(total)} ≈ ${percent(shares[cell])}`,
     ),
     line(
       `Sum, number ${channel + 1}`,
-      `${terms.join(" + ")} + ${factor(rest)} from the other cells = ${signed(sums[channel], 3)}`,
+      `${terms.join(" + ")} + ${factor(rest)} from the other cells ≈ ${signed(sums[channel], 3)}`,
     ),
     line(
       "Times the gate",
-      `${signed(sums[channel], 3)} × ${signed(gates[channel], 3)} = ${signed(context[channel], 3)}`,
+      `${signed(sums[channel], 3)} × ${signed(gates[channel], 3)} ≈ ${signed(context[channel], 3)}`,
     ),
   ];
 }

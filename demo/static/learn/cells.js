@@ -33,11 +33,12 @@ export class Cells {
   paint(label, values, text, marked, least = -Infinity) {
     this.root.ariaLabel = label;
     this.light(values);
+    const top = values.indexOf(Math.max(...values));
     for (const [at, value] of values.entries()) {
       this.#cells[at].classList.toggle("marked", at === marked);
       fill(
         this.#cells[at],
-        (at === marked || (this.#size[0] <= MOST_LABELLED && value >= least)) && h("span", "", text(value)),
+        (at === (marked ?? top) || (this.#size[0] <= MOST_LABELLED && value >= least)) && h("span", "", text(value)),
       );
     }
   }

@@ -77,7 +77,7 @@ export function choosing() {
   return {
     figure: view.root,
     title: "It rates every word",
-    text: "From the photo and the words so far, the decoder gives each word that it knows a probability. A low temperature favours the likeliest, and a high one evens them out. Whichever is chosen becomes part of the words so far.",
+    text: "From that mix and the words so far, a network called the decoder gives each word a probability. A low temperature favours the likeliest, and a high one evens them out. Whichever is chosen becomes part of the words so far.",
     attempt: "Click an unlikely word, and see how the model goes on.",
     move: (by) => temper(temperature - by * RANGE.step),
   };

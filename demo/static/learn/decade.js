@@ -40,7 +40,9 @@ function entry({ name, label, design, year, encoder, milestone, cider, costly },
 }
 
 function allScores() {
-  const root = fold("All the scores, and how they were measured", ...results());
+  const { view, nodes } = results();
+  const root = fold("All the scores, and how they were measured", ...nodes);
+  view.follow(() => view.phase === "fresh" && root.scrollIntoView());
   root.ontoggle = () => root.open !== state.scores && set({ scores: root.open });
   watch((now) => {
     root.open = now.scores;

@@ -14,7 +14,7 @@ export function learning() {
   /** @type {Photo | undefined} */
   let shown;
   const [picture, list, remark] = [new Picture(720), part("moments", "moments"), h("p", "figure-note")];
-  const label = h("p", "figure-note");
+  const [label, instead] = [h("p", "figure-note"), h("p", "instead")];
   /** @type {View<Moments>} */
   const view = new View(
     {
@@ -30,15 +30,16 @@ export function learning() {
           ),
         );
         fill(list, ...rows);
+        fill(instead, other && "Only the examples are stored, so this is one of them.");
         fill(
           remark,
-          `Stored from one training of ${model}, by how many photos it had been shown. `,
-          other && "Only the examples are stored, so this is one of them.",
+          `Stored from one training of ${model}, by how many photos it had been shown, counting repeats. Even untrained, it looks where the encoder finds most.`,
         );
         shown = other ? h("img", { src: other, onload: () => mark(marked) }) : photo;
         mark(0);
       },
     },
+    instead,
     h("div", "beside", h("div", "", picture.root, label), list),
     remark,
   );
@@ -58,7 +59,7 @@ export function learning() {
     figure: view.root,
     title: "It learned this from examples",
     text: "At first the decoder's numbers are random, and so are its words. It is shown photos with people's captions, and is nudged each time toward the words that they used. Common words come first, then grammar, and the photo last.",
-    attempt: "Click the moments in turn, and find the first that names something in the photo.",
+    attempt: "Click each row, and find the first that names something in the photo.",
     move: (by) => mark(marked + by),
   };
 }

@@ -23,7 +23,7 @@ const stage = (name, title, node, text) => part(name, "stage", h("h3", "", title
 /** For a model that has no single weighted sum. @param {Looking} answer @param {string} model */
 function otherwise({ caption, contexts }, model) {
   if (!caption.attention)
-    return "This model has no attention. It reads the mean of the cells once, before the first word.";
+    return "This model has no attention. It reads the mean of the cells once, before the first word. Choose another model to see this step.";
   if (!contexts) return modelOf(model)?.lacks.context;
   return caption.gates
     ? "This model reads single cells or boxes, so there is no sum over the grid to show."
@@ -49,7 +49,7 @@ export function looking() {
     weights: stage("cell-weights", "Softmax: the attention", weights.root, "The scores as shares of 100%."),
     sum: stage("sum", "Weighted sum", sum.root, "The cells' numbers, mixed by those shares."),
     gate: stage("gate", "× Gate", gate.root, "How much of each to let through, from 0 to 1."),
-    context: stage("context", "= Context", context.root, "What the decoder reads for this word."),
+    context: stage("context", "= Context", context.root, "What the model reads for this word."),
   };
   const [remark, worked] = [h("p", "figure-note"), part("arithmetic", "arithmetic")];
   const diagram = h("div", "diagram", ...Object.values(stages));
@@ -120,7 +120,7 @@ export function looking() {
     else
       fill(
         remark,
-        `The bars are the first ${gates.length} of ${view.shown.answer.width?.toLocaleString("en")} numbers.`,
+        `The bars are the first ${gates.length} of ${view.shown.answer.width?.toLocaleString("en")} numbers, to which the model shortens each cell's list.`,
       );
     if (clicked) {
       const about = {
@@ -136,7 +136,7 @@ export function looking() {
   return {
     figure: view.root,
     title: "For each word, it looks again",
-    text: "Before each word, a second network, the decoder, gives every cell a score. The scores become shares, and those are the attention. The decoder then reads a mix of the cells, with most from where it looks.",
+    text: "Before each word, the model gives every cell of the photo a score. The scores become shares of 100%, and those are the attention. The model then reads a mix of the cells, with most from where it looks.",
     attempt: "Point at any cell or bar, and click for the arithmetic.",
     move(by) {
       const caption = view.answer?.caption;

@@ -1,15 +1,20 @@
 // Searching: the beam's tree, a step at a time, beside the one path that a width of 1 takes.
 
-import { button, calm, fill, h, part, scroller } from "../core/dom.js";
+import { button, calm, fill, h, part, percent, scroller } from "../core/dom.js";
 import { about, View } from "../core/view.js";
 
 /** @typedef {{word: string, step: number, parent: number | null, total: number, fate: string, row: number, won: boolean, greedy: boolean}} Branch */
 /** @typedef {{branches: Branch[], results: {width: number, caption: string, log_prob: number}[], other: string | null}} Search */
-const [COLUMN, ROW, NODE] = [86, 52, 68]; // pixels
+const [COLUMN, ROW, NODE] = [94, 46, 70]; // pixels
 const GROW_MS = 900;
 
 /** @param {number} logProb */
-const chance = (logProb) => `${(100 * Math.exp(logProb)).toLocaleString("en", { maximumSignificantDigits: 2 })}%`;
+function chance(logProb) {
+  const format = /** @type {const} */ ({ maximumSignificantDigits: 2, notation: "compact" });
+  return logProb < Math.log(0.01)
+    ? `1 in ${Math.exp(-logProb).toLocaleString("en", logProb > -Math.log(1e4) ? { ...format, notation: "standard" } : format)}`
+    : percent(Math.exp(logProb));
+}
 
 /** @param {string} tag @param {Record<string, string | number>} attributes */
 function drawn(tag, attributes) {
@@ -40,7 +45,7 @@ function tree(branches, steps, isDone) {
 /** @returns {Lesson} */
 export function searching() {
   let [grown, timer] = [0, 0];
-  const [host, results, remark] = [part("beam-tree", "beam-tree"), part("widths", "widths"), h("p", "figure-note")];
+  const [host, results] = [part("beam-tree", "beam-tree"), part("widths", "widths")];
   const [frame, thumbnail] = [scroller("The search tree", host), h("img", { alt: "The photo that is described" })];
   const steps = h("input", {
     type: "range",
@@ -71,20 +76,29 @@ export function searching() {
             h("small", "", chance(log_prob)),
           ),
         );
-        fill(results, ...lines);
+        const isSame = found[0].caption === found[1].caption;
         fill(
-          remark,
-          "A figure is the probability of the whole draft so far. Faint words were dropped. ",
-          other && "On your photo a wider beam finds nothing likelier, so this is an example.",
-          found[0].caption === found[1].caption && "Here both widths find the same caption.",
+          results,
+          other && h("p", "instead", "This is an example, since on your photo a wider beam finds nothing likelier."),
+          ...lines,
+          isSame && h("p", "instead", "Here both widths find the same caption."),
         );
         growTo(calm.matches ? Number(steps.max) : 1, true);
       },
     },
     h("div", "case", thumbnail, results),
     frame,
-    h("div", "controls", onward, steps),
-    remark,
+    h(
+      "div",
+      "controls",
+      onward,
+      steps,
+      h(
+        "p",
+        "figure-note",
+        "Under a word is the chance of its whole draft, which falls with every word. The likeliest is on top, and faint ones were dropped.",
+      ),
+    ),
   );
 
   /** @param {number} step */
@@ -105,7 +119,7 @@ export function searching() {
     figure: view.root,
     title: "It keeps several drafts",
     text: "The likeliest next word can lead to a poor sentence. So the search keeps a few drafts, adds a word to each, and keeps the likeliest again. How many it keeps is the beam width.",
-    attempt: "Grow the tree, and find the step at which the dashed draft falls behind.",
+    attempt: "Grow the tree, and see where the dashed draft loses the lead for good.",
     move: (by) => growTo(grown + by),
   };
 }

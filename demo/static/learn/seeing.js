@@ -9,19 +9,19 @@ export function seeing() {
   let marked = 0;
   const cells = new Cells((cell) => cell !== null && mark(cell));
   const size = h("p", "figure-note");
-  /** @type {View<{rows: number, columns: number, width: number, alike: number[][]}>} */
+  /** @type {View<{rows: number, columns: number, width: number, alike: number[][], opening: number}>} */
   const view = new View(
     {
       name: "seeing",
       tab: "learn seeing",
       ask: ({ photo, model }) => ({ question: "seeing", photo, model }),
-      draw({ rows, columns, width }, _, photo) {
+      draw({ rows, columns, width, opening }, _, photo) {
         cells.show(photo, [columns, rows]);
         fill(
           size,
-          `${rows}×${columns} cells of ${width.toLocaleString("en")} numbers each. A figure is the cosine with the marked cell: 1 is the same.`,
+          `${rows}×${columns} cells of ${width.toLocaleString("en")} numbers each. The number on a cell shows how alike it and the marked one are: their cosine, which is 1 at most.`,
         );
-        mark((rows >> 1) * columns + (columns >> 1));
+        mark(opening);
       },
     },
     cells.root,
@@ -44,7 +44,7 @@ export function seeing() {
   return {
     figure: view.root,
     title: "The photo becomes a grid",
-    text: "A network called the encoder turns each cell into a long list of numbers. Cells that show the same kind of thing get similar lists. From here on, these lists are all that the model has of the photo.",
+    text: "A network called the encoder turns each cell into a long list of numbers. A list takes in its cell's surroundings too, so cells on or near one object get similar lists. From here on, these lists are all that the model has of the photo.",
     attempt: "Point at a cell. Those that the encoder finds alike light up.",
     move: (by) => mark(marked + by),
   };

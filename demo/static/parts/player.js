@@ -7,16 +7,11 @@ import { BARE, inStep, stepOf } from "./alignment.js";
 import { Picture } from "./overlay.js";
 import { sizeOf, strongest, weightsAt, whenPointed } from "./pointing.js";
 import { Strip } from "./strip.js";
+import { KEYS } from "./styles.js";
 
 /** @typedef {{side: Side, picture: Picture, strip: Strip, readout: HTMLElement, shown?: {photo: Photo, caption: Caption}}} Pane */
 /** A marked word for each pane that has a caption. @typedef {number[]} Marks */
 const [WORD_MS, GLIDE_MS] = [850, 450];
-const KEYS = {
-  outline: "The line holds half of a model's attention:",
-  spotlight: "Bright is a model's attention:",
-  heat: "Yellow is a model's attention:",
-  clear: "",
-};
 
 export class Player {
   /** @type {Pane[]} */
@@ -103,8 +98,8 @@ export class Player {
   render(glide = GLIDE_MS / 2) {
     clearTimeout(this.#timer);
     const [loaded, { marks }] = [this.#loaded, this.#held ?? this.#position];
-    const looks = `${KEYS[state.style]} where it looks for the marked word.`;
-    fill(this.key, this.#held?.weights ? "The words that looked here are lit." : looks);
+    const pointed = "The words that looked here are lit.";
+    fill(this.key, this.#held?.weights ? pointed : `Two models caption the photo. ${KEYS[state.style]}`);
     this.#toggle.ariaLabel = this.#playing ? "Pause" : "Play";
     if (!loaded.length || state.tab !== "compare") return;
     const panels = loaded.map((pane, at) => ({ ...pane, word: marks[at], style: state.style }));

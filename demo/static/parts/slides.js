@@ -3,7 +3,7 @@
 import { h, pen, percent } from "../core/dom.js";
 import { inStep } from "./alignment.js";
 import { Picture } from "./overlay.js";
-import { LINES } from "./styles.js";
+import { KEYS, LINES } from "./styles.js";
 
 /** It may be on its way from another word. @typedef {Panel & {glide?: {from: number, done: number}}} Moving */
 const [WIDTH, HEIGHT, MARGIN, TILES] = [1920, 1080, 48, 5];
@@ -75,8 +75,10 @@ export function slide(panels, scale = 1) {
     const top = 110 + (720 - tall) / 2;
     label(context, panel.title, [left, top - 50, width, 34]);
     const bottom = photo(context, panel, [left, top, width, tall]) + 24;
-    words(context, panel, [left, bottom, width, HEIGHT - bottom - 24]);
+    words(context, panel, [left, bottom, width, HEIGHT - bottom - 72]);
   });
+  if (panels.some(({ caption }) => caption.attention))
+    label(context, KEYS[panels[0].style], [MARGIN, HEIGHT - 44, WIDTH - 2 * MARGIN, 28]);
   return context.canvas;
 }
 

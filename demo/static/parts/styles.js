@@ -9,6 +9,13 @@ import { FIELD, halfLevel, peak } from "./field.js";
 
 /** Each panel's line, which page.css repeats. The two differ by more than colour. */
 export const LINES = { left: { colour: "#5eead4", dashes: [3, 1.6] }, right: { colour: "#fcd34d", dashes: [] } };
+/** What each style shows, in words. @type {Record<Style, string>} */
+export const KEYS = {
+  outline: "An outline shows attention: where a model looks most for the marked word.",
+  spotlight: "Light shows attention: where a model looks most for the marked word.",
+  heat: "Yellow shows attention: where a model looks most for the marked word.",
+  clear: "",
+};
 const SHADOW = "rgb(12 10 9 / 0.45)"; // under a line, so that it shows on any photo
 const SOFT_EDGE = 0.25; // The light fades out over this share of the outline's level.
 const [INSIDE_LIGHT, OUTSIDE_COLOUR, OUTSIDE_LIGHT] = [1.08, 0.35, 0.68];

@@ -86,7 +86,7 @@ function options(facts) {
         checkbox("numbers", "Show each word's probability and gate"),
       ),
       note(
-        "A bold word is one that the other caption lacks. A small outline is a sharp look. Spotlight and Heat scale each map by its own peak, so they compare places only within one word. The gate scales what the decoder reads of the photo.",
+        "A bold word is one that the other caption lacks. An outline holds half of the attention, so a small one means that it is focused. Spotlight and Heat scale each map by its own peak, so they compare places only within one word. The gate scales what the decoder reads of the photo.",
       ),
     ),
     bestLine(),
@@ -137,14 +137,14 @@ export function compareTab() {
   watch((now) => {
     stage.classList.toggle("outlined", now.style === "outline");
     stage.classList.toggle("with-numbers", now.numbers);
-    fill(drafts, now.beam > 1 ? "drafts compete" : "draft only");
+    fill(drafts, now.beam > 1 ? "drafts kept at once" : "draft kept");
   });
   whenChanged(["style", "raw", "tab", "numbers"], () => player.render());
   beam.append(drafts, toLearn("Why?", "searching"));
 
   const further = [
-    setup.judge && more("judge", "Judge the captions", ...judgeSection(views, setup.judge)),
-    more("pair", "Use the papers' encoders", card(null, pairLine())),
+    setup.judge && more("judge", "Judge captions", ...judgeSection(views, setup.judge)),
+    more("pair", "Use bigger encoders", card(null, pairLine())),
     more("options", "Options", ...options(panels.map(({ facts }) => facts))),
   ].flatMap((found) => found || []);
   return [

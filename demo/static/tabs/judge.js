@@ -36,7 +36,7 @@ export function judgeSection(panels, namer) {
         "A model that knows more words",
         h("div", "line", h("b", "", namer), named.root),
         note(
-          "Where a rare name fits the photo, this model takes it from a list of thousands. Such a name is dotted. The judge would favour this model, since the two share an encoder.",
+          "Where a rare name fits the photo, this model takes it from a list of thousands. Such a name is dotted. The judge would favour this model, since the two share an encoder, which downloads 813 MB the first time.",
         ),
       ),
     ),

@@ -157,13 +157,6 @@ export function results() {
     },
     page,
   );
-  return [
-    h(
-      "div",
-      "controls",
-      h("p", "key", "How well each model does on photos that it has not seen."),
-      saveViews("results", [view], []),
-    ),
-    view.root,
-  ];
+  const guide = h("p", "key", "How well each model does on photos that it has not seen.");
+  return { view, nodes: [h("div", "controls", guide, saveViews("results", [view], [])), view.root] };
 }

@@ -159,7 +159,7 @@ export function steerTab() {
   });
   const fields = [
     textField("prefix", "Begin with", "two"),
-    textField("require", "Require", "up to three, with commas"),
+    textField("require", "Require", "up to three"),
     textField("ban", "Ban", "dog, bike"),
   ];
   fields[1].append(readings.require);

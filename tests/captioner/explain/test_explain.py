@@ -278,7 +278,7 @@ def test_the_grid_lights_what_was_attended_to():
     tile = np.asarray(Image.open(io.BytesIO(caption.export("png", Image.new("RGB", (60, 60), "white")))))[
         36:276, 264:504
     ]
-    assert tile[20, 200].min() > 240 and max(tile[200, 200].max(), tile[20, 20].max()) < 70
+    assert tile[20, 200].min() > 240 and tile[200, 200].max() == tile[20, 20].max() == int(0.68 * 255)
     assert caption._repr_html_() == "<p>&lt;b&gt;</p>"
     for kind, message in (("png", "pass the photo"), ("mp4", "gif, png, pdf, svg or json")):
         with pytest.raises(captioner.OptionError, match=message):
