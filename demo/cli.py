@@ -38,6 +38,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         action="store_true",
         help="leave out SigLIP's 813 MB, and so the judge and the models that need it",
     )
+    parser.add_argument("--device", default="cpu", help="such as cuda (default: cpu)")
     parser.add_argument("--open", action="store_true", help="open the page in a browser")
     options = parser.parse_args(arguments)
     return run_command(lambda: _serve(options))
@@ -58,8 +59,8 @@ def _serve(options: argparse.Namespace) -> None:
     from training.disk import real_pair_folder
 
     examples = EXAMPLES if options.examples is None else read_examples(options.examples)
-    models = load_models(options.baseline, options.enhanced, options.model, options.base)
-    studio = Studio(models, judge=not options.no_judge)
+    models = load_models(options.baseline, options.enhanced, options.model, options.base, options.device)
+    studio = Studio(models, judge=not options.no_judge, device=options.device)
     for name in PAIR:  # The first visitor then waits for no encoder.
         studio.features(next(iter(examples.values())).path, name)
     pair = PairJob(studio, Path(options.real_pair or real_pair_folder()).expanduser())

@@ -44,12 +44,14 @@ class _Photo:
     captions: dict[str, tuple[Caption, float]] = dataclasses.field(default_factory=dict)  # each model's latest
 
 
-def load_models(baseline: str, enhanced: str, others: Sequence[str], base: str | None = None) -> dict[str, Model]:
+def load_models(
+    baseline: str, enhanced: str, others: Sequence[str], base: str | None = None, device: str = "cpu"
+) -> dict[str, Model]:
     """The models by the name that their picker shows."""
     bases, pair = bases_for([baseline, enhanced, *others], base), {"baseline": baseline, "enhanced": enhanced}
-    models = {name: captioner.load(source, base=bases.get(source)) for name, source in pair.items()}
+    models = {name: captioner.load(source, base=bases.get(source), device=device) for name, source in pair.items()}
     for source in others:
-        model = captioner.load(source, base=bases.get(source))
+        model = captioner.load(source, base=bases.get(source), device=device)
         # A folder's full path is nothing for visitors to see.
         parts = [source] if Path(source).is_dir() else source.split("+")
         name = plain = "+".join(Path(part).resolve().name if Path(part).is_dir() else part for part in parts)
@@ -64,12 +66,12 @@ def load_models(baseline: str, enhanced: str, others: Sequence[str], base: str |
 class Studio:
     """Captions photos by path, and keeps the features of the latest so that new settings need no encoder."""
 
-    def __init__(self, models: dict[str, Model], *, judge: bool = True) -> None:
+    def __init__(self, models: dict[str, Model], *, judge: bool = True, device: str = "cpu") -> None:
         """The shipped models that are not among `models` are offered too, and load when they are first picked.
 
         Without `judge`, nothing that needs SigLIP is.
         """
-        self.models, self.has_judge = models, judge
+        self.models, self.has_judge, self.device = models, judge, device
         self.judge_model = lexicon_model()  # The judge reads its features.
         self._sources = {name: name for name in shipped_names() if judge or not needs_siglip(name)}
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
@@ -95,14 +97,14 @@ class Studio:
         return self._loader.start(name, functools.partial(fetch_model, self._sources[name]), lambda: self._load(name))
 
     def _load(self, name: str) -> None:
-        model = captioner.load(self._sources[name])
+        model = captioner.load(self._sources[name], device=self.device)
         share_weights(model.decoder, [other.decoder for other in list(self.models.values())])
         self.models[name] = model
 
     def loading_judge(self) -> Loading:
         if not self.has_judge:
             raise OptionError("This app runs without the judge.")
-        return self._loader.start("the judge", _fetch_siglip, lambda: load_judge("cpu"))
+        return self._loader.start("the judge", _fetch_siglip, lambda: load_judge(self.device))
 
     def model(self, name: str) -> Model:
         if loading := self.loading(name):

@@ -51,7 +51,7 @@ def draft(context: Context, album: Text | None = None) -> Answer:
 
 def verdicts(context: Context, album: Text, texts: Texts) -> Answer:
     """It is asked of the model that has the judge's encoder."""
-    judge = load_judge("cpu")
+    judge = load_judge(context.studio.device)
     _cached(context, album).add(context, str(context.asked.photo), context.path)
     return {"all": [judge.verdict(judge.pooled(context.features), text) for text in texts]}
 

@@ -15,7 +15,7 @@ def caption(context: Context) -> Answer:
 
 def verdict(context: Context, texts: tuple[References, References], models: tuple[str, str]) -> Answer:
     """On the very texts that the page shows."""
-    judge = load_judge("cpu")
+    judge = load_judge(context.studio.device)
     pooled = judge.pooled(context.studio.features(context.path, context.studio.judge_model))
     verdicts = {side: judge.verdict(pooled, text) for side, text in zip(("left", "right"), texts, strict=True)}
     gap = verdicts["left"].score - verdicts["right"].score
