@@ -53,6 +53,7 @@ def _serve(options: argparse.Namespace) -> None:
     import_spaces()
     from demo.app import build_app, launch
     from demo.examples import EXAMPLES, read_examples
+    from demo.page import warm_up
     from demo.pair.job import PairJob
     from demo.server.queues import closing
     from demo.studio import Studio, load_models
@@ -61,8 +62,6 @@ def _serve(options: argparse.Namespace) -> None:
     examples = EXAMPLES if options.examples is None else read_examples(options.examples)
     models = load_models(options.baseline, options.enhanced, options.model, options.base, options.device)
     studio = Studio(models, judge=not options.no_judge, device=options.device)
-    for name in PAIR:  # The first visitor then waits for no encoder.
-        studio.features(next(iter(examples.values())).path, name)
     pair = PairJob(studio, Path(options.real_pair or real_pair_folder()).expanduser())
     if options.real_pair is not None:
         pair.start()
@@ -76,4 +75,5 @@ def _serve(options: argparse.Namespace) -> None:
     if threading.current_thread() is threading.main_thread():
         for ending in (signal.SIGINT, signal.SIGTERM):  # `docker stop` must delete visitors' photos too.
             signal.signal(ending, stop)
+    warm_up(studio, examples)
     launch(build_app(studio, examples, pair), inbrowser=options.open)

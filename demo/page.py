@@ -5,7 +5,7 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
-from captioner.checkpoint.format import Checkpoint, load_checkpoint
+from captioner.checkpoint.format import Checkpoint, load_checkpoint, shipped_lexicon
 from captioner.checkpoint.labels import (
     encoder_label,
     encoder_title,
@@ -62,6 +62,14 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
             "uploadMinutes": limits.UPLOAD_SECONDS // 60,
         },
     }
+
+
+def warm_up(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> None:
+    """Do before the first visitor comes what the first screen would wait for."""
+    page_setup(studio, examples)
+    shipped_lexicon()
+    for name in PAIR:
+        studio.features(next(iter(examples.values())).path, name)
 
 
 @functools.cache

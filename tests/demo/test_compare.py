@@ -264,7 +264,7 @@ def test_a_model_without_attention_says_so_and_hard_attention_lights_one_cell(vi
     choose(page, photo)
     expect(page.locator("#left-panel").get_by_text("No attention to show")).to_be_visible()
     words(page, "right").get_by_role("button").first.click()
-    centres = canvas(page)[68::137, 68::137].mean(-1)
+    centres = canvas(page)[45::90, 45::90].mean(-1)
     assert ((centres > 200) == studio.models["tiny-hard"].caption(photo, 3).attention[0]).all()
 
 

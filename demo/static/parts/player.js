@@ -12,12 +12,14 @@ import { KEYS } from "./styles.js";
 /** @typedef {{side: Side, picture: Picture, strip: Strip, readout: HTMLElement, shown?: {photo: Photo, caption: Caption}}} Pane */
 /** A marked word for each pane that has a caption. @typedef {number[]} Marks */
 const [WORD_MS, GLIDE_MS] = [850, 450];
+// No more pixels than the screen shows, since each frame of a glide paints them all.
+const [PANEL_SIDE, SHARED_SIDE] = [630, 420].map((side) => Math.min(960, Math.round(side * devicePixelRatio)));
 
 export class Player {
   /** @type {Pane[]} */
   panes = SIDES.map((side) => ({
     side,
-    picture: new Picture(),
+    picture: new Picture(PANEL_SIDE),
     strip: new Strip(
       (word) => this.#stopAt(this.#stepOf(side, word)),
       (word) => this.#hold(word === null ? null : { marks: this.#stepOf(side, word).marks }),
@@ -25,7 +27,7 @@ export class Player {
     readout: h("p", "readout"),
   }));
   /** On a phone, one photo has both outlines. */
-  shared = new Picture(960, 8);
+  shared = new Picture(SHARED_SIDE, SHARED_SIDE / 120);
   key = h("span");
   #toggle = button("", () => this.#play(!this.#playing), "toggle");
   #scrub = h("input", {
