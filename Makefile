@@ -39,7 +39,7 @@ device-check: .venv/installed
 pair: .venv/installed
 	$(BIN)/captioner-train pair --out $(RUNS)/pair $(ARGS)
 
-# The shipped decoders, moved to VGG-19 and ResNet-101. PHOTOS may name a folder of your own.
+# baseline and enhanced, trained on VGG-19 and ResNet-101. PHOTOS may name a folder of your own.
 PHOTOS ?= coco-starter
 baseline_encoder := timm/vgg19.tv_in1k
 enhanced_encoder := timm/resnet101.tv_in1k

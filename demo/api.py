@@ -85,11 +85,11 @@ def add_api(studio: Studio, dispatcher: Dispatcher) -> None:
         with shown_to_visitor():
             return await answer(request, image, model, {"prompt": prompt}, sentence)
 
-    about = functools.cache(lambda name: _about(studio, name))
+    about = functools.cache(lambda name, edition: _about(studio, name))
 
     def models() -> list[dict[str, Any]]:
         """The models that this app offers."""
-        return list(map(about, studio.names))
+        return [about(name, studio.edition) for name in studio.names]
 
     for route in (caption, steer, score, models):
         gr.api(route, api_name=route.__name__, concurrency_limit=None)

@@ -34,7 +34,9 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
     stand_ins = [name for name in PAIR if _is_shipped(name, abouts[name])]
     swaps = [(config.encoder.name, config.stands_in_for or "") for config in (_shipped(name).config for name in PAIR)]
     # Models that the owner has named come before the real pair.
-    left, right = REAL_PAIR if len(stand_ins) == len(PAIR) and set(REAL_PAIR) <= abouts.keys() else PAIR
+    left, right = (
+        REAL_PAIR if len(stand_ins) == len(PAIR) and set(REAL_PAIR) <= abouts.keys() - studio.learning else PAIR
+    )
     return {
         "left": left,
         "right": right,
@@ -80,6 +82,8 @@ def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
     # A score on other data must not pass for one of the shipped models'.
     data = f" on {scores.data} {split}" if scores and not _is_shipped(name, about) else ""
     score = f"CIDEr {scores.metrics['cider']:.0f}{data}" if scores else None
+    if scores and name in studio.learning:
+        score = f"still learning, val CIDEr {scores.metrics['cider']:.0f}"
     design = about.design and f"{about.design}, {about.year}"
     return {
         "id": studio.identity(name),
@@ -93,6 +97,7 @@ def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
         "prompt": about.prompt,
         "mapNote": about.map_note,
         "large": about.is_large,
+        "replaceable": name in REAL_PAIR,
     }
 
 

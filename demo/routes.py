@@ -66,7 +66,7 @@ class PageRoutes:
     ) -> None:
         self._dispatcher, self._studio, self._pair = dispatcher, studio, pair
         self._examples = {example.digest: example.path for example in examples.values()}
-        self._setup = functools.lru_cache(1)(lambda *names: _JSON.dump_json(page_setup(studio, examples)))
+        self._setup = functools.lru_cache(1)(lambda *key: _JSON.dump_json(page_setup(studio, examples)))
 
     def mount(self) -> Mount:
         script = Path(plotly.__file__).parent / "package_data" / "plotly.min.js"  # It matches the figures' package.
@@ -75,12 +75,15 @@ class PageRoutes:
             Route("/photo", self._photo, methods=["POST"]),
             Route("/example/{digest}", self._example),
             Route("/file/{name}", self._download),
-            Route("/setup", lambda request: Response(self._setup(*self._studio.names), media_type="application/json")),
+            Route("/setup", self._send_setup),
             pair_route(self._pair),
             Route("/plotly.js", lambda request: FileResponse(script, headers=_KEEP)),
             Mount("/static", _Revalidated(directory=STATIC)),
         ]
         return Mount("/page", routes=routes)
+
+    def _send_setup(self, request: Request) -> Response:
+        return Response(self._setup(self._studio.edition, *self._studio.names), media_type="application/json")
 
     def _example(self, request: Request) -> Response:
         if (path := self._examples.get(request.path_params["digest"])) is None:

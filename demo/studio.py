@@ -1,12 +1,15 @@
 """The app's models and its recent photos, shared by every page and the API."""
 
 import base64
+import collections
 import dataclasses
 import functools
 import hashlib
 import os
+import threading
 import time
-from collections.abc import Mapping, Sequence
+import weakref
+from collections.abc import Collection, Mapping, MutableMapping, Sequence
 from pathlib import Path
 
 from PIL import Image
@@ -41,7 +44,10 @@ class Timed:
 class _Photo:
     preview: str | None = None  # made when a page first asks, since the API never does
     features: dict[EncoderConfig, tuple[Features, float]] = dataclasses.field(default_factory=dict)
-    captions: dict[str, tuple[Caption, float]] = dataclasses.field(default_factory=dict)  # each model's latest
+    # Each model's latest.
+    captions: MutableMapping[Model, tuple[Caption, float]] = dataclasses.field(
+        default_factory=weakref.WeakKeyDictionary
+    )
 
 
 def load_models(baseline: str, enhanced: str, others: Sequence[str], base: str | None = None) -> dict[str, Model]:
@@ -74,17 +80,28 @@ class Studio:
         self._sources = {name: name for name in shipped_names() if judge or not needs_siglip(name)}
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
-        self._loader, self._described = Loader(), functools.cache(describe)
+        self._loader, self._abouts = Loader(), dict[str, About]()  # by source
+        self._changing = collections.defaultdict[str, threading.Lock](threading.Lock)  # by name
+        self.learning: frozenset[str] = frozenset()  # the names of models whose training has not ended
+        self.edition = 0  # It rises whenever a model joins or changes, so that what was derived from them can follow.
 
     @property
     def names(self) -> list[str]:
         return list(dict.fromkeys([*self.models, *self._sources]))
 
-    def offer(self, sources: Mapping[str, str]) -> None:
-        """More models, by name. They are checked now, and load when they are first picked."""
-        for source in sources.values():
-            self._described(source)
-        self._sources = self._sources | dict(sources)
+    def offer(self, sources: Mapping[str, str], learning: Collection[str] = ()) -> None:
+        """More models, or newer ones under the same names. They are checked now, and load when first picked.
+
+        `learning` names those among them whose training has not ended.
+        """
+        abouts = {source: describe(source) for source in sources.values()}
+        for name, source in sources.items():
+            with self._changing[name]:
+                if name in self.models and name in self._sources:  # The old one answers until this one is there.
+                    self.models[name] = captioner.load(source)
+                self._abouts[source], self._sources = abouts[source], self._sources | {name: source}
+                self.learning = self.learning | {name} if name in learning else self.learning - {name}
+                self.edition += 1
 
     def loading(self, name: str) -> Loading | None:
         """Begin to load a model, in the background. None if it is there."""
@@ -95,9 +112,10 @@ class Studio:
         return self._loader.start(name, functools.partial(fetch_model, self._sources[name]), lambda: self._load(name))
 
     def _load(self, name: str) -> None:
-        model = captioner.load(self._sources[name])
-        share_weights(model.decoder, [other.decoder for other in list(self.models.values())])
-        self.models[name] = model
+        with self._changing[name]:
+            model = captioner.load(self._sources[name])
+            share_weights(model.decoder, [other.decoder for other in list(self.models.values())])
+            self.models[name] = model
 
     def loading_judge(self) -> Loading:
         if not self.has_judge:
@@ -111,10 +129,14 @@ class Studio:
 
     def about(self, name: str) -> About:
         """Without loading it."""
-        return self.models[name].about if name in self.models else self._described(self._sources[name])
+        if name in self.models:
+            return self.models[name].about
+        if (source := self._sources[name]) not in self._abouts:
+            self._abouts[source] = describe(source)
+        return self._abouts[source]
 
     def identity(self, name: object) -> str | None:
-        """It changes when a restart puts another model under this name."""
+        """It changes when another model comes under this name."""
         if name not in self.names:
             return None
         about = self.about(str(name))
@@ -142,9 +164,9 @@ class Studio:
         photo = self._photo(path)
         reused = model.encoder.config in photo.features
         features, encoder_seconds = self._encoded(path, model)
-        if (latest := photo.captions.get(name)) is None or latest[0].request != request:
+        if (latest := photo.captions.get(model)) is None or latest[0].request != request:
             start = time.perf_counter()
-            latest = photo.captions[name] = model.caption(features, request=request), time.perf_counter() - start
+            latest = photo.captions[model] = model.caption(features, request=request), time.perf_counter() - start
         return Timed(latest[0], encoder_seconds, latest[1], reused)
 
     def _encoded(self, path: Path, model: Model) -> tuple[Features, float]:

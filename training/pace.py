@@ -44,22 +44,15 @@ def size_text(count: int) -> str:
 
 
 def photo_seconds(encoder: ImageEncoder) -> float:
-    images = [Image.new("RGB", (encoder.config.size,) * 2)] * (2 if encoder.device.type == "cpu" else CHUNK)
+    images = [Image.new("RGB", (encoder.config.size,) * 2)] * (1 if encoder.device.type == "cpu" else CHUNK)
     return _seconds(lambda: encode_photos(encoder, images)) / len(images)
 
 
-def measure_pace(
-    recipe: Recipe,
-    encoder: ImageEncoder,
-    vocabulary: Vocabulary,
-    batch: Sequence[Example],
-    adapter: nn.Module | None = None,
-) -> Pace:
+def measure_pace(recipe: Recipe, encoder: ImageEncoder, vocabulary: Vocabulary, batch: Sequence[Example]) -> Pace:
     """The batch's photos are not read."""
-    to_cells = (adapter or nn.Identity()).to(encoder.device)
     cells = torch.rand(len(batch), *encoder.shape, device=encoder.device)
-    decoder = build_decoder(recipe.decoder, to_cells(cells).shape[-1], len(vocabulary))
-    objective = Objective(recipe, to_cells, decoder).to(encoder.device)
+    decoder = build_decoder(recipe.decoder, cells.shape[-1], len(vocabulary))
+    objective = Objective(recipe, nn.Identity(), decoder).to(encoder.device)
     optimizer = torch.optim.AdamW(objective.parameters(), fused=True)
 
     def step() -> None:

@@ -1,7 +1,7 @@
-"""`captioner-train real-pair`: the shipped `baseline` and `enhanced`, moved to the encoders of their papers.
+"""`captioner-train real-pair`: `baseline` and `enhanced`, trained on the encoders of their papers.
 
-A ridge regression gives each decoder a map from its new encoder. Captions then train the map and the decoder together.
-Every step leaves its result on disk, so the same call goes on where the last one stopped.
+For a first look, a ridge regression moves each shipped decoder to its new encoder. Then each recipe trains a decoder
+anew. Every step leaves its result on disk, so the same call goes on where the last one stopped.
 """
 
 import dataclasses
@@ -16,12 +16,14 @@ from typing import Any
 import torch
 
 import captioner
-from captioner.checkpoint.format import CONFIG, Checkpoint, load_checkpoint
+from captioner.checkpoint.format import CONFIG, Checkpoint, Scores, load_checkpoint
 from captioner.checkpoint.labels import encoder_label, encoder_title, reported_scores
 from captioner.checkpoint.shipped import PAIR, STARTERS
-from captioner.encoders import describe_encoder
-from captioner.encoders.adapter import Adapter, AdapterConfig
+from captioner.encoders import Encoder, ImageEncoder, describe_encoder, load_encoder
 from captioner.encoders.network import encoder_source, trial_encoder
+from captioner.language.text import joined_words
+from captioner.language.vocabulary import Vocabulary
+from captioner.models.model import Model
 from captioner.support.errors import OptionError
 from captioner.support.files import check_unused
 from training import adapt
@@ -30,36 +32,41 @@ from training.data import DataSet, Example, Source, open_data
 from training.data.sources import captioned_or_bare
 from training.disk import check_room, default_cache_folder, locked, real_pair_folder
 from training.evaluation.captioning import evaluate
-from training.features.cache import stored_bytes
+from training.features.cache import FeatureCache, stored_bytes
+from training.features.temporary import TemporaryFeatures
 from training.loop.launch import train
+from training.loop.run_folder import STATE
+from training.loop.student import Student
+from training.loop.trainer import Watcher
 from training.pace import CAPTIONING_STEPS, measure_pace, photo_seconds, size_text, state_downloads
 from training.processes import start_accelerator
-from training.recipes.catalogue import PAIR_DATA, PAIR_ENCODERS, REAL_PAIR_PHOTOS, REAL_PAIR_SETTINGS
+from training.real_pair_files import UNFINISHED, ModelFiles, can_improve, val_cider
+from training.recipes.catalogue import MAP_RUN_PHOTOS, MAP_RUN_SETTINGS, PAIR_DATA, PAIR_ENCODERS, REAL_PAIR_EPOCHS
 from training.recipes.named import make_recipe
 from training.recipes.settings import Recipe
 from training.saving import save
 
 log = logging.getLogger(__name__)
-_UNFINISHED = ".unfinished"
 _USUAL_WORDS, _FITTING_STEPS = 11, 1  # of a COCO caption; and what the regression takes for a batch, in training steps
+_PHOTO_BYTES = 14 * 14 * 512 * 2  # VGG-19's features, and as much as ResNet-101's. Larger ones get a coarser grid.
 
 
 @dataclasses.dataclass(frozen=True)
-class _Move:
-    name: str
+class _Side(ModelFiles):
     encoder: str
-    out: Path
-    changes: Mapping[str, Any]
 
     @property
     def shipped(self) -> Path:
         return STARTERS / self.name
 
-    def stage(self, name: str) -> Path:
-        return self.out.parent / _UNFINISHED / f"{self.name}-{name}"
+    @property
+    def title(self) -> str:
+        return encoder_title(self.encoder)
 
-    def recipe(self, start: Checkpoint) -> Recipe:
-        return make_recipe(f"{self.name}-starter", REAL_PAIR_SETTINGS | dict(self.changes), start)
+    @property
+    def has_map_run(self) -> bool:
+        """Version 0.2 trained the map and the moved decoder together, and may have been stopped at that."""
+        return not self.is_finished and (self.stage("run") / STATE).exists()
 
 
 def real_pair(
@@ -68,7 +75,7 @@ def real_pair(
     *,
     left: str = PAIR_ENCODERS[0],
     right: str = PAIR_ENCODERS[1],
-    limit: int = REAL_PAIR_PHOTOS,
+    limit: int | None = None,
     stride: int | None = None,
     penalty: float = adapt.PENALTY,
     changes: Mapping[str, Any] | None = None,
@@ -81,36 +88,167 @@ def real_pair(
     out, accelerator = out or real_pair_folder(), start_accelerator()
     if accelerator.num_processes > 1:
         raise OptionError("real-pair is work for one process. Start it without a launcher.")
-    both = [_Move(name, encoder, out / name, changes or {}) for name, encoder in zip(PAIR, (left, right), strict=True)]
-    if moves := [move for move in both if not _is_finished(move)]:
-        source, numbers = _open(data, cache), itertools.count(1)
-        state_downloads(source, limit, [move.encoder for move in moves])
-        _state_costs(moves, source.split_sizes(limit), stride, cache, accelerator.device)
+    both = [_Side(out, name, encoder) for name, encoder in zip(PAIR, (left, right), strict=True)]
+    sides = [side for side in both if _has_work(side)]
+    features = TemporaryFeatures(out / UNFINISHED / "features.json")
+    if sides:
+        work = _Work(data, _open(data, cache), limit, stride, penalty, changes or {}, cache, features)
+        if not work.has_captions or any(side.has_map_run for side in sides):
+            sides = [side for side in sides if not side.is_finished]
+        if not sides:
+            return _summary(out)
+        strides = work.state_costs(sides)
+    if sides or (out / UNFINISHED).exists():
+        with locked(out):
+            if sides:
+                work.run(strides)
+            features.delete()
+            shutil.rmtree(out / UNFINISHED)
+    return _summary(out)
+
+
+@dataclasses.dataclass(frozen=True)
+class _Work:
+    data: Source
+    source: DataSet
+    limit: int | None
+    stride: int | None
+    penalty: float
+    changes: Mapping[str, Any]
+    cache: Path | None
+    features: TemporaryFeatures
+
+    @property
+    def device(self) -> torch.device:
+        return start_accelerator().device
+
+    @property
+    def has_captions(self) -> bool:
+        return "train" in self.source.split_sizes(self.limit)
+
+    @property
+    def fitting_limit(self) -> int:
+        return min(self.limit or adapt.PHOTOS, adapt.PHOTOS)
+
+    def state_costs(self, sides: Sequence[_Side]) -> dict[_Side, int]:
+        """Return the stride of each one's encoder."""
+        limit = max(map(self._limit, sides), key=lambda photos: photos or math.inf)
+        state_downloads(self.source, limit, [side.encoder for side in sides])
+        strides, seconds, needed, stored = {}, 0.0, 0, 0
+        for side in sides:
+            shipped, sizes = load_checkpoint(side.shipped), self.source.split_sizes(self._limit(side))
+            photos, training, val = sum(sizes.values()), sizes.get("train", 0), sizes.get("val", 0)
+            fitted = 0 if side.is_finished else min(training or photos, adapt.PHOTOS)
+            old = trial_encoder(shipped.config.encoder.name, shipped.config.encoder.stride, self.device)
+            new = trial_encoder(side.encoder, self.stride or old.config.stride, self.device)
+            if self.stride is None and _row_bytes(new) > _PHOTO_BYTES:
+                new = trial_encoder(side.encoder, 2 * new.config.stride, self.device)
+            strides[side] = self.stride or new.config.stride
+            recipe, encoded = self._recipe(side, strides[side]), photos if training else fitted
+            batch = [Example("", Path(), ("a " * _USUAL_WORDS,) * 5)] * recipe.batch_photos
+            pace = measure_pace(recipe, new, shipped.vocabulary, batch)
+            captioned = (recipe.epochs + 3) * val + sizes.get("test", 0)  # Three are for the preview and the choice.
+            steps = (recipe.epochs * training + CAPTIONING_STEPS * captioned + _FITTING_STEPS * fitted) / len(batch)
+            seconds += fitted * photo_seconds(old) + encoded * pace.photo_seconds + steps * pace.step_seconds
+            needed += fitted * _row_bytes(old) + encoded * _row_bytes(new)
+            stored += sum(stored_bytes(encoder.config.name, self.cache) for encoder in (old, new))
+        place, minutes = self.cache or default_cache_folder(), math.ceil(seconds / 60)
+        log.info("Disk: %s for features, in %s. They are deleted at the end.", size_text(needed), place)
+        estimate = {"news": "estimate"}
+        log.info("Time, at this device's pace just now: about %d min, less what is done.", minutes, extra=estimate)
+        check_room(place, needed - stored, "Caching the features")
+        return strides
+
+    def run(self, strides: Mapping[_Side, int]) -> None:
+        """Both first looks come before any training."""
+        unseen, trained = [side for side in strides if not side.is_finished], list(strides) * self.has_captions
+        numbers, count = itertools.count(1), 1 + len(unseen) + 2 * len(trained)
 
         def step(title: str) -> None:
-            log.info("Step %d of %d: %s.", next(numbers), 2 + 2 * len(moves), title, extra={"is_step": True})
+            log.info("Step %d of %d: %s.", next(numbers), count, title, extra={"news": "step"})
 
-        with locked(out):
-            step(f"getting {' and '.join(encoder_title(move.encoder) for move in moves)}")
-            for move in moves:  # Either may be refused, so both come before the photos.
-                describe_encoder(move.encoder, 32)
-            step("getting the photos")
-            splits = {name: source.split(name, limit) for name in source.split_sizes(limit)}
-            for move in moves:
-                step(f"fitting {move.name} to {encoder_title(move.encoder)}")
-                if not (move.stage("map") / CONFIG).exists():
-                    shutil.rmtree(move.stage("map"), ignore_errors=True)
-                    settings: dict[str, Any] = {"limit": min(limit, adapt.PHOTOS), "stride": stride, "penalty": penalty}
-                    adapt.adapt(move.shipped, move.encoder, data, move.stage("map"), cache=cache, **settings)
-                _check_encoder(move, move.stage("map"), out / _UNFINISHED)
-                if "train" in splits:
-                    step(f"training and scoring {move.name}")
-                    _train_and_score(move, data, source.name, splits.get("test", ()), limit, cache)
-                else:
-                    step(f"keeping {move.name} as it is, since the photos have no captions to train or score it on")
-                move.stage("scored" if "train" in splits else "map").replace(move.out)
-            shutil.rmtree(out / _UNFINISHED)
-    return _summary(out)
+        step(f"getting {' and '.join(side.title for side in strides)}")
+        # Either may be refused, so both come before the photos.
+        configs = {side: describe_encoder(side.encoder, stride) for side, stride in strides.items()}
+        for side in unseen:
+            step(f"moving {side.name} to {side.title}{', for a first look' * self.has_captions}")
+            self._move(side, load_encoder(configs[side], self.device))
+        for side in trained:
+            step(f"training {side.name} on {side.title}")
+            run = self._resume_map_run(side) if side.has_map_run else self._train(side, strides[side])
+            step(f"scoring {side.name}")
+            self._finish(side, run)
+
+    def _limit(self, side: _Side) -> int | None:
+        return self.limit or (MAP_RUN_PHOTOS if side.has_map_run else None)
+
+    def _recipe(self, side: _Side, stride: int) -> Recipe:
+        own = {"encoder": side.encoder, "stride": stride, "epochs": REAL_PAIR_EPOCHS[side.name]}
+        recipe = make_recipe(f"{side.name}-starter", own | dict(self.changes))
+        if recipe.map_learning_rate and not side.has_map_run:
+            raise OptionError("real-pair trains each decoder anew, with no map. Leave out map_learning_rate.")
+        return recipe
+
+    def _move(self, side: _Side, encoder: Encoder) -> None:
+        moved = side.stage("map")
+        if not (moved / CONFIG).exists():
+            shutil.rmtree(moved, ignore_errors=True)
+            shipped = captioner.load(side.shipped, device=self.device)
+            for each in (shipped.encoder, encoder):
+                self._will_encode(each, self.source.training_photos(self.fitting_limit))
+            settings: dict[str, Any] = {"limit": self.fitting_limit, "penalty": self.penalty, "cache": self.cache}
+            adapt.adapt(side.shipped, side.encoder, self.data, moved, stride=encoder.config.stride, **settings)
+        _check_encoder(side, moved, side.folder / UNFINISHED)
+        if not self.has_captions:
+            log.info("Keeping %s so, since the photos have no captions to train or score it on.", side.name)
+            side.finish(moved)
+        elif side.latest_preview() is None and not side.has_map_run:
+            model = captioner.load(moved, device=self.device)
+            _offer(side, dataclasses.replace(model.checkpoint, scores={"val": self._score(side, model, "val")}))
+
+    def _train(self, side: _Side, stride: int) -> Path | None:
+        """Return the run's folder, unless there is too little to learn from."""
+        recipe, run = self._recipe(side, stride), side.stage("training")
+        examples = self.source.split("train", self.limit, boxes=False)
+        captions = [caption for example in examples for caption in example.captions]
+        if not Vocabulary.build(captions, recipe.min_word_count, joined_words).words:
+            log.warning("No word occurs %d times, which is too little to train on.", recipe.min_word_count)
+            return None
+        encoder = load_encoder(describe_encoder(side.encoder, stride), self.device)
+        self._will_encode(encoder, [example.photo for example in (*examples, *self.source.split("val", self.limit))])
+        watch = None if side.is_finished else _offering_epochs(side, run)
+        train(recipe, self.data, run, limit=self.limit, cache=self.cache, watch=watch)
+        return run
+
+    def _resume_map_run(self, side: _Side) -> Path:
+        moved, run = side.stage("map"), side.stage("run")
+        recipe = make_recipe(f"{side.name}-starter", MAP_RUN_SETTINGS | dict(self.changes), load_checkpoint(moved))
+        train(recipe, self.data, run, limit=self._limit(side), cache=self.cache, init=moved)
+        return run
+
+    def _finish(self, side: _Side, run: Path | None) -> None:
+        """Keep the better on val. With few photos, a moved decoder beats one that has learned from them alone."""
+        rival = None if side.has_map_run else side.finished if side.is_finished else side.stage("map")
+        models = {folder: captioner.load(folder, device=self.device) for folder in (rival, run) if folder}
+        val = {folder: self._score(side, model, "val") for folder, model in models.items()}
+        best = max(val, key=lambda folder: val[folder].metrics["cider"])
+        if best == rival:
+            log.info("Training has not beaten the moved %s on val, so that one is kept.", side.name)
+        if best != side.finished:
+            scores = {"val": val[best]}
+            if "test" in self.source.split_sizes(self.limit):
+                scores["test"] = self._score(side, models[best], "test")
+            save(dataclasses.replace(models[best].checkpoint, scores=scores), side.stage("scored"))
+            side.finish(side.stage("scored"))
+            log.info("“%s” is finished.", side.finished, extra={"news": "model"})
+
+    def _score(self, side: _Side, model: Model, split: str) -> Scores:
+        examples = self.source.split(split, self._limit(side))
+        self._will_encode(model.encoder, [example.photo for example in examples])
+        return evaluate(model, examples, self.source.name, cache=self.cache)
+
+    def _will_encode(self, encoder: ImageEncoder, photos: Sequence[Path]) -> None:
+        self.features.add(FeatureCache(encoder, self.cache), photos)
 
 
 def _open(data: Source, cache: Path | None) -> DataSet:
@@ -118,56 +256,52 @@ def _open(data: Source, cache: Path | None) -> DataSet:
     return captioned_or_bare(folder) if folder.is_dir() else open_data(data, cache)
 
 
-def _is_finished(move: _Move) -> bool:
-    if not (move.out / CONFIG).exists():
-        check_unused(move.out)
-        return False
-    _check_encoder(move, move.out, move.out)
-    log.info("“%s” is finished. To make it anew, delete it.", move.out)
-    return True
+def _has_work(side: _Side) -> bool:
+    side.recover()
+    if not side.is_finished:
+        check_unused(side.finished)
+        return True
+    if can_improve(_check_encoder(side, side.finished, side.finished)):
+        return True
+    log.info("“%s” is finished. To make it anew, delete it.", side.finished)
+    return False
 
 
-def _check_encoder(move: _Move, checkpoint: Path, to_delete: Path) -> None:
-    if (stored := load_checkpoint(checkpoint).config.encoder.name) != encoder_source(move.encoder)[0]:
+def _check_encoder(side: _Side, folder: Path, to_delete: Path) -> Checkpoint:
+    checkpoint = load_checkpoint(folder)
+    if (stored := checkpoint.config.encoder.name) != encoder_source(side.encoder)[0]:
         raise OptionError(
-            f"“{to_delete}” holds {move.name} on {encoder_title(stored)}, not on {encoder_title(move.encoder)}. "
+            f"“{to_delete}” holds {side.name} on {encoder_title(stored)}, not on {side.title}. "
             "Delete that folder, or choose another with --out."
         )
+    return checkpoint
 
 
-def _state_costs(
-    moves: Sequence[_Move], sizes: Mapping[str, int], stride: int | None, cache: Path | None, device: torch.device
-) -> None:
-    photos, training = sum(sizes.values()), sizes.get("train", 0)
-    fitted, seconds, needed, stored = min(training or photos, adapt.PHOTOS), 0.0, 0, 0
-    for move in moves:
-        start = load_checkpoint(move.shipped)
-        old = trial_encoder(start.config.encoder.name, start.config.encoder.stride, device)
-        new = trial_encoder(move.encoder, stride or old.config.stride, device)
-        config = AdapterConfig("", new.feature_size, old.shape[0], old.shape[1], fitted)
-        recipe, encoded = move.recipe(start), photos if training else fitted
-        batch = [Example("", Path(), ("a " * _USUAL_WORDS,) * 5)] * recipe.batch_photos
-        pace = measure_pace(recipe, new, start.vocabulary, batch, Adapter(config, old.feature_size).requires_grad_())
-        captioned = recipe.epochs * sizes.get("val", 0) + sizes.get("test", 0)
-        steps = (recipe.epochs * training + CAPTIONING_STEPS * captioned + _FITTING_STEPS * fitted) / len(batch)
-        seconds += fitted * photo_seconds(old) + encoded * pace.photo_seconds + steps * pace.step_seconds
-        needed += fitted * old.blank.to_row().nbytes + encoded * new.blank.to_row().nbytes
-        stored += sum(stored_bytes(encoder.config.name, cache) for encoder in (old, new))
-    place = cache or default_cache_folder()
-    log.info("Disk: %s for features, in %s.", size_text(needed), place)
-    log.info("Time, at this device's pace just now: about %d min, less what is done.", math.ceil(seconds / 60))
-    check_room(place, needed - stored, "Caching the features")
+def _row_bytes(encoder: Encoder) -> int:
+    return encoder.blank.to_row().nbytes
 
 
-def _train_and_score(
-    move: _Move, data: Source, data_name: str, test: Sequence[Example], limit: int, cache: Path | None
-) -> None:
-    start = load_checkpoint(move.stage("map"))
-    train(move.recipe(start), data, move.stage("run"), limit=limit, cache=cache, init=move.stage("map"))
-    model = captioner.load(move.stage("run"), device=start_accelerator().device)
-    if test:
-        model.checkpoint.scores["test"] = evaluate(model, test, data_name, cache=cache)
-    save(model.checkpoint, move.stage("scored"))
+def _offering_epochs(side: _Side, run: Path) -> Watcher:
+    """The run writes its checkpoint anew after each epoch that is its best so far."""
+    last_written = None
+
+    def watch(step: int, student: Student) -> None:
+        nonlocal last_written
+        if (run / CONFIG).exists() and (written := (run / CONFIG).stat().st_mtime_ns) != last_written:
+            last_written = written
+            _offer(side, load_checkpoint(run))
+
+    return watch
+
+
+def _offer(side: _Side, checkpoint: Checkpoint) -> None:
+    """As a preview, if it beats the latest."""
+    latest, folder = side.latest_preview(), side.preview(len(checkpoint.history))
+    if not folder.exists() and (latest is None or val_cider(checkpoint) > val_cider(load_checkpoint(latest))):
+        save(checkpoint, side.stage("saving"))
+        side.stage("saving").replace(folder)
+        message = "Still learning, with val CIDEr %.1f: %s"
+        log.info(message, val_cider(checkpoint), folder, extra={"news": "model"})
 
 
 def _summary(out: Path) -> str:

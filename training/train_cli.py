@@ -9,7 +9,7 @@ from captioner.cli.running import add_base, positive_int, write_unicode
 from captioner.support.errors import OptionError
 from captioner.support.files import check_unused
 from training.commands import CACHE_HELP, DATA_HELP, add_columns, add_device, run_on_device
-from training.recipes.catalogue import ADAPTERS, CATALOGUE, PAIR_DATA, PAIR_ENCODERS, PAIR_OUT, REAL_PAIR_PHOTOS
+from training.recipes.catalogue import ADAPTERS, CATALOGUE, PAIR_DATA, PAIR_ENCODERS, PAIR_OUT
 
 _ENCODER_HELP = "a timm model, DINOv2, ViT, SigLIP or DETR"
 
@@ -46,13 +46,13 @@ def _parser() -> argparse.ArgumentParser:
 
     summary = "compare two encoders fairly: train the same decoder on each, and test the difference"
     pair = commands.add_parser("pair", help=summary, description=summary)
-    _add_pair(pair, f"for left, right and report.html (default: {PAIR_OUT})", "all")
+    _add_pair(pair, f"for left, right and report.html (default: {PAIR_OUT})")
     pair.set_defaults(action=_pair)
 
-    summary = "move baseline to VGG-19 and enhanced to ResNet-101, and score them; the app then opens on these"
+    summary = "train baseline on VGG-19 and enhanced on ResNet-101, and score them; the app then opens on these"
     real_pair = commands.add_parser("real-pair", help=summary, description=summary)
-    _add_pair(real_pair, "for baseline and enhanced (default: real-pair in ~/.cache/captioner)", REAL_PAIR_PHOTOS)
-    _add_fitting(real_pair)
+    _add_pair(real_pair, "for baseline and enhanced (default: real-pair in ~/.cache/captioner)")
+    _add_fitting(real_pair, ", or twice that if a photo's features would pass 200 KB")
     real_pair.set_defaults(action=_real_pair)
 
     for name, entry in (CATALOGUE | ADAPTERS).items():
@@ -104,18 +104,19 @@ def _parser() -> argparse.ArgumentParser:
     return parser
 
 
-def _add_fitting(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--stride", type=positive_int, metavar="N", help="default: the nearest to the old encoder's")
+def _add_fitting(parser: argparse.ArgumentParser, other_stride: str = "") -> None:
+    stride = f"default: the nearest to the old encoder's{other_stride}"
+    parser.add_argument("--stride", type=positive_int, metavar="N", help=stride)
     parser.add_argument("--penalty", type=float, metavar="X", help="of the regression (default: 500)")
 
 
-def _add_pair(parser: argparse.ArgumentParser, out: str, photos: object) -> None:
+def _add_pair(parser: argparse.ArgumentParser, out: str) -> None:
     parser.add_argument("--data", help=f"{DATA_HELP} (default: {PAIR_DATA})")
     add_columns(parser)
     parser.add_argument("--out", type=Path, metavar="DIR", help=out)
     for side, encoder in zip(("--left", "--right"), PAIR_ENCODERS, strict=True):
         parser.add_argument(side, metavar="ENCODER", help=f"{_ENCODER_HELP} (default: {encoder})")
-    parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help=f"of each split (default: {photos})")
+    parser.add_argument("--limit", type=positive_int, metavar="PHOTOS", help="of each split (default: all)")
     _add_settings(parser)
     parser.add_argument("--cache", type=Path, metavar="DIR", help=CACHE_HELP)
     add_device(parser)

@@ -8,18 +8,21 @@ from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import Route
 
-from demo.pair.job import PairJob, Status
+from demo.pair.job import PairJob, State, Status
 
-# With the default encoders and data. docs/training.md has the measurement.
-COST = "downloads 1.7 GB, and takes about 30 minutes on two cores"
+# With the default encoders and data, as the command states them.
+COST = "downloads up to 3 GB, borrows 5.3 GB more of disk, and estimates its time when it starts"
 _OF_A_PROXY = "forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via"
 
 
 def pair_route(job: PairJob) -> Route:
     def answer(request: Request) -> Response:
-        action = {"look": None, "start": job.start, "cancel": job.cancel}.get(request.path_params["action"])
+        actions = {"start": job.start, "improve": job.improve, "cancel": job.cancel}
+        action = actions.get(request.path_params["action"])
+        job.look()
         if not is_owner(request):
-            status = Status("ready" if job.status.state == "ready" else "absent")
+            state: State = "ready" if job.status.state == "ready" else "absent"
+            status = Status(state, offered=job.status.offered, learning=job.status.learning)
             return JSONResponse(dataclasses.asdict(status), 403 if action else 200)
         if action:
             action()

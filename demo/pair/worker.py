@@ -23,9 +23,14 @@ def main() -> int:
     def tell(**news: object) -> None:
         print(json.dumps(news), file=lines, flush=True)
 
-    def tell_steps(record: logging.LogRecord) -> bool:
-        if hasattr(record, "is_step"):
-            tell(step=record.getMessage().rstrip("."), task="", share=None)
+    def tell_news(record: logging.LogRecord) -> bool:
+        match getattr(record, "news", None):
+            case "step":
+                tell(step=record.getMessage().rstrip("."), task="", share=None)
+            case "estimate":
+                tell(estimate=record.getMessage())
+            case "model":
+                tell()  # At a line without news, the server looks into the folder.
         return True
 
     def end_with_the_server() -> None:
@@ -36,7 +41,7 @@ def main() -> int:
     if hasattr(os, "nice"):
         os.nice(10)  # The page comes first.
     progress.watchers.append(lambda task, share: tell(task=task, share=share))
-    logging.getLogger("training.real_pair").addFilter(tell_steps)
+    logging.getLogger("training.real_pair").addFilter(tell_news)
     with contextlib.redirect_stdout(sys.stderr), contextlib.redirect_stderr(said):
         status = train_cli.main(["real-pair", *sys.argv[2:]])
     if status == 1:

@@ -1,7 +1,7 @@
 """The click, with the real command behind it, against stand-ins for the Hub and for COCO."""
 
-import json
 import shutil
+import threading
 import types
 
 import httpx
@@ -10,43 +10,82 @@ import pytest
 from playwright.sync_api import expect
 from starlette.requests import Request
 
+import captioner
 from captioner.checkpoint.format import load_checkpoint
+from captioner.checkpoint.shipped import PAIR
 from demo.pair.job import PairJob
 from demo.pair.routes import is_owner
-from demo.studio import Studio
+from demo.studio import Studio, load_models
 from tests import made_up, stand_in_coco, stand_in_hub
 from tests.running_app import choose, open_tab, part, serving, words
-from training.data.remote import STARTER_IDS
+from training.data import open_data
+from training.real_pair_files import ModelFiles, val_cider
 from training.recipes.catalogue import PAIR_ENCODERS
 
 SLOW = {"timeout": 240_000}
+RELEASED = made_up.ROOT / "tests/released/real-pair/baseline"
+SETTINGS = made_up.TINY_SETTINGS | {"batch_photos": 2, "epochs": 4, "patience": 4, "search.max_length": 8}
+QUICK = ["--limit", "9", *(word for name, value in SETTINGS.items() for word in ("--set", f"{name}={value}"))]
+
+
+@pytest.fixture(scope="module")
+def studio():
+    """The other tests' studio has models that take long to make."""
+    return Studio(load_models(*PAIR, []), judge=False)
+
+
+@pytest.fixture(scope="module")
+def address(studio):
+    with serving(studio) as app:
+        yield app.local_url
+
+
+class HeldFiles(dict):
+    """Those in `held` are not sent before `released` is set."""
+
+    def __init__(self, files):
+        super().__init__(files)
+        self.held, self.released = set(), threading.Event()
+
+    def __getitem__(self, path):
+        if path in self.held:
+            self.released.wait(240)
+        return super().__getitem__(path)
 
 
 @pytest.fixture
 def outside(studio, tmp_path, monkeypatch):
-    """The Hub, which has only the stand-ins' encoders so far, and COCO's server. `studio` has fetched those two."""
-    for name in ("baseline", "enhanced"):
+    """The Hub, which has only the stand-ins' encoders so far, and COCO's server, which holds back the test photos."""
+    for name in PAIR:  # `studio` has fetched these.
         folder = f"models--{studio.checkpoint(name).config.encoder.name.replace('/', '--')}"
         shutil.copytree(f"{huggingface_hub.constants.HF_HUB_CACHE}/{folder}", tmp_path / "hub" / folder, symlinks=True)
-    ids = json.loads(STARTER_IDS.read_bytes())
-    parts = {"train": ids["train"], "val": ids["val"] + ids["test"]}
-    files = stand_in_coco.release(2017, photos=False, **parts)
-    photo = made_up.encoded(made_up.shape_photo("red", "ring"), "JPEG")  # The bytes behind it make each another file.
-    files |= {f"{part}2017/{key:012}.jpg": photo + b"%d" % key for part in parts for key in parts[part]}
+    files = HeldFiles(stand_in_coco.release(2014, train=range(1, 10), val=range(100, 118)))
     with stand_in_hub.Hub() as hub, stand_in_coco.serve(files) as coco:
         settings = {"HF_ENDPOINT": hub.address, "HF_HUB_CACHE": tmp_path / "hub", "CAPTIONER_COCO_URL": coco.url}
         for name, value in (settings | {"CAPTIONER_CACHE": tmp_path / "cache"}).items():
             monkeypatch.setenv(name, str(value))
         monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", hub.address)
         monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        yield hub
+        test = open_data("coco2014", tmp_path / "elsewhere").split("test", photos=False)
+        files.held = {f"val2014/{example.photo.name}" for example in test}
+        yield types.SimpleNamespace(hub=hub, test_photos=files.released)
+        files.released.set()
+
+
+def app_with_job(studio, folder, flags, **options):
+    own = Studio({name: studio.models[name] for name in PAIR}, judge=False)
+    return serving(own, pair=PairJob(own, folder, flags), **options)
+
+
+def expect_caption(page, side, folder, photo):
+    expect(words(page, side)).to_have_text(captioner.load(folder).caption(photo, 3).text)
 
 
 def test_the_whole_click(visit, studio, outside, tiny_encoder, tmp_path):
     def app(**options):
-        own = Studio({name: studio.models[name] for name in ("baseline", "enhanced")}, judge=False)
-        return serving(own, pair=PairJob(own, tmp_path / "pair", ["--limit", "4", "--epochs", "1"]), **options)
+        return app_with_job(studio, tmp_path / "pair", ["--data", "coco2014", *QUICK], **options)
 
+    photo = made_up.shape_photo("red", "ring")
     with app() as first:
         page = visit(at=first.local_url)
         line, start = part(page, "pair"), page.get_by_role("button", name="Get the real pair")
@@ -57,34 +96,75 @@ def test_the_whole_click(visit, studio, outside, tiny_encoder, tmp_path):
         expect(page.get_by_label("Left model")).to_have_value("baseline")
 
         for name in PAIR_ENCODERS:
-            outside.add(name, tiny_encoder)
+            outside.hub.add(name, tiny_encoder)
         start.dblclick()
         page.get_by_role("button", name="Cancel").click()
         expect(start).to_be_visible()
         assert not (tmp_path / "pair/.wanted").exists()
         start.click()
-        choose(page, made_up.shape_photo("red", "ring"))
+        choose(page, photo)
         expect(words(page, "left")).to_be_visible()
-        expect(line).to_contain_text("Step", **SLOW)
+        expect(line).to_contain_text("Step 5 of 7: scoring baseline", **SLOW)
+        expect(line).to_contain_text("at this device's pace")
+        for side, name in zip(("left", "right"), PAIR, strict=True):
+            preview, menu = ModelFiles(tmp_path / "pair", name).latest_preview(), page.get_by_label(f"{side} model")
+            label = f"still learning, val CIDEr {val_cider(load_checkpoint(preview)):.0f}"
+            expect(menu).to_have_value(f"real-{name}")
+            expect(menu.locator("option:checked")).to_contain_text(label)
+            expect(line).to_contain_text(f"real-{name} is {label}")
+            expect_caption(page, side, preview, photo)
+        assert httpx.get(f"{first.local_url}page/setup").json()["left"] == "baseline"  # for a new visitor
 
+    outside.test_photos.set()
     with app(server_port=first.server_port):  # The work goes on by itself, and the open page learns of its end.
-        expect(page.get_by_label("Left model")).to_have_value("real-baseline", **SLOW)
+        expect(line).to_be_hidden(**SLOW)
+        expect(page.get_by_label("Left model")).to_have_value("real-baseline")
+        expect(page.get_by_label("Right model")).not_to_contain_text("still learning")
         cider = load_checkpoint(tmp_path / "pair/enhanced").scores["test"].metrics["cider"]
-        for fact in ("ResNet-101 (adapted)", f"CIDEr {cider:.1f} (4 test photos", "Captions then trained the map"):
+        for fact in ("ResNet-101", f"CIDEr {cider:.1f} (9 test photos", "9 photos of MS-COCO"):
             expect(part(page, "facts").last).to_contain_text(fact)
-        expect(line).to_be_hidden()
+        expect(part(page, "facts").last).not_to_contain_text("adapted")
+        expect_caption(page, "right", tmp_path / "pair/enhanced", photo)
         expect(page.locator(".examples [aria-pressed=true]")).to_have_count(0)
         page.go_back()
         expect(page.get_by_label("Left model")).to_have_value("baseline")
         expect(page.locator(".examples [aria-pressed=true]")).to_have_count(0)
         expect(page.get_by_role("button", name="Show the real pair")).to_be_visible()
         open_tab(page, "Results")
-        expect(page.locator("#results")).to_contain_text("VGG-19 (adapted)")
+        expect(page.locator("#results").get_by_role("row", name="real-baseline").first).to_contain_text("VGG-19")
 
     with app() as later:
         page = visit(at=later.local_url)
         expect(page.get_by_label("Right model")).to_have_value("real-enhanced")
         expect(page.get_by_label("Right model").locator("option[value=enhanced]")).to_contain_text("ResNet-50")
+
+
+def test_a_released_pair_opens_and_is_improved_under_the_open_page(visit, studio, shapes, tmp_path):
+    for name in PAIR:
+        shutil.copytree(RELEASED, tmp_path / name)
+    encoder = load_checkpoint(RELEASED).config.encoder.name
+    flags = ["--data", str(shapes), "--left", encoder, "--right", encoder, "--stride", "32", *QUICK]
+    with app_with_job(studio, tmp_path, flags) as app:
+        page = visit(at=app.local_url)
+        expect(page.get_by_label("Left model")).to_have_value("real-baseline")
+        expect_caption(page, "left", RELEASED, made_up.CAT)
+        page.evaluate("window.notReloaded = true")
+        page.get_by_role("button", name="Improve the real pair").click()
+        expect(part(page, "pair")).to_contain_text("Improving the real pair")
+        expect(part(page, "pair")).to_be_hidden(**SLOW)
+        assert load_checkpoint(tmp_path / "baseline").adapter is None
+        expect_caption(page, "left", tmp_path / "baseline", made_up.CAT)
+        assert page.evaluate("window.notReloaded")
+
+
+def test_only_the_click_improves_a_released_pair(studio, tmp_path):
+    for name in PAIR:
+        shutil.copytree(RELEASED, tmp_path / name)
+    (tmp_path / ".wanted").touch()  # That release could leave it behind.
+    job = PairJob(Studio(dict(studio.models), judge=False), tmp_path)
+    job.start()  # as --real-pair does
+    job.resume()
+    assert (job.status.state, job.status.improvable) == ("ready", True)
 
 
 @pytest.mark.parametrize(
@@ -117,9 +197,9 @@ def test_a_spaces_visitor_is_told_of_the_stand_ins_and_can_start_nothing(visit, 
     assert (answer.status_code, answer.json()["state"]) == (403, "absent")
 
 
-def test_a_damaged_pair_is_named_and_the_stand_ins_stay(studio, tiny_run, tmp_path):
+def test_a_damaged_pair_is_named_and_the_stand_ins_stay(studio, tmp_path):
     for name in ("baseline", "enhanced"):
-        shutil.copytree(tiny_run, tmp_path / name)
+        shutil.copytree(RELEASED, tmp_path / name)
     (tmp_path / "enhanced/model.safetensors").write_bytes(b"cut")
     own = Studio(dict(studio.models), judge=False)
     assert "cut off or damaged" in PairJob(own, tmp_path).status.error and "real-baseline" not in own.names

@@ -1,7 +1,7 @@
 """The feature cache: the frozen encoder sees each photo once, and training reads its features from disk.
 
 There is one folder per encoder configuration and precision. `features.f16` holds a row per photo, and line n of
-`photos.txt` is the SHA-256 of the file behind row n. Both only grow, so runs on overlapping data share their rows, a
+`photos.txt` is the SHA-256 of the file behind row n. Rows never move, so runs on overlapping data share them, a
 changed photo gets a new row, and an interrupted extraction goes on where it stopped. Several processes can fill it at
 once.
 """
@@ -12,6 +12,7 @@ import hashlib
 import itertools
 import json
 import os
+import shutil
 from collections.abc import Sequence
 from pathlib import Path
 
@@ -38,6 +39,20 @@ def stored_bytes(encoder: str, root: Path | None = None) -> int:
     """What the cache holds for an encoder of this name, in any of its versions."""
     files = (root or default_cache_folder()).glob(f"{glob.escape(Path(encoder).name)}-*/features.f16")
     return sum(file.stat().st_size for file in files)
+
+
+def drop_last_rows(folder: Path, row_bytes: int, digests: set[str]) -> None:
+    """Cut off the rows at the end that are of these photos. No other row moves, and a folder without rows goes."""
+    features, index = folder / "features.f16", folder / "photos.txt"
+    if not (features.exists() and index.exists()):
+        return
+    with FileLock(folder / "lock"):
+        stored = index.read_text().split()
+        kept = max((row for row, digest in enumerate(stored, 1) if digest not in digests), default=0)
+        for file, size in ((index, kept * _LINE), (features, kept * row_bytes)):
+            os.truncate(file, min(size, file.stat().st_size))
+    if not kept:
+        shutil.rmtree(folder)
 
 
 class FeatureCache(PhotoFeatures):
@@ -79,6 +94,13 @@ class FeatureCache(PhotoFeatures):
                 self._append(dict(zip(images, encode_photos(self.encoder, list(images.values())), strict=True)))
                 progress.update(len(chunk))
         return failed
+
+    def lacking(self, photos: Sequence[Path]) -> set[str]:
+        """The digests of the photos that `fill` would encode."""
+        self._hash(photos)
+        if self.folder.exists():
+            self._catch_up()
+        return {self.digests[photo] for photo in self._missing(photos)}
 
     def features(self, photos: Sequence[Path]) -> list[Features]:
         decoded = map(self.encoder.from_row, self.rows(photos))

@@ -47,10 +47,11 @@ ADAPTERS = {name: _entry(name) for name in _FILE["adapters"]}
 # For `captioner-train pair`:
 PAIR_RECIPE, PAIR_DATA, PAIR_OUT = "enhanced-starter", "coco-starter", Path("runs/pair")
 PAIR_ENCODERS = tuple(CATALOGUE[name].settings["encoder"] for name in PAIR)
-# For `captioner-train real-pair`: changes to each model's starter recipe, chosen on val with the two ResNets swapped.
-REAL_PAIR_PHOTOS = 2500
-# Higher rates and more epochs learn these few photos by heart.
-REAL_PAIR_SETTINGS = {
+# For `captioner-train real-pair`: so many epochs of each starter recipe, chosen on val with the two ResNets swapped.
+REAL_PAIR_EPOCHS = {"baseline": 5, "enhanced": 6}
+# Version 0.2 trained each moved decoder with its map. A run that it began can go on only with these.
+MAP_RUN_PHOTOS = 2500
+MAP_RUN_SETTINGS = {
     "epochs": 1,
     "learning_rate": 5e-5,
     "map_learning_rate": 1e-4,

@@ -26,7 +26,8 @@ const first = structuredClone(setup);
 function isOutgrown() {
   const rest = (/** @type {Setup} */ version) =>
     JSON.stringify([version.examples, version.best, version.judge, version.limits]);
-  return rest(first) !== rest(setup) || first.models.some(({ name, id }) => modelOf(name)?.id !== id);
+  const lasting = first.models.filter(({ replaceable }) => !replaceable);
+  return rest(first) !== rest(setup) || lasting.some(({ name, id }) => modelOf(name)?.id !== id);
 }
 
 /** Whether the server now offers other models. */

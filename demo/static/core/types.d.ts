@@ -51,6 +51,8 @@ declare global {
     prompt: string | null;
     mapNote: string | null;
     large: boolean;
+    /** A better one may take its name while the page is open. */
+    replaceable: boolean;
   }
 
   /** From demo/page.py. */

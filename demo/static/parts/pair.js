@@ -5,57 +5,108 @@ import { address, refreshSetup, setup } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
 import { persist } from "../core/transport.js";
 
-/** From demo/pair/routes.py. Only the owner is told the `cost`. */
-/** @typedef {{state: string, step: string, task: string, share: number | null, error: string, cost?: string}} Status */
+/**
+ * From demo/pair/job.py. Only the owner is told the `cost`.
+ * @typedef {object} Status
+ * @property {string} state
+ * @property {string} step
+ * @property {string} task
+ * @property {number | null} share
+ * @property {string} error
+ * @property {string} estimate
+ * @property {string[]} offered
+ * @property {Record<string, number>} learning
+ * @property {boolean} improvable
+ * @property {string} [cost]
+ */
 const POLL_MS = 1000;
+const IMPROVABLE = "The real pair's decoders learned on other encoders. Training them anew can make them better.";
 
-const showOpeningPair = () => set({ left: setup.left, right: setup.right, model: setup.right });
+/** @param {Status} status */
+const hasBoth = ({ offered }) => offered.length === 2;
+/** @param {Status} status */
+const showPair = ({ offered: [left, right] }) => set({ left, right, model: right });
+const showsStandIn = () => [state.left, state.right].some((name) => setup.standIns.names.includes(name));
+
+/** @param {Status} status */
+function headline(status) {
+  const share = status.share === null ? "" : `. ${status.task}: ${Math.floor(100 * status.share)}%`;
+  const work = `${status.improvable ? "Improving" : "Getting"} the real pair. ${status.step}${share}.`;
+  const atRest = [showsStandIn() && setup.standIns.text, status.cost && status.improvable && IMPROVABLE];
+  const learning = Object.entries(status.learning).map(
+    ([name, cider]) => `${name} is still learning, val CIDEr ${cider.toFixed(0)}.`,
+  );
+  return [...(status.state === "working" ? [work] : atRest), ...learning].filter(Boolean).join(" ");
+}
+
+/** @param {Status} status */
+function failure({ error, improvable, offered }) {
+  if (improvable) return `The real pair could not be improved, so it stays as it is. ${error}`;
+  return `The real pair could not be ${offered.length ? "finished" : "made, so the stand-ins stay"}. ${error}`;
+}
 
 export function pairLine() {
   /** @type {Status} */
-  let status = { state: "absent", step: "", task: "", share: null, error: "" };
+  let status = {
+    state: "absent",
+    step: "",
+    task: "",
+    share: null,
+    error: "",
+    estimate: "",
+    offered: [],
+    learning: {},
+    improvable: false,
+  };
   let turn = 0;
   const [text, cost] = [h("span"), h("span", { id: "pair-cost" })];
   const [meter, error] = [h("progress", { "aria-label": "This part of the work" }), h("p", { className: "error" })];
   const news = h("span", { className: "unseen", role: "status" });
   const buttons = {
     start: button("Get the real pair", () => follow("start"), "action primary"),
+    improve: button("Improve the real pair", () => follow("improve"), "action primary"),
     cancel: button("Cancel", () => follow("cancel")),
-    show: button("Show the real pair", showOpeningPair),
+    show: button("Show the real pair", () => showPair(status)),
   };
-  buttons.start.setAttribute("aria-describedby", cost.id);
+  for (const costly of [buttons.start, buttons.improve]) costly.setAttribute("aria-describedby", cost.id);
   error.role = "alert";
   const root = h("div", { className: "pair", "data-part": "pair" }, text, meter, ...Object.values(buttons), cost);
   root.append(error, news);
 
   function draw() {
-    const [isWorking, isReady] = [status.state === "working", status.state === "ready"];
-    const shown = [state.left, state.right].some((name) => setup.standIns.names.includes(name));
+    const isWorking = status.state === "working";
+    const hasWork = status.state !== "ready" || status.improvable;
     // In another site's frame, a click could be coaxed out of the owner.
-    const offered = Boolean(status.cost) && parent === window && !isWorking && !isReady;
-    const share = status.share === null ? "" : `. ${status.task}: ${Math.floor(100 * status.share)}%`;
-    root.hidden = !shown && !isWorking && !status.error;
-    fill(text, isWorking ? `Getting the real pair. ${status.step}${share}` : setup.standIns.text);
-    fill(cost, offered && `It ${status.cost}.`);
-    fill(error, status.error && `The real pair could not be made, so the stand-ins stay. ${status.error}`);
+    const canStart = Boolean(status.cost) && parent === window && !isWorking && hasWork;
+    const said = headline(status);
+    root.hidden = !said && !status.error;
+    fill(text, said);
+    fill(cost, canStart ? `It ${status.cost}.` : status.estimate);
+    fill(error, status.error && failure(status));
     if (status.share === null) meter.removeAttribute("value");
     else meter.value = status.share;
     [meter.hidden, buttons.cancel.hidden] = [!isWorking, !isWorking];
-    [buttons.start.hidden, buttons.show.hidden] = [!offered, !isReady || setup.standIns.names.includes(setup.left)];
+    [buttons.start.hidden, buttons.improve.hidden] = [!canStart || status.improvable, !canStart || !status.improvable];
+    buttons.show.hidden = !hasBoth(status) || !showsStandIn();
   }
 
   /** Do it, and keep looking while there is work. A later call takes over. @param {string} action */
   async function follow(action) {
     const myTurn = ++turn;
     const post = async () => (await fetch(address(`pair/${action}`), { method: "POST" })).json();
+    const models = (/** @type {Status} */ { offered, learning, improvable }) =>
+      JSON.stringify([offered, learning, improvable]);
     for (; myTurn === turn; action = "look") {
       /** @type {Status} */
       const next = await persist(post);
+      if (models(next) !== models(status)) await persist(refreshSetup);
       if (myTurn !== turn) return;
-      if (next.state === "ready" && (status.state === "working" || action === "start")) {
-        await persist(refreshSetup);
-        showOpeningPair();
-        fill(news, "The real pair is ready.");
+      if (status.state === "working" || action === "start") {
+        // The panels change once. After that, each better model comes under the name that they show.
+        const hasArrived = hasBoth(next) && !hasBoth(status);
+        if (hasArrived && setup.standIns.names.length) showPair(next);
+        if (next.state === "ready" && action !== "cancel") fill(news, "The real pair is ready.");
+        else if (hasArrived) fill(news, "The real pair is there for a first look, and is still learning.");
       }
       status = next;
       draw();
