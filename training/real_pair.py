@@ -23,6 +23,7 @@ from captioner.encoders import Encoder, ImageEncoder, describe_encoder, load_enc
 from captioner.encoders.network import encoder_source, trial_encoder
 from captioner.language.text import joined_words
 from captioner.language.vocabulary import Vocabulary
+from captioner.models.building import from_checkpoint
 from captioner.models.model import Model
 from captioner.support.errors import OptionError
 from captioner.support.files import check_unused
@@ -194,8 +195,9 @@ class _Work:
         if not (moved / CONFIG).exists():
             shutil.rmtree(moved, ignore_errors=True)
             shipped = captioner.load(side.shipped, device=self.device)
-            for each in (shipped.encoder, encoder):
-                self._will_encode(each, self.source.training_photos(self.fitting_limit))
+            photos = self.source.training_photos(self.fitting_limit)
+            self._will_encode(shipped.encoder, photos)
+            self._will_encode(encoder, photos)
             settings: dict[str, Any] = {"limit": self.fitting_limit, "penalty": self.penalty, "cache": self.cache}
             adapt.adapt(side.shipped, side.encoder, self.data, moved, stride=encoder.config.stride, **settings)
         _check_encoder(side, moved, side.folder / UNFINISHED)
@@ -209,13 +211,13 @@ class _Work:
     def _train(self, side: _Side, stride: int) -> Path | None:
         """Return the run's folder, unless there is too little to learn from."""
         recipe, run = self._recipe(side, stride), side.stage("training")
-        examples = self.source.split("train", self.limit, boxes=False)
+        examples, val = (self.source.split(name, self.limit, boxes=False) for name in ("train", "val"))
         captions = [caption for example in examples for caption in example.captions]
         if not Vocabulary.build(captions, recipe.min_word_count, joined_words).words:
             log.warning("No word occurs %d times, which is too little to train on.", recipe.min_word_count)
             return None
         encoder = load_encoder(describe_encoder(side.encoder, stride), self.device)
-        self._will_encode(encoder, [example.photo for example in (*examples, *self.source.split("val", self.limit))])
+        self._will_encode(encoder, [example.photo for example in (*examples, *val)])
         watch = None if side.is_finished else _offering_epochs(side, run)
         train(recipe, self.data, run, limit=self.limit, cache=self.cache, watch=watch)
         return run
@@ -230,6 +232,8 @@ class _Work:
         """Keep the better on val. With few photos, a moved decoder beats one that has learned from them alone."""
         rival = None if side.has_map_run else side.finished if side.is_finished else side.stage("map")
         models = {folder: captioner.load(folder, device=self.device) for folder in (rival, run) if folder}
+        if rival and run and "search.length_penalty" not in self.changes:
+            models[run] = _with_length_penalty(models[run], load_checkpoint(side.shipped).config.search.length_penalty)
         val = {folder: self._score(side, model, "val") for folder, model in models.items()}
         best = max(val, key=lambda folder: val[folder].metrics["cider"])
         if best == rival:
@@ -279,6 +283,13 @@ def _check_encoder(side: _Side, folder: Path, to_delete: Path) -> Checkpoint:
 
 def _row_bytes(encoder: Encoder) -> int:
     return encoder.blank.to_row().nbytes
+
+
+def _with_length_penalty(model: Model, penalty: float) -> Model:
+    """Training validates without one, and a shipped model's was chosen on val afterwards."""
+    config = model.checkpoint.config
+    config = dataclasses.replace(config, search=dataclasses.replace(config.search, length_penalty=penalty))
+    return from_checkpoint(dataclasses.replace(model.checkpoint, config=config), model.encoder)
 
 
 def _offering_epochs(side: _Side, run: Path) -> Watcher:

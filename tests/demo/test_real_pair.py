@@ -59,7 +59,7 @@ def outside(studio, tmp_path, monkeypatch):
     for name in PAIR:  # `studio` has fetched these.
         folder = f"models--{studio.checkpoint(name).config.encoder.name.replace('/', '--')}"
         shutil.copytree(f"{huggingface_hub.constants.HF_HUB_CACHE}/{folder}", tmp_path / "hub" / folder, symlinks=True)
-    files = HeldFiles(stand_in_coco.release(2014, train=range(1, 10), val=range(100, 118)))
+    files = HeldFiles(stand_in_coco.release(2014, train=range(1, 10), val=range(100, 130)))
     with stand_in_hub.Hub() as hub, stand_in_coco.serve(files) as coco:
         settings = {"HF_ENDPOINT": hub.address, "HF_HUB_CACHE": tmp_path / "hub", "CAPTIONER_COCO_URL": coco.url}
         for name, value in (settings | {"CAPTIONER_CACHE": tmp_path / "cache"}).items():
@@ -120,7 +120,9 @@ def test_the_whole_click(visit, studio, outside, tiny_encoder, tmp_path):
         expect(line).to_be_hidden(**SLOW)
         expect(page.get_by_label("Left model")).to_have_value("real-baseline")
         expect(page.get_by_label("Right model")).not_to_contain_text("still learning")
-        cider = load_checkpoint(tmp_path / "pair/enhanced").scores["test"].metrics["cider"]
+        scores = load_checkpoint(tmp_path / "pair/enhanced").scores["test"]
+        assert scores.search.length_penalty == studio.about("enhanced").search.length_penalty > 0
+        cider = scores.metrics["cider"]
         for fact in ("ResNet-101", f"CIDEr {cider:.1f} (9 test photos", "9 photos of MS-COCO"):
             expect(part(page, "facts").last).to_contain_text(fact)
         expect(part(page, "facts").last).not_to_contain_text("adapted")
