@@ -82,13 +82,12 @@ def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
     # A score on other data must not pass for one of the shipped models'.
     data = f" on {scores.data} {split}" if scores and not is_shipped else ""
     score = f"CIDEr {scores.metrics['cider']:.0f}{data}" if scores else None
-    if scores and name in studio.learning:
-        score = f"still learning, val CIDEr {scores.metrics['cider']:.0f}"
+    learning = f"still learning, val CIDEr {scores.metrics['cider']:.0f}" if scores and name in studio.learning else ""
     design = about.design and f"{about.design}, {about.year}"
     return {
         "id": studio.identity(name),
         "name": name,
-        "label": " · ".join(filter(None, [name, design, about.encoder, score])),
+        "label": " · ".join(filter(None, [name, design, about.encoder, learning or score])),
         "description": about.description,
         "facts": {"Encoder": about.encoder, "Trained on": about.source, "Score": score_label(about)},
         "note": " ".join(about.notes),
@@ -102,6 +101,7 @@ def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
         "prompt": about.prompt,
         "mapNote": about.map_note,
         "large": about.is_large,
+        "learning": learning,
         "replaceable": name in REAL_PAIR,
     }
 

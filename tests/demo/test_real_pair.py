@@ -17,11 +17,12 @@ from demo.pair.job import PairJob
 from demo.pair.routes import is_owner
 from demo.studio import Studio, load_models
 from tests import made_up, stand_in_coco, stand_in_hub
-from tests.running_app import choose, open_tab, part, serving, words
+from tests.running_app import choose, click, part, serving, view, words
 from training.data import open_data
 from training.real_pair_files import ModelFiles, val_cider
 from training.recipes.catalogue import PAIR_ENCODERS
 
+FOLD = "Use bigger encoders"
 SLOW = {"timeout": 240_000}
 RELEASED = made_up.ROOT / "tests/released/real-pair/baseline"
 SETTINGS = made_up.TINY_SETTINGS | {"batch_photos": 2, "epochs": 4, "patience": 4, "search.max_length": 8}
@@ -87,7 +88,7 @@ def test_the_whole_click(visit, studio, outside, tiny_encoder, tmp_path):
 
     photo = made_up.shape_photo("red", "ring")
     with app() as first:
-        page = visit(at=first.local_url)
+        click(page := visit(at=first.local_url), FOLD)
         line, start = part(page, "pair"), page.get_by_role("button", name="Get the real pair")
         expect(line).to_contain_text("stand-ins: ResNet-18 for VGG-19, and ResNet-50 for ResNet-101")
         expect(line).to_contain_text("GB")
@@ -117,7 +118,9 @@ def test_the_whole_click(visit, studio, outside, tiny_encoder, tmp_path):
 
     outside.test_photos.set()
     with app(server_port=first.server_port):  # The work goes on by itself, and the open page learns of its end.
-        expect(line).to_be_hidden(**SLOW)
+        expect(line).to_contain_text("The real pair is finished", **SLOW)
+        expect(line.get_by_role("button")).to_have_count(0)
+        click(page, "Options")
         expect(page.get_by_label("Left model")).to_have_value("real-baseline")
         expect(page.get_by_label("Right model")).not_to_contain_text("still learning")
         scores = load_checkpoint(tmp_path / "pair/enhanced").scores["test"]
@@ -131,9 +134,12 @@ def test_the_whole_click(visit, studio, outside, tiny_encoder, tmp_path):
         page.go_back()
         expect(page.get_by_label("Left model")).to_have_value("baseline")
         expect(page.locator(".examples [aria-pressed=true]")).to_have_count(0)
+        if page.get_by_role("button", name=FOLD).get_attribute("aria-expanded") != "true":
+            click(page, FOLD)
         expect(page.get_by_role("button", name="Show the real pair")).to_be_visible()
-        open_tab(page, "Results")
-        expect(page.locator("#results").get_by_role("row", name="real-baseline").first).to_contain_text("VGG-19")
+        click(page, "A decade of models")
+        page.get_by_text("All the scores, and how they were measured").click()
+        expect(view(page, "results").get_by_role("row", name="real-baseline").first).to_contain_text("VGG-19")
 
     with app() as later:
         page = visit(at=later.local_url)
@@ -147,13 +153,14 @@ def test_a_released_pair_opens_and_is_improved_under_the_open_page(visit, studio
     encoder = load_checkpoint(RELEASED).config.encoder.name
     flags = ["--data", str(shapes), "--left", encoder, "--right", encoder, "--stride", "32", *QUICK]
     with app_with_job(studio, tmp_path, flags) as app:
-        page = visit(at=app.local_url)
+        click(page := visit(at=app.local_url), FOLD)
         expect(page.get_by_label("Left model")).to_have_value("real-baseline")
         expect_caption(page, "left", RELEASED, made_up.CAT)
         page.evaluate("window.notReloaded = true")
         page.get_by_role("button", name="Improve the real pair").click()
         expect(part(page, "pair")).to_contain_text("Improving the real pair")
-        expect(part(page, "pair")).to_be_hidden(**SLOW)
+        expect(part(page, "pair")).to_contain_text("The real pair is finished", **SLOW)
+        expect(part(page, "pair").get_by_role("button")).to_have_count(0)
         assert load_checkpoint(tmp_path / "baseline").adapter is None
         expect_caption(page, "left", tmp_path / "baseline", made_up.CAT)
         assert page.evaluate("window.notReloaded")
@@ -192,7 +199,7 @@ def test_who_is_the_owner(client, headers, owner):
 def test_a_spaces_visitor_is_told_of_the_stand_ins_and_can_start_nothing(visit, address, monkeypatch):
     monkeypatch.setenv("SPACE_ID", "ada/app")
     monkeypatch.setattr("demo.pair.job.subprocess", types.SimpleNamespace())
-    page = visit()
+    click(page := visit(), FOLD)
     expect(part(page, "pair")).to_contain_text("These are stand-ins")
     expect(part(page, "pair").get_by_role("button")).to_have_count(0)
     answer = httpx.post(f"{address}page/pair/start", headers={"Origin": address.rstrip("/")})

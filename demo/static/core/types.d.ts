@@ -58,6 +58,8 @@ declare global {
     prompt: string | null;
     mapNote: string | null;
     large: boolean;
+    /** Words to say so, with its val score, if its training has not ended. */
+    learning: string;
     /** A better one may take its name while the page is open. */
     replaceable: boolean;
   }

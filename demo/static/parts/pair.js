@@ -1,4 +1,4 @@
-// The line above Compare's panels: that they show stand-ins, and for the owner the way to the real pair.
+// Whether Compare's panels show stand-ins, how far the real pair is, and for the owner the way to it.
 
 import { button, fill, h, sleep } from "../core/dom.js";
 import { address, refreshSetup, setup } from "../core/setup.js";
@@ -20,6 +20,7 @@ import { persist } from "../core/transport.js";
  * @property {string} [cost]
  */
 const POLL_MS = 1000;
+const DESIGNED_FOR = "The real pair is baseline on VGG-19 and enhanced on ResNet-101, as they were designed.";
 const IMPROVABLE = "The real pair's decoders learned on other encoders. Training them anew can make them better.";
 
 /** @param {Status} status */
@@ -32,7 +33,8 @@ const showsStandIn = () => [state.left, state.right].some((name) => setup.standI
 function headline(status) {
   const share = status.share === null ? "" : `. ${status.task}: ${Math.floor(100 * status.share)}%`;
   const work = `${status.improvable ? "Improving" : "Getting"} the real pair. ${status.step}${share}.`;
-  const atRest = [showsStandIn() && setup.standIns.text, status.cost && status.improvable && IMPROVABLE];
+  const usual = status.state === "ready" ? "The real pair is finished." : DESIGNED_FOR;
+  const atRest = [showsStandIn() ? setup.standIns.text : usual, status.cost && status.improvable && IMPROVABLE];
   const learning = Object.entries(status.learning).map(
     ([name, cider]) => `${name} is still learning, val CIDEr ${cider.toFixed(0)}.`,
   );
@@ -78,16 +80,14 @@ export function pairLine() {
     const hasWork = status.state !== "ready" || status.improvable;
     // In another site's frame, a click could be coaxed out of the owner.
     const canStart = Boolean(status.cost) && parent === window && !isWorking && hasWork;
-    const said = headline(status);
-    root.hidden = !said && !status.error;
-    fill(text, said);
+    fill(text, headline(status));
     fill(cost, canStart ? `It ${status.cost}.` : status.estimate);
     fill(error, status.error && failure(status));
     if (status.share === null) meter.removeAttribute("value");
     else meter.value = status.share;
     [meter.hidden, buttons.cancel.hidden] = [!isWorking, !isWorking];
     [buttons.start.hidden, buttons.improve.hidden] = [!canStart || status.improvable, !canStart || !status.improvable];
-    buttons.show.hidden = !hasBoth(status) || !showsStandIn();
+    buttons.show.hidden = !hasBoth(status) || (state.left === status.offered[0] && state.right === status.offered[1]);
   }
 
   /** Do it, and keep looking while there is work. A later call takes over. @param {string} action */
