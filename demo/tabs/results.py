@@ -22,11 +22,11 @@ _PUBLISHED = Path(__file__).with_name("published.json")
 
 def results(context: Context, models: list[Text] | None = None) -> Answer:
     """The page names the `models` that it knows, so that it asks again when they change."""
-    return _results(context.studio, *context.studio.names)
+    return _results(context.studio, context.studio.edition, *context.studio.names)
 
 
 @functools.lru_cache(1)
-def _results(studio: Studio, *names: str) -> Answer:
+def _results(studio: Studio, edition: object, *names: str) -> Answer:
     unsorted = {name: studio.about(name) for name in names}
     abouts = dict(sorted(unsorted.items(), key=lambda pair: -_cider(pair[1])))
     # Scores compare only on the same photos. Those of the shipped models come first.

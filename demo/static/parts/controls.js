@@ -61,7 +61,8 @@ export function modelLabel(label = "Model", read = (now) => now.model, write = (
   const [name, encoder] = [h("b"), h("span")];
   watch((now) => {
     fill(name, read(now));
-    fill(encoder, `sees with ${modelOf(read(now))?.encoder}`);
+    const model = modelOf(read(now));
+    fill(encoder, `sees with ${model?.encoder}`, model?.learning && `, ${model.learning}`);
   });
   return h("div", "model-label", h("i", "line-key"), name, encoder, modelMenu(label, read, write));
 }
