@@ -199,6 +199,7 @@ def test_a_strangers_vocabulary_stays_text(visit, studio, monkeypatch):
 
 def test_results_lead_with_the_best_and_keep_other_data_apart(visit, studio):
     page = visit("tab=results", color_scheme="light")
+    expect(part(page, "scores")).to_be_visible()
     names = part(page, "scores").locator("td.name").all_inner_texts()
     ciders = [studio.checkpoint(name).scores["test"].metrics["cider"] for name in names]
     assert len(names) == 7 and ciders == sorted(ciders, reverse=True)

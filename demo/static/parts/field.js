@@ -72,9 +72,12 @@ export function peak(field) {
 
 /** The places that are at least this strong hold half of the field. A flat one lies inside as a whole. @param {Float32Array} field */
 export function halfLevel(field) {
-  const ranked = field.toSorted();
-  let total = 0;
-  for (let at = 0; at < ranked.length; at++) total += ranked[at];
+  let [total, count] = [0, 0];
+  for (let at = 0; at < field.length; at++) total += field[at];
+  // Places of under half the mean hold under half of the whole, so they need no sorting.
+  const [least, strong] = [((1 - SHARE) * total) / field.length, new Float32Array(field.length)];
+  for (let at = 0; at < field.length; at++) if (field[at] >= least) strong[count++] = field[at];
+  const ranked = strong.subarray(0, count).sort();
   let at = ranked.length - 1;
   for (let held = ranked[at]; held < SHARE * total; held += ranked[at]) at--;
   return Math.max(1e-12, ranked[at] * (1 - 1e-4));

@@ -70,7 +70,7 @@ export function versionsOf(photo, { width, height }) {
 /** @param {CanvasRenderingContext2D} context @param {Side} side @param {number} opacity @param {number} width */
 function setLine(context, side, opacity, width) {
   const { colour, dashes } = LINES[side];
-  Object.assign(context, { strokeStyle: colour, globalAlpha: opacity, lineWidth: width, lineJoin: "round" });
+  Object.assign(context, { strokeStyle: colour, globalAlpha: opacity, lineWidth: width, lineJoin: "bevel" });
   context.setLineDash(dashes.map((length) => length * width));
 }
 
