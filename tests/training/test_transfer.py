@@ -66,6 +66,16 @@ def test_init_keeps_what_was_learned_and_adds_new_words(tiny_run, tiny_model, sh
     assert "a black ring" in model.checkpoint.seen and "A red ring on white." in model.checkpoint.seen
 
 
+def test_init_adds_a_word_that_the_old_model_reads_in_parts(tiny_run, tiny_model, tmp_path):
+    (tmp_path / "mine").mkdir()
+    for number in range(10):
+        made_up.shape_photo("black", "ring", number).save(tmp_path / f"mine/{number}.png")
+        (tmp_path / f"mine/{number}.txt").write_text("A ring at 6:40")
+    assert len(tiny_model.vocabulary.split("6:40")) > 1
+    assert go_on(tmp_path / "mine", tmp_path / "run", tiny_run, "--epochs", "1") == 0
+    assert "6:40" in captioner.load(tmp_path / "run").vocabulary
+
+
 def test_init_refuses_what_its_weights_do_not_fit(tiny_run, shapes, other_encoder, tmp_path, capsys):
     for flags, message in (
         (("--set", "decoder.hidden=8"), "do not fit decoder.hidden=8"),

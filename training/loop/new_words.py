@@ -36,7 +36,9 @@ def introduce_words(start: Checkpoint, old: Model, examples: Sequence[Example], 
         tokens = caption_batch(chosen, start.vocabulary, length)
         logits, captions = predictions.logits.cpu(), predictions.captions.cpu()
         for at, (row, count) in enumerate(zip(tokens.tokens, tokens.lengths, strict=True)):
-            for token, step_logits in zip(row[1 : count + 1].tolist(), logits[captions == at], strict=True):
+            if len(own_logits := logits[captions == at]) != count:
+                continue  # `old` reads a new word such as "6:40" in parts, so their places do not match.
+            for token, step_logits in zip(row[1 : count + 1].tolist(), own_logits, strict=True):
                 if token >= known:
                     expected[token] = expected.get(token, 0) + step_logits[len(SPECIAL_TOKENS) : known].softmax(0)
         for example, photo in zip(chosen, encoded, strict=True):
