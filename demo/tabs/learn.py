@@ -103,13 +103,15 @@ def searching(context: Context) -> Answer:
     """On this photo, or if a wider beam gains nothing there, on the first example where it does."""
     model, name = context.model, context.asked.model
     others = [] if model.about.is_large else [path for path in context.examples.values() if path != context.path]
+    searches = []
     for done, path in enumerate([context.path, *others]):
         context.progress(done / (1 + len(others)))
         greedy, tree = _two_searches(model, context.studio.features(path, name), context.request)
+        searches.append((greedy, tree))
         winner = tree.n_best[0].caption
         if winner.text != greedy.text and winner.log_prob > greedy.log_prob:
             return _search_value(greedy, tree) | {"other": context.studio.preview(path) if done else None}
-    return _search_value(*_two_searches(model, context.features, context.request)) | {"other": None}
+    return _search_value(*searches[0]) | {"other": None}
 
 
 def _two_searches(model: Model, features: Features, request: Request) -> tuple[Caption, SearchTree]:

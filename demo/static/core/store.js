@@ -61,6 +61,9 @@ export function set(changes, typing = false) {
   tell(typing);
 }
 
+/** The word that the visitor picked, or else the caption's first noun. @param {Caption} caption */
+export const markedWord = (caption) => Math.min(state.word ?? caption.noun, caption.words.length - 1);
+
 export function reset() {
   forget();
   state = { ...DEFAULTS, album: state.album };

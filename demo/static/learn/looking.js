@@ -2,7 +2,7 @@
 
 import { fill, h, note, part, percent, signed } from "../core/dom.js";
 import { modelOf } from "../core/setup.js";
-import { set, state } from "../core/store.js";
+import { markedWord, set } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { whenChanged } from "../parts/controls.js";
 import { mapsOf } from "../parts/overlay.js";
@@ -85,8 +85,6 @@ export function looking() {
     remark,
     worked,
   );
-
-  const markedWord = (/** @type {Caption} */ caption) => Math.min(state.word ?? caption.noun, caption.words.length - 1);
 
   function show() {
     if (!view.shown) return;

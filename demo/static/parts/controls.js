@@ -47,7 +47,7 @@ export function menu(label, choices, read, write) {
 }
 
 /** @param {string} label @param {(state: State) => string} read @param {(value: string) => void} write */
-export function modelMenu(label = "Model", read = (now) => now.model, write = (model) => set({ model })) {
+export function modelMenu(label, read, write) {
   const select = menu(label, [], read, write);
   whenModelsChange(() => {
     fill(select, ...setup.models.map((model) => new Option(model.label, model.name))).value = read(state);
@@ -88,6 +88,10 @@ export function styleSwitch() {
   });
   return h("div", { className: "switch", role: "group", "aria-label": "Overlay style" }, ...buttons);
 }
+
+/** The row above a tab that is about one model. @param {string} guide @param {HTMLElement} save */
+export const modelBar = (guide, save) =>
+  h("div", "controls", modelLabel(), h("p", "key", guide), beamSlider(), styleSwitch(), save);
 
 /** @param {KeyOf<boolean>} key @param {string} label */
 export function checkbox(key, label) {

@@ -1,7 +1,7 @@
 // Is attention honest? Two other maps of the picked word.
 
 import { card, fill, h, note, part, percent, sectionHead, signed, table } from "../core/dom.js";
-import { state } from "../core/store.js";
+import { markedWord, state } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { whenChanged } from "../parts/controls.js";
 import { gate } from "../parts/gate.js";
@@ -47,7 +47,7 @@ export function honestSection() {
       asked,
       photo,
     } = view.shown;
-    const word = Math.min(state.word ?? caption.noun, caption.words.length - 1);
+    const word = markedWord(caption);
     const others = [gradients, occlusion].map((maps) => ({
       ...caption,
       outlines: null,

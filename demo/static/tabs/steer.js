@@ -3,7 +3,7 @@
 import { button, card, cutOff, fill, h, has, note, part, percent, plain, quoted, spaced } from "../core/dom.js";
 import { set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
-import { beamSlider, menu, modelLabel, styleSwitch, textField, whenChanged } from "../parts/controls.js";
+import { menu, modelBar, textField, whenChanged } from "../parts/controls.js";
 import { easel } from "../parts/easel.js";
 import { painted, unpack } from "../parts/mask.js";
 import { Picture } from "../parts/overlay.js";
@@ -174,16 +174,11 @@ export function steerTab() {
   const useNote = part("use-note", "note");
   watch((now) => fill(useNote, USES[now.use][1]));
 
-  const guide = h("p", "key", "Paint on the photo, or force or forbid words.");
+  const guide = "Paint on the photo, or force or forbid words.";
   const startOver = button("Start over", () => set({ prefix: "", require: "", ban: "", paint: "" }));
   return [
-    h(
-      "div",
-      "controls",
-      modelLabel(),
+    modelBar(
       guide,
-      beamSlider(),
-      styleSwitch(),
       saveViews(
         "steered",
         [view],

@@ -2,9 +2,9 @@
 
 import { arrange, bar, button, card, fill, fold, h, lead, note, part, percent, signed } from "../core/dom.js";
 import { modelOf, QUESTIONS } from "../core/setup.js";
-import { set, state, watch } from "../core/store.js";
+import { markedWord, set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
-import { beamSlider, modelLabel, styleSwitch, whenChanged } from "../parts/controls.js";
+import { modelBar, whenChanged } from "../parts/controls.js";
 import { Picture } from "../parts/overlay.js";
 import { plot } from "../parts/plot.js";
 import { cellAt, sizeOf, strongest, weightsAt, whenPointed } from "../parts/pointing.js";
@@ -193,7 +193,7 @@ export function whyTab() {
         title: titleOf(asked),
         photo,
         caption,
-        word: Math.min(state.word ?? caption.noun, caption.words.length - 1),
+        word: markedWord(caption),
         style: state.style,
       },
     ];
@@ -226,17 +226,9 @@ export function whyTab() {
   view.follow(showWord);
 
   const without = withoutHeads();
-  const guide = h("p", "key", "Pick a word, and then a question about it.");
+  const guide = "Pick a word, and then a question about it.";
   return [
-    h(
-      "div",
-      "controls",
-      modelLabel(),
-      guide,
-      beamSlider(),
-      styleSwitch(),
-      saveViews("why", [view], pictures(onScreen)),
-    ),
+    modelBar(guide, saveViews("why", [view], pictures(onScreen))),
     lead(view.root),
     ...questions({
       where: [manyHeads(view), cards[0], without, insides],
