@@ -17,7 +17,7 @@ from captioner.photo import Photo
 from captioner.request import Request
 from captioner.support.errors import OptionError
 
-_MOST_BOXES = 3
+_MOST_BOXES, _MOST_ANIMATED = 3, 100
 
 
 @dataclasses.dataclass(frozen=True)
@@ -80,10 +80,10 @@ class Caption:
         return self.text
 
     def _repr_html_(self) -> str:
-        """A notebook shows the animation."""
+        """A notebook shows the animation, and of a long text only its words."""
         text = html.escape(self.text)
-        if self.photo is None or not self.words:
-            return f"<p>{text}</p>"
+        if self.photo is None or not 0 < len(self.words) <= _MOST_ANIMATED:
+            return f'<p style="white-space:pre-wrap">{text}</p>' if "\n" in text else f"<p>{text}</p>"
         try:
             return f'<img alt="{text}" src="data:image/gif;base64,{base64.b64encode(self.export("gif")).decode()}">'
         except OptionError as error:  # for want of a font

@@ -7,7 +7,7 @@ A field that cannot be typed has a "check" in its metadata, which refuses a valu
 
 import dataclasses
 import typing
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
 from typing import Any
 
@@ -18,7 +18,11 @@ from PIL import Image
 from captioner.support.errors import OptionError
 
 MAX_BEAM_WIDTH = 20
-MAX_LENGTH = 100
+MAX_LENGTH = 600
+MAX_GROUNDING = 3
+# From the next token's log-probabilities [beams, vocabulary] and the tokens so far [beams, so far], to the scores by
+# which the search is to choose. All three are tensors.
+Adjust = Callable[[Any, Any], Any]
 
 
 @dataclasses.dataclass(frozen=True)
@@ -85,6 +89,12 @@ def _heads(given: Any) -> tuple[tuple[int, int], ...]:
     return tuple((int(layer), int(head)) for layer, head in pairs)
 
 
+def _function(given: Any) -> Adjust:
+    if not callable(given):
+        raise OptionError(f"adjust takes a function of log_probs and tokens, not {given!r:.60}.", option="adjust")
+    return given
+
+
 def _option(default: Any, summary: str, flag: str | None = None) -> Any:
     """`flag` is for a command, where the field's name would not do."""
     return dataclasses.field(default=default, metadata={"summary": summary, "flag": flag})
@@ -103,11 +113,15 @@ class Request:
     block_repeats: bool | None = _option(None, "let a caption repeat a phrase, as papers do", "--allow-repeats")
     max_length: int | None = _option(None, f"the limit in words, with one for the end, 1 to {MAX_LENGTH}")
     naming: bool = _option(True, "give a model that has a lexicon no name from it", "--no-naming")
+    grounding: float = _option(
+        0.0, f"how hard to hold back things that the photo does not bear out, 0 to {MAX_GROUNDING}"
+    )
     # The decoder reads only where `focus` is painted, and nowhere that `hide` is.
     focus: Mask | None = dataclasses.field(default=None, metadata={"check": Mask.of})
     hide: Mask | None = dataclasses.field(default=None, metadata={"check": Mask.of})
     # Each is a layer and a head, from 0.
     without_heads: tuple[tuple[int, int], ...] = dataclasses.field(default=(), metadata={"check": _heads})
+    adjust: Adjust | None = dataclasses.field(default=None, metadata={"check": _function})
 
     def __post_init__(self) -> None:
         """Refuse what no model could take, and copy what the caller might change later."""
@@ -116,6 +130,8 @@ class Request:
             check = OPTIONS[field.name].checked if field.name in OPTIONS else field.metadata["check"]
             value = getattr(self, field.name)
             object.__setattr__(self, field.name, field.default if value is None else check(value))
+        if not 0 <= self.grounding <= MAX_GROUNDING:
+            raise OptionError(f"grounding goes from 0 to {MAX_GROUNDING}, not {self.grounding}.", option="grounding")
 
     @property
     def is_painted(self) -> bool:

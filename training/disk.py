@@ -2,7 +2,6 @@
 
 import contextlib
 import io
-import os
 import shutil
 from collections.abc import Iterator
 from pathlib import Path
@@ -11,12 +10,7 @@ from filelock import FileLock, Timeout
 from tqdm import tqdm
 
 from captioner.support.errors import CaptionerError, OptionError
-
-
-def default_cache_folder() -> Path:
-    """CAPTIONER_CACHE, or a folder in the user's cache."""
-    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
-    return Path(os.environ.get("CAPTIONER_CACHE") or base / "captioner")
+from captioner.support.files import default_cache_folder
 
 
 def real_pair_folder() -> Path:

@@ -118,6 +118,10 @@ def _evaluate(options: argparse.Namespace) -> None:
     flags = [OPTIONS[name].flag for name in request.given()] + ["--erase"] * (options.erase is not None)
     if flags and all(isinstance(source, Path) for source in sources):
         raise OptionError(f"{flags[0]} needs a model, and a results file has only captions.")
+    if request.grounding and options.judge:
+        raise OptionError(
+            "With --grounding the judge helps to write the captions, so it cannot score them. Leave out --judge."
+        )
     if options.erase is not None:
         check_category(options.erase, examples)
     bases = bases_for([source for source in sources if isinstance(source, str)], options.base)

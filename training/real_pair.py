@@ -26,12 +26,12 @@ from captioner.language.vocabulary import Vocabulary
 from captioner.models.building import from_checkpoint
 from captioner.models.model import Model
 from captioner.support.errors import OptionError
-from captioner.support.files import check_unused
+from captioner.support.files import check_unused, default_cache_folder
 from training import adapt
 from training.commands import command_line
 from training.data import DataSet, Example, Source, open_data
 from training.data.sources import captioned_or_bare
-from training.disk import check_room, default_cache_folder, locked, real_pair_folder
+from training.disk import check_room, locked, real_pair_folder
 from training.evaluation.captioning import evaluate
 from training.features.cache import FeatureCache, stored_bytes
 from training.features.temporary import TemporaryFeatures
@@ -282,7 +282,7 @@ def _check_encoder(side: _Side, folder: Path, to_delete: Path) -> Checkpoint:
 
 
 def _row_bytes(encoder: Encoder) -> int:
-    return encoder.blank.to_row().nbytes
+    return encoder.to_row(encoder.blank).nbytes
 
 
 def _with_length_penalty(model: Model, penalty: float) -> Model:

@@ -25,7 +25,7 @@ from training.data import DataError, Example, Source
 from training.data.splits import sample
 from training.evaluation.captioning import caption_usable
 from training.loop.launch import train
-from training.loop.run_folder import open_run_data
+from training.loop.run_folder import open_run_data, stored_recipe
 from training.processes import start_accelerator
 from training.recipes.named import adapter_recipe, make_recipe
 from training.recipes.settings import Recipe
@@ -55,7 +55,8 @@ def tune(
     if parent is not None and not parent.config.recipe.get("teacher_forcing", True):
         raise OptionError(f"“{init}” was trained to be weak, and tuning would undo that. Start from another model.")
     # It is loaded again below, since a large one must not lie in memory beside the one that learns.
-    recipe = _recipe(captioner.load(init, base=base, device=device), parent, training, changes or {})
+    begun = {} if parent else {key: value for key, value in stored_recipe(out).items() if key == "search.max_length"}
+    recipe = _recipe(captioner.load(init, base=base, device=device), parent, training, begun | dict(changes or {}))
     train(recipe, data, out, cache=cache, init=init, base=base)
 
     held_out = source.split("test" if source.has("test") else "val", boxes=False)
@@ -107,11 +108,12 @@ def _settings(training: Sequence[Example], parent: Checkpoint) -> dict[str, Any]
 
 
 def _adapter_settings(training: Sequence[Example]) -> dict[str, Any]:
-    """Its captions may be as long as nearly all of these."""
-    lengths = sorted(len(written_words(caption)) for example in training for caption in example.captions)
+    """Its captions may be a little longer than the longest of these that it can learn."""
+    lengths = [len(written_words(caption)) for example in training for caption in example.captions]
+    longest = max((length for length in lengths if length < MAX_LENGTH), default=MAX_LENGTH)
     epochs = min(max(round(_ADAPTER_STEPS * _ADAPTER_BATCH / len(training)), 1), _MOST_ADAPTER_EPOCHS)
     return {
-        "search.max_length": min(lengths[len(lengths) * 19 // 20] * 5 // 4 + 5, MAX_LENGTH),
+        "search.max_length": min(longest * 5 // 4 + 5, MAX_LENGTH),
         "batch_photos": _ADAPTER_BATCH,
         "epochs": epochs,
         "learning_rate": 1e-3,

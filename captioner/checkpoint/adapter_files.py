@@ -24,6 +24,7 @@ class Tuning:
     data: TrainingData
     recipe: dict[str, Any]  # a record; inference does not read it
     names_things: bool = False  # It has learned to use a name in its prompt.
+    prompt: str | None = None  # in place of its base model's default
 
 
 class _AdapterConfig(pydantic.BaseModel):

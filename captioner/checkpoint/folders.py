@@ -111,6 +111,12 @@ def fetch_adapters(adapters: ModelFolder) -> None:
             hub.download(adapters.repo, adapters.path.name, [adapter_files.TORCH_WEIGHTS])
 
 
+def fetch_processor(folder: ModelFolder) -> None:
+    """Download all of a model for transformers but its weights, if it is a repo."""
+    if folder.repo is not None:
+        hub.download(folder.repo, folder.path.name, _SETTINGS)
+
+
 def fetch_network(folder: ModelFolder, progress: Callable[[float], object]) -> None:
     """Download a model for transformers, if it is a repo. `progress` is told the share done."""
     if folder.repo is not None:

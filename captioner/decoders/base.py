@@ -7,7 +7,7 @@ N training captions, W words in all of them together.
 import abc
 import copy
 import dataclasses
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from typing import Annotated, Any, ClassVar, Self
 
 import torch
@@ -15,6 +15,7 @@ from pydantic import Field
 from torch import Tensor, nn
 from torch.nn import functional as F
 
+from captioner.decoders.probe import recording
 from captioner.language.vocabulary import Spelling
 
 Fraction = Annotated[float, Field(ge=0, lt=1)]
@@ -49,11 +50,16 @@ class Hints:
     pooled: Tensor | None = None  # [B, D]: one vector for each photo
     # [B, names, D + traits], or in `forward` a row for each caption: names that it is to say, with zeros for none
     names: Tensor | None = None
-    prompt: tuple[int, ...] | None = None
+    prompt: str | None = None
+    size: Tensor | None = None  # [B, 2]: `Features.size`
 
     def to(self, device: torch.device) -> "Hints":
         pooled, names = (None if hint is None else hint.to(device) for hint in (self.pooled, self.names))
-        return Hints(pooled, names, self.prompt)
+        return dataclasses.replace(self, pooled=pooled, names=names)
+
+    def of_photos(self, photos: Tensor) -> "Hints":
+        pooled, size = (None if hint is None else hint[photos.to(hint.device)] for hint in (self.pooled, self.size))
+        return dataclasses.replace(self, pooled=pooled, size=size)
 
 
 NO_HINTS = Hints()
@@ -66,10 +72,10 @@ class CaptionBatch:
     tokens: Tensor  # [N, T + 1]: start, words, end, padding
     lengths: Tensor  # [N]: how many tokens there are to predict
     photos: Tensor  # [N]: each caption's row in the features, ascending
-    given: Tensor | None = None  # [N]: of those tokens, so many first ones are the end of a prompt, and only read
+    prompts: tuple[str | None, ...] = ()  # each caption's, if any has one of its own
 
     def to(self, device: torch.device) -> "CaptionBatch":
-        return CaptionBatch(**{name: tensor.to(device) for name, tensor in vars(self).items() if tensor is not None})
+        return CaptionBatch(self.tokens.to(device), self.lengths.to(device), self.photos.to(device), self.prompts)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -106,6 +112,7 @@ class InferenceDecoder(nn.Module, abc.ABC):
 
     photos_at_once = 32  # in one search
     kept_heads: Tensor | None = None
+    blind_heads: Tensor | None = None
     looks_back = False  # A word's map comes from the step after it.
 
     @property
@@ -126,6 +133,32 @@ class InferenceDecoder(nn.Module, abc.ABC):
         for at in range(tokens.shape[-1]):
             step, state = self.step(state, tokens[..., at])
             yield step
+
+    def skip(self, state: State, tokens: Tensor) -> State:
+        """The state after tokens [B, K, T], for whose steps there is no use."""
+        with recording():  # Nobody else's is to see them.
+            for at in range(tokens.shape[-1]):
+                state = self.step(state, tokens[..., at])[1]
+        return state
+
+    def step_after(self, state: State, tokens: Tensor) -> tuple[Step, State]:
+        """As `step`, on the last of tokens [B, K, T]. Its attention may be left out."""
+        return self.step(self.skip(state, tokens[..., :-1]), tokens[..., -1])
+
+    def by_layer(self, state: State, tokens: Tensor) -> Tensor:
+        """[layers, V]: the log-probabilities after tokens [1, 1, T], had each layer been the last."""
+        raise NotImplementedError
+
+    def by_cell(self, state: State, wanted: Tensor) -> Tensor:
+        """[L, wanted]: those tokens' logits at each cell of one photo. It must read the photo as tokens."""
+        raise NotImplementedError
+
+    def token_gradients(self, measure: Callable[["InferenceDecoder"], Tensor]) -> Tensor | None:
+        """How strongly a number depends on each token that is read for it, from those of the prompt on.
+
+        None for a decoder so small that it is as quick to leave each word out.
+        """
+        return None
 
     def photos_to_read(self, tokens: int) -> int:
         """How many may share a pass through `steps`, with a sentence of so many tokens."""
@@ -149,12 +182,18 @@ class InferenceDecoder(nn.Module, abc.ABC):
         twin.kept_heads = kept
         return twin
 
+    def blinded(self, blind: Tensor) -> Self:
+        """For K hypotheses of one photo. Where blind [layers, K, heads] is true, that head reads only the text."""
+        twin = copy.copy(self)
+        twin.blind_heads = blind
+        return twin
+
     def smooth(self) -> "InferenceDecoder":
         """This decoder, or its nearest version whose output has no jumps, for methods that integrate gradients."""
         return self
 
-    def prompt_tokens(self, prompt: str) -> tuple[int, ...]:
-        """For `Hints.prompt`. Only a decoder that takes a prompt is asked."""
+    def prompt_tokens(self, prompt: str | None) -> list[int]:
+        """With those of the photo and the template. Only one of the Hub's is asked."""
         raise NotImplementedError
 
     def looks(self, spelling: Spelling) -> Tensor:
@@ -195,6 +234,9 @@ class MaskedDecoder(InferenceDecoder):
 
     def smooth(self) -> InferenceDecoder:
         return MaskedDecoder(self.decoder.smooth(), self._visible)
+
+    def by_layer(self, state: State, tokens: Tensor) -> Tensor:
+        return self.decoder.by_layer(state, tokens)
 
     def start(self, features: Tensor) -> State:
         return self.decoder.start_within(features, self._visible)

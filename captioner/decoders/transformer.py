@@ -18,7 +18,7 @@ from torch import Tensor, nn
 from torch.nn import functional as F
 
 from captioner.decoders.base import CaptionBatch, Decoder, Dropout, Fraction, Predictions, State, Step, drop_channels
-from captioner.decoders.probe import probe
+from captioner.decoders.probe import probe, recording
 
 _Layers = Annotated[int, Field(ge=1, le=48)]  # They are built before any weights bear their number out.
 KeysValues = tuple[Tensor, Tensor]  # each [..., heads, positions, head width]
@@ -177,6 +177,8 @@ class TransformerDecoder(Decoder):
             mixed, weights = attention.mix(queries, _level(state.memory, len(maps), level))
             if self.kept_heads is not None:
                 mixed = mixed * self.kept_heads[len(maps)].repeat_interleave(mixed.shape[-1] // attention.heads)
+            if self.blind_heads is not None:
+                mixed = mixed * ~self.blind_heads[len(maps)].repeat_interleave(mixed.shape[-1] // attention.heads, -1)
             if len(maps) == self.config.shown_layer % len(self.layers):
                 probe("context", mixed[-1] if isinstance(level, slice) else mixed)
             maps.append(probe("heads", weights if isinstance(level, slice) else weights[None]))
@@ -185,10 +187,16 @@ class TransformerDecoder(Decoder):
         owners = Owners(*[torch.arange(len(tokens), device=tokens.device)[:, None]] * 2)
         rows = self._embed(tokens, torch.full_like(tokens, state.carry[0].shape[-2]), owners)
         for layer in self.layers:
-            rows = layer(rows, to_words, to_photo)
+            rows = probe("states", layer(rows, to_words, to_photo))
         shown = maps[self.config.shown_layer].mean((0, 2))
         log_probs = self._logits(rows, owners).float().log_softmax(-1)
         return Step(log_probs, shown, None), State(state.memory, tuple(carry))
+
+    def by_layer(self, state: State, tokens: Tensor) -> Tensor:
+        with recording() as recorded:
+            self.step_after(state, tokens)
+        owners = Owners(*[tokens.new_zeros(1, 1)] * 2)
+        return self._logits(torch.cat(recorded["states"], 1), owners)[0].float().log_softmax(-1)
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
         # The layers work on one row per real token. Only attention spreads them out: by caption, or by photo.

@@ -68,13 +68,15 @@ class Features:
     cells: Tensor = dataclasses.field(repr=False)
     photo: Image.Image | None = dataclasses.field(default=None, repr=False)  # a small copy, for pictures
     pooled: Tensor | None = dataclasses.field(default=None, repr=False)  # [D]: SigLIP's vector of the whole photo
+    # [2]: the width and height of the picture, if the encoder's grid follows these
+    size: Tensor | None = dataclasses.field(default=None, repr=False, kw_only=True)
     # Of regions. [regions, 4]: left, top, right and bottom, in fractions of the photo; and then [regions] each.
     boxes: Tensor | None = dataclasses.field(default=None, repr=False)
     classes: Tensor | None = dataclasses.field(default=None, repr=False)
     confidences: Tensor | None = dataclasses.field(default=None, repr=False)
     # Of an ensemble with several encoders. The fields above are its first one's, and these are the others'.
     others: tuple["Features", ...] = dataclasses.field(default=(), repr=False)
-    # The photo's file or a small copy, for a model that shows it to a second encoder only when it needs to.
+    # The photo's file or a small copy, which SigLIP is shown if a name or grounding needs that.
     source: Path | Image.Image | None = dataclasses.field(default=None, repr=False)
 
     @property
@@ -93,10 +95,6 @@ class Features:
         }
         return dataclasses.replace(self, **changed, others=tuple(other.map(change) for other in self.others))
 
-    def to_row(self) -> Tensor:
-        """All its numbers in 16 bits and in one row, for a file."""
-        return torch.cat([tensor.flatten() for tensor in self.tensors()]).half().cpu()
-
 
 class ImageEncoder(Protocol):
     """Photos in, `Features` out. An encoder has the three attributes and `encode`, and inherits the rest."""
@@ -105,6 +103,7 @@ class ImageEncoder(Protocol):
     device: torch.device
     blank: Features  # of a plain grey photo, so they show which fields this encoder fills, and their shapes
     precision: str | None = None  # in which it computes, if the device or CAPTIONER_PRECISION decides that
+    keeps_shape: bool = False  # Each photo has a grid of its own shape.
 
     def encode(self, images: Sequence[Image.Image]) -> list[Features]: ...
 
@@ -134,7 +133,15 @@ class ImageEncoder(Protocol):
     def gives_regions(self) -> bool:
         return self.blank.boxes is not None
 
+    def blank_like(self, features: Features) -> Features:
+        """Of a grey photo with the same grid."""
+        return self.blank
+
+    def to_row(self, features: Features) -> Tensor:
+        """All their numbers in 16 bits and in one row, for a file."""
+        return torch.cat([tensor.flatten() for tensor in features.tensors()]).half().cpu()
+
     def from_row(self, row: Tensor) -> Features:
-        """The reverse of `Features.to_row`. From a stack of rows, each field is a stack too."""
+        """The reverse of `to_row`. From a stack of rows, each field is a stack too."""
         parts = iter(row.float().split([tensor.numel() for tensor in self.blank.tensors()], -1))
         return self.blank.map(lambda tensor: next(parts).unflatten(-1, tensor.shape))

@@ -174,7 +174,7 @@ def plain_settings(settings: dict[str, Any], check: Callable[[str, Any], object]
 
 
 def _check_layers(key: str, value: Any) -> None:
-    if ("layer" in key or key == "depths") and _exceeds(value, _MOST_LAYERS):
+    if re.search("layers?$|^depths?$", key) and _exceeds(value, _MOST_LAYERS):
         raise ModelError(f"its {key} is over {_MOST_LAYERS}.")
 
 

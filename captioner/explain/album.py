@@ -60,7 +60,10 @@ class Album:
     ) -> Row:
         """Caption a photo as `Model.caption` does, and keep it. An error leaves the album as it was."""
         features = self.model.encode(photo)
-        caption, numbers = self.model.caption(features, beam_width, **options), features.to_row().numpy().tobytes()
+        caption, numbers = (
+            self.model.caption(features, beam_width, **options),
+            self.model.encoder.to_row(features).numpy().tobytes(),
+        )
         for_judge = features.photo if features.encoder != siglip.BASE else None
         pixels = b"" if for_judge is None else for_judge.resize(_JUDGED_SIZE, Image.Resampling.BICUBIC).tobytes()
         tile = b"" if features.photo is None else small_jpeg(features.photo, notebook.TILE_SIDE)

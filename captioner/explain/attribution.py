@@ -2,7 +2,6 @@
 
 import dataclasses
 import itertools
-import os
 from collections.abc import Callable, Sequence
 from numbers import Integral
 
@@ -15,7 +14,9 @@ from torch.nn import functional as F
 
 from captioner.caption import Caption
 from captioner.encoders import Features
+from captioner.explain.passage import Passage
 from captioner.explain.tree import Progress
+from captioner.language.subwords import Subwords
 from captioner.language.text import join_words, tokenize
 from captioner.language.vocabulary import UNKNOWN, Vocabulary
 from captioner.models.connector import Grid
@@ -33,7 +34,7 @@ _GRADIENTS_COST = 4  # in memory, against a search
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
-class Attribution:
+class Attribution(figures.Saved):
     words: list[str]
     # [words, rows, columns], in nats: above 0 where that place makes the word likelier
     maps: NDArray[np.float32] = dataclasses.field(repr=False)
@@ -52,10 +53,6 @@ class Attribution:
         views = pictures.under_maps(photo, self.maps.clip(0), figures.TILE_PIXELS)
         return figures.tiles([("", labels, views)], kind)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """`export` to a file, whose ending chooses the kind."""
-        figures.save(path, self.export)
-
     @property
     def unexplained(self) -> float | None:
         """The share of the gains that the maps miss. More steps bring it nearer to 0."""
@@ -70,20 +67,22 @@ def integrated_gradients(
     caption: Caption | str,
     steps: int = 24,
     progress: Progress = lambda share: None,
+    *,
+    window: range | None = None,
 ) -> Attribution:
     """Sundararajan et al. (2017), on the encoder's features as in the M² paper, along the line from a grey photo's.
 
     Zero features would not do as the start: a decoder that normalises them is constant along that line.
     """
     setup = Setup.to_read(model, model.encode(photo), caption)
-    words, tokens = read_sentence(caption, setup.vocabulary)
+    passage = Passage.of(setup, caption, window)
 
     def log_probs(photos: Sequence[Features]) -> Tensor:
-        return word_log_probs(model, setup, photos, tokens[:-1], smooth=True)
+        return word_log_probs(model, setup, photos, passage.tokens, passage.window.start, smooth=True)
 
-    at_once = setup.photos_to_read(len(tokens))
-    maps, gains = _integrated(model, setup.features, log_probs, len(words), at_once, steps, progress)
-    return Attribution(words, maps, gains, setup.features.photo)
+    at_once = setup.photos_to_read(len(passage.tokens) + 1)
+    maps, gains = _integrated(model, setup.features, log_probs, len(passage.words), at_once, steps, progress)
+    return Attribution(passage.words, maps, gains, setup.features.photo)
 
 
 def contrast(
@@ -100,30 +99,24 @@ def contrast(
     It is Integrated Gradients of log p(word) − log p(rival), both after the caption's earlier words.
     """
     setup = Setup.to_read(model, model.encode(photo), caption)
-    words, tokens = read_through(setup, caption, position)
+    passage = Passage.at(setup, caption, position)
     if not isinstance(rival, str) or not tokenize(rival):
         raise OptionError(f"The rival must be a word, not {rival!r:.60}.", option="rival")
-    other = read_sentence(join_words([*words[:position], rival]), setup.vocabulary)[1][:-1]
+    tokens, vocabulary = passage.tokens, setup.vocabulary
+    if isinstance(vocabulary, Subwords):
+        other = [*tokens[: passage.first], *vocabulary.encode(rival.strip(), opening=not position, option="rival")]
+    else:
+        other = read_sentence(join_words([*passage.all_words[:position], rival]), vocabulary)[1][:-1]
     if isinstance(setup.vocabulary, Vocabulary) and UNKNOWN in other[position:]:
         raise OptionError(f"The model does not know the word “{rival[:60]}”.", option="rival")
     tokens, other = map(setup.vocabulary.unpunctuated, (tokens, other))
 
     def lead(photos: Sequence[Features]) -> Tensor:
-        mine, theirs = (
-            word_log_probs(model, setup, photos, path, smooth=True)[:, position:] for path in (tokens, other)
-        )
+        mine, theirs = (word_log_probs(model, setup, photos, path, position, smooth=True) for path in (tokens, other))
         return mine.sum(1, True) - theirs.sum(1, True)
 
     at_once = setup.photos_to_read(max(len(tokens), len(other)))
     return _integrated(model, setup.features, lead, 1, at_once, steps, progress)[0][0]
-
-
-def read_through(setup: Setup, caption: Caption | str, position: object) -> tuple[Sequence[str], list[int]]:
-    """All of the caption's words, and its tokens up to the end of the word at `position`."""
-    words, tokens = read_sentence(caption, setup.vocabulary)
-    if not isinstance(position, Integral) or not 0 <= int(position) < len(words):
-        raise OptionError(f"The position is a word's, from 0 to {len(words) - 1}, not {position!r}.", option="position")
-    return words, tokens[: sum(setup.vocabulary.spell(tokens[:-1]).spans[: int(position) + 1])]
 
 
 def _integrated(
@@ -142,7 +135,7 @@ def _integrated(
     if not isinstance(steps, Integral) or not 1 <= steps <= 1000:
         raise OptionError(f"The steps must be a whole number from 1 to 1000, not {steps!r}.")
     model.about.require("gradients")
-    blank = model.encoder.blank.cells
+    blank = model.encoder.blank_like(features).cells
     change = features.cells.to(blank.device) - blank
 
     def values(grids: Tensor) -> Tensor:
@@ -172,7 +165,12 @@ def _integrated(
 
 @torch.no_grad()
 def occlusion(
-    model: Model, photo: Photo, caption: Caption | str, progress: Progress = lambda share: None
+    model: Model,
+    photo: Photo,
+    caption: Caption | str,
+    progress: Progress = lambda share: None,
+    *,
+    window: range | None = None,
 ) -> Attribution:
     """Zeiler and Fergus (2014): a grey patch slides over the pixels, so the encoder runs 37 times.
 
@@ -181,18 +179,21 @@ def occlusion(
     if isinstance(photo, Features):
         raise OptionError("Occlusion covers pixels, so it needs the photo and not its features.")
     loaded = load_photo(photo)
-    image = loaded.resize((model.encoder.config.size,) * 2, Image.Resampling.BICUBIC)
+    square = (model.encoder.config.size,) * 2
+    image = (
+        model.encoder.squash(loaded) if model.encoder.keeps_shape else loaded.resize(square, Image.Resampling.BICUBIC)
+    )
     setup = Setup.to_read(model, model.encode(image), caption)
-    words, tokens = read_sentence(caption, setup.vocabulary)
+    passage = Passage.of(setup, caption, window)
     corners = list(itertools.product(range(SIDE - _PATCH + 1), repeat=2))
     masks, photos = torch.zeros(len(corners), SIDE, SIDE), [setup.features]
     for done, (top, left) in enumerate(corners):
         progress(done / len(corners))
         masks[done, top : top + _PATCH, left : left + _PATCH] = 1
         photos.append(model.encode(erase(image, masks[done].numpy())))
-    log_probs = word_log_probs(model, setup, photos, tokens[:-1]).cpu()
+    log_probs = word_log_probs(model, setup, photos, passage.tokens, passage.window.start).cpu()
     falls = torch.einsum("pw,prc->wrc", log_probs[0] - log_probs[1:], masks) / masks.sum(0)
-    return Attribution(words, falls.numpy(), photo=loaded.reduce(-(-max(loaded.size) // image.width)))
+    return Attribution(passage.words, falls.numpy(), photo=loaded.reduce(-(-max(loaded.size) // image.width)))
 
 
 def word_log_probs(
@@ -200,20 +201,21 @@ def word_log_probs(
     setup: Setup,
     photos: Sequence[Features],
     tokens: Sequence[int],
+    first_word: int = 0,
     smooth: bool = False,
     kept_heads: Tensor | None = None,
 ) -> Tensor:
-    """[photos, words]. Gradients pass."""
-    parts, size = [], setup.photos_to_read(len(tokens))
-    for batch in (photos[first : first + size] for first in range(0, len(photos), size)):
+    """[photos, words], from `first_word` on. Gradients pass."""
+    parts, size, spelling = [], setup.photos_to_read(len(tokens)), setup.vocabulary.spell(tokens)
+    first = sum(spelling.spans[:first_word])
+    for batch in (photos[at : at + size] for at in range(0, len(photos), size)):
         decoder = setup.decoder_for(batch, kept_heads)
         decoder = decoder.smooth() if smooth else decoder
-        parts.append(
-            token_log_probs(decoder, decoder.start(model.connector.cells(batch)), [tokens], setup.vocabulary.start)
-        )
-    log_probs, spelling = torch.cat(parts)[:, 0], setup.vocabulary.spell(tokens)
-    choices = _choice_of_names(model, setup, photos, spelling.words)
-    return log_probs @ spelling.sums().T.to(log_probs.device) + choices.to(log_probs.device)
+        state = decoder.start(model.connector.cells(batch))
+        parts.append(token_log_probs(decoder, state, [tokens], setup.vocabulary.start, first))
+    log_probs, choices = torch.cat(parts)[:, 0], _choice_of_names(model, setup, photos, spelling.words)
+    sums = spelling.sums()[first_word:, first:]
+    return log_probs @ sums.T.to(log_probs.device) + choices[:, first_word:].to(log_probs.device)
 
 
 def _choice_of_names(model: Model, setup: Setup, photos: Sequence[Features], words: Sequence[str]) -> Tensor:

@@ -11,6 +11,7 @@ from torch import Tensor
 from captioner.caption import Caption
 from captioner.decoders.probe import Recorded, recording
 from captioner.encoders import Features
+from captioner.explain.passage import Passage
 from captioner.explain.rivals import rivals, written
 from captioner.models.connector import Grid
 from captioner.models.model import Model
@@ -43,27 +44,39 @@ class Inside:
     written: list[tuple[str, float]] = dataclasses.field(default_factory=list, repr=False)
 
 
-def look_inside(model: Model, photo: Photo | Features, caption: Caption | str | None = None, **options: Any) -> Inside:
-    """Of the given caption, or else of the model's own under these options. Under a mask, only the rivals are given."""
+def look_inside(
+    model: Model,
+    photo: Photo | Features,
+    caption: Caption | str | None = None,
+    *,
+    window: range | None = None,
+    **options: Any,
+) -> Inside:
+    """Of the given caption, or else of the model's own under these options. Under a mask, only the rivals are given.
+
+    With a `window`, the fields that go by word have only those words.
+    """
     features = model.encode(photo)
     if isinstance(caption, Caption) and options:
         raise OptionError("A Caption is explained under the options that it was written with, and takes no others.")
     if caption is None:
         caption = model.caption(features, **options)
     setup = Setup.to_read(model, features, caption, None if isinstance(caption, Caption) else model.check(**options))
+    passage, parts = Passage.of(setup, caption, window), dict[str, Array]()
     with recording() as recorded:
-        scored, path = setup.scored(caption)
-    parts: dict[str, Array] = {}
-    if model.decoder.heads and not setup.request.is_painted:
-        parts |= _layers(setup.grid, recorded, model.decoder.looks(setup.spell(path)))
+        path = setup.follow(passage.all_tokens[: len(passage.tokens) + 1], passage.first)
+    if recorded["heads"] and model.decoder.heads and not setup.request.is_painted:
+        parts |= _layers(setup.grid, recorded, model.decoder.looks(passage.spelling))
     if recorded["context"] and "context" not in model.about.lacks and not setup.request.is_painted:
         steps = torch.stack([context.flatten() for context in recorded["context"]]).float().cpu()
         # Show and Tell has one for all.
-        parts["contexts"] = steps.expand(len(path.tokens), -1)[: len(scored.words)].numpy()
-    shown, said = scored, written(setup, path, scored)
-    if isinstance(caption, Caption) and (caption.model, caption.tokens) == (scored.model, scored.tokens):
-        shown = caption  # Any other has the numbers of the model that wrote it.
-    return Inside(shown, rivals(setup, path, said), written=said, **parts)
+        parts["contexts"] = steps.expand(len(path.tokens), -1)[: len(passage.words)].numpy()
+    # Another model's caption has the numbers of the model that wrote it.
+    own_tokens = tuple(passage.all_tokens[:-1]) if setup.vocabulary.in_parts else ()
+    if not isinstance(caption, Caption) or (caption.model, caption.tokens) != (model.about.name, own_tokens):
+        caption = setup.scored(caption)
+    said = written(setup, passage, path)
+    return Inside(caption, rivals(setup, passage, path, said), written=said, **parts)
 
 
 def _layers(grid: Grid, recorded: Recorded, looks: Tensor) -> dict[str, Array]:

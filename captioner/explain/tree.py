@@ -3,7 +3,6 @@
 import dataclasses
 import itertools
 import math
-import os
 from collections.abc import Callable, Sequence
 from typing import Any, Literal
 
@@ -11,9 +10,10 @@ from torch import Tensor
 
 from captioner.caption import Caption
 from captioner.encoders import Features
+from captioner.language.subwords import BROKEN
 from captioner.language.vocabulary import END, SPECIAL_TOKENS, START
 from captioner.models.model import Model
-from captioner.models.setup import Plan, Setup
+from captioner.models.setup import Plan, Setup, adjusted
 from captioner.output import figures, notebook
 from captioner.photo import Photo
 from captioner.request import MAX_BEAM_WIDTH, SearchOptions
@@ -44,7 +44,7 @@ class Finalist:
 
 
 @dataclasses.dataclass(frozen=True)
-class SearchTree:
+class SearchTree(figures.Saved):
     options: SearchOptions
     branches: list[Branch] = dataclasses.field(repr=False)  # of the pruned ones, each step's three best
     n_best: list[Finalist]  # The first is the model's caption.
@@ -66,10 +66,6 @@ class SearchTree:
         """A figure of it, as "pdf" or "svg"."""
         return figures.tree(self.branches, self.rows(), self.path(self.n_best[0].branch), kind)
 
-    def save(self, path: str | os.PathLike[str]) -> None:
-        """`export` to a file, whose ending chooses the kind."""
-        figures.save(path, self.export)
-
     def rows(self) -> dict[int, int]:
         """Each branch's in a drawing. A step's survivors come first, in their parents' order, so few edges cross."""
         rows: dict[int, int] = {}
@@ -80,7 +76,11 @@ class SearchTree:
 
     def path(self, branch: int | None) -> list[int]:
         """From the root to that branch."""
-        return [] if branch is None else [*self.path(self.branches[branch].parent), branch]
+        path = []
+        while branch is not None:
+            path.append(branch)
+            branch = self.branches[branch].parent
+        return path[::-1]
 
 
 def search_tree(model: Model, photo: Photo | Features, beam_width: int | None = None, **options: Any) -> SearchTree:
@@ -93,14 +93,18 @@ def search_tree(model: Model, photo: Photo | Features, beam_width: int | None = 
     parts: list[list[int]] = [[]]  # each branch's own tokens
     outgrown = set[int]()  # A word that goes on takes the place of its beginning.
 
+    def joins(word: list[int], token: int) -> bool:
+        """Chinese has no spaces, and each character is a word."""
+        return vocabulary.goes_on(token) and len(vocabulary.spell([*word, token]).words) < 2
+
     def grow(beam: int, token: int, total: float, kept: bool) -> int:
         if total > -math.inf:
             parent, tokens = beams[-1][beam], [token]
-            if parent and token != vocabulary.end and (vocabulary.goes_on(token) or not branches[parent].word):
+            if parent and token != vocabulary.end and (joins(parts[parent], token) or not branches[parent].word):
                 outgrown.update([parent] if kept else [])
                 parent, tokens = branches[parent].parent or 0, [*parts[parent], token]
             ended, before = token == vocabulary.end, branches[parent]
-            word = SPECIAL_TOKENS[END] if ended else vocabulary.spell(tokens).text
+            word = SPECIAL_TOKENS[END] if ended else vocabulary.spell(tokens).text.replace(BROKEN, "…")
             fate: Literal["kept", "pruned", "finished"] = ("finished" if ended else "kept") if kept else "pruned"
             branches.append(Branch(word, before.step + 1, parent, total - before.total, total, fate))
             parts.append(tokens)
@@ -116,7 +120,7 @@ def search_tree(model: Model, photo: Photo | Features, beam_width: int | None = 
             grow(at // others.shape[-1], at % others.shape[-1], total, kept=False)
         beams.append(grown)
 
-    paths = beam_paths(setup.decoder, setup.cells, plan.search, plan.rules, observe=observe)
+    paths = beam_paths(setup.decoder, setup.cells, plan.search, adjusted(plan.rules, [setup]), observe=observe)
     ends = [beams[length][beam] for length, beam in paths.ends[0]]
     gone = outgrown - {*ends, *(branch.parent for branch in branches)}
     order = sorted((at for at in range(len(branches)) if at not in gone), key=lambda at: branches[at].step)

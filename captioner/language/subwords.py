@@ -8,12 +8,13 @@ from typing import Any
 
 import regex
 
-from captioner.language.text import join_words, without_markers, written_words
+from captioner.language.text import without_markers, written_words
 from captioner.language.vocabulary import BaseVocabulary, Spelling
 from captioner.support.errors import OptionError
 
 BROKEN = "\ufffd"  # what a text has in place of a character that lacks some of its bytes
 _ANCHOR = "a"  # Tokenizers treat the start of a text in their own ways, so a part is read behind this word.
+_MOST_BYTES = 4  # of a character
 _CLOSING = regex.compile(r"[^\p{L}\p{N}\p{M}]+\Z")
 
 
@@ -60,10 +61,16 @@ class Subwords(BaseVocabulary):
     def text(self, tokens: Sequence[int]) -> str:
         return self._tokenizer.decode(list(tokens), skip_special_tokens=True)
 
+    def can_write(self, caption: str, max_length: int) -> bool:
+        return len(written_words(caption)) < max_length and self.count(f" {caption}") < self.most_tokens
+
     def targets(self, caption: str, max_length: int) -> list[int]:
-        if len(written_words(text := without_markers(caption))) < max_length:
-            return [*self.encode(text), self.end]
-        return self.encode(join_words(written_words(text)[:max_length]))
+        """Always whole, and with its paragraphs."""
+        return [*self.encode("\n".join(map(without_markers, caption.strip().splitlines()))), self.end]
+
+    def whole_characters(self, tokens: Sequence[int]) -> int:
+        ends = range(len(tokens), max(len(tokens) - _MOST_BYTES, 0), -1)
+        return next((end for end in ends if not self.text(tokens[:end]).endswith(BROKEN)), len(tokens))
 
     def tidy(self, text: str) -> str:
         return re.sub(r" (?=[.,;:!?)]|['’]s\b)", "", " ".join(text.split()))

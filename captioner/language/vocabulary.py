@@ -49,7 +49,7 @@ class BaseVocabulary(abc.ABC):
 
     @abc.abstractmethod
     def targets(self, caption: str, max_length: int) -> list[int]:
-        """What training predicts. A longer caption loses its tail and its end, so that it teaches no early stop."""
+        """What training predicts. A caption that is cut loses its end too, so that it teaches no early stop."""
 
     @abc.abstractmethod
     def tidy(self, text: str) -> str:
@@ -79,6 +79,10 @@ class BaseVocabulary(abc.ABC):
     def unpunctuated(self, tokens: Sequence[int]) -> list[int]:
         """Without the tokens that only put punctuation behind the last word. Rivals are compared so."""
         return list(tokens)
+
+    def whole_characters(self, tokens: Sequence[int]) -> int:
+        """How many of these are left without a last character that they only begin."""
+        return len(tokens)
 
     def goes_on(self, token: int) -> bool:
         """Whether it belongs to the word before it."""

@@ -8,10 +8,12 @@ from captioner.checkpoint.format import Checkpoint, Scores
 from captioner.checkpoint.labels import adapter_label, data_label, encoder_label, stand_in_label
 from captioner.checkpoint.seen import SeenCaptions
 from captioner.checkpoint.shipped import OFFERED
-from captioner.request import Request, SearchOptions
+from captioner.request import MAX_LENGTH, Request, SearchOptions
 from captioner.support.errors import OptionError
 
-View = Literal["heads", "neighbours", "gradients", "context"]  # those that not every model has
+# Those that not every model has.
+View = Literal["maps", "heads", "neighbours", "gradients", "context", "blindfold", "cell words"]
+NO_TOKENS = "Only a model that reads the photo as tokens among its words, such as smolvlm, has words in its cells."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -38,6 +40,7 @@ class About:
         config = checkpoint.config
         design, year = OFFERED.designs.get(config.name, (None, None))
         no_heads = "Only a Transformer, such as m2 or lstnet, has layers and heads to show."
+        without_heads: dict[View, str] = {} if checkpoint.decoder.heads else {"heads": no_heads}
         return cls(
             *(config.name, config.description, encoder_label(checkpoint), data_label(checkpoint), config.search),
             design=design,
@@ -46,7 +49,7 @@ class About:
             scores=checkpoint.scores,
             history=checkpoint.history,
             seen=checkpoint.seen,
-            lacks={} if checkpoint.decoder.heads else {"heads": no_heads},
+            lacks={"cell words": NO_TOKENS, **without_heads},
             names_things=checkpoint.lexicon is not None,
         )
 
@@ -55,6 +58,14 @@ class About:
         if self.prompt is None and request.prompt is not None:
             raise OptionError(f"{self.name} takes no prompt. To give its first words, use prefix.", option="prompt")
         return (request.prompt or "").strip() or self.prompt
+
+    def is_asked(self, request: Request) -> bool:
+        """Whether the request has a prompt other than its own."""
+        return self.prompt_for(request) != self.prompt
+
+    def search_for(self, request: Request) -> SearchOptions:
+        """An answer may be long, and then a beam would favour one that stops early."""
+        return SearchOptions(1, max_length=MAX_LENGTH) if self.is_asked(request) else self.search
 
     def require(self, view: View) -> None:
         if view in self.lacks:

@@ -73,6 +73,8 @@ class FeatureConnector(Connector):
         vectors = [pooled_under(request, self._encoder, features) for features in photos]
         if present := [vector for vector in vectors if vector is not None]:
             hints = dataclasses.replace(hints, pooled=torch.stack(present))
+        if sizes := [features.size for features in photos if features.size is not None]:
+            hints = dataclasses.replace(hints, size=torch.stack(sizes).cpu())
         decoder, visible = decoder.given(hints.to(self._encoder.device)), self.grid(photos[0]).visible(request)
         return decoder if visible is None else decoder.within(visible.to(self._encoder.device))
 

@@ -12,7 +12,7 @@ from torch import Tensor, nn
 from captioner.checkpoint.labels import encoder_title
 from captioner.decoders.base import NO_HINTS, Hints, InferenceDecoder, State, Step
 from captioner.encoders import EncoderConfig, Features, ImageEncoder
-from captioner.models.about import About, View
+from captioner.models.about import NO_TOKENS, About, View
 from captioner.models.connector import Connector, Grid
 from captioner.models.model import Model
 from captioner.request import Request
@@ -43,6 +43,7 @@ def _about(members: Sequence[Model], encoder: ImageEncoder) -> About:
     names, first = [member.about.name for member in members], members[0].about
     lacks: dict[View, str] = {
         "heads": "An ensemble has no layers of its own. Pick one of its models.",
+        "cell words": NO_TOKENS,
         "context": "Each model of an ensemble has a context of its own. Pick one of them.",
         "neighbours": "An ensemble has no embedding of its own. Pick one of its models.",
     }

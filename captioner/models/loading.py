@@ -35,8 +35,8 @@ def load(
 ) -> Model:
     """Load a model by name, from a checkpoint folder, or from the Hub as "owner/repo[@revision]".
 
-    A folder or a repo may also hold a captioner for transformers, of a family in `models.hub.families`,
-    or LoRA adapters for one. `base` then takes the place of the model that their adapter_config.json names.
+    A folder or a repo may also hold a captioner for transformers, or LoRA adapters for one.
+    `base` then takes the place of the model that their adapter_config.json names.
     A list of them, or several joined by "+", gives their ensemble.
 
     CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
@@ -96,7 +96,12 @@ def fetch_model(model: Source, progress: Callable[[str, float], object]) -> None
             encoder = read_checkpoint(folder).config.encoder
             return fetch_encoder(encoder, report(encoder.name))
         whole = _whole_model(folder)
-        fetch(whole, torch.device("cpu"), report(whole.repo or whole.source))
+        fetch(
+            whole,
+            torch.device("cpu"),
+            report(whole.repo or whole.source),
+            folder if folder.kind == "adapters" else None,
+        )
         names_things = folder.kind == "adapters" and about_tuned(about_captioner(whole), folder).names_things
     if names_things:
         fetch_encoder(siglip.BASE, report(siglip.BASE.name))

@@ -19,11 +19,12 @@ from captioner.language.vocabulary import BaseVocabulary
 from captioner.models.about import About
 from captioner.models.connector import Connector
 from captioner.models.naming.base import Namer
-from captioner.models.setup import Plan, Setup, request_of
+from captioner.models.setup import Plan, Setup, adjusted, request_of
 from captioner.photo import Photo, load_photo, thumbnail
 from captioner.request import Mask, Painting, Request
 from captioner.search.beam import beam_search
 from captioner.search.painting import visible_cells
+from captioner.search.predictor import Predictor
 from captioner.search.sampling import SamplingOptions, sample_paths
 from captioner.support.errors import ModelError, OptionError
 from captioner.support.progress import before_pass
@@ -66,7 +67,8 @@ class Model:
         if not isinstance(photo, Features):
             image = load_photo(photo)
             before_pass.get()()
-            return dataclasses.replace(self.encoder.encode([image])[0], photo=thumbnail(image))
+            small = thumbnail(image)
+            return dataclasses.replace(self.encoder.encode([image])[0], photo=small, source=small)
         if photo.encoder != self.encoder.config:
             raise OptionError(
                 f"These features come from another encoder ({photo.encoder.name}, stride {photo.encoder.stride}) "
@@ -126,7 +128,9 @@ class Model:
         generator.manual_seed(generator.seed() if seed is None else int(seed) % 2**64)
         plan = Plan.of(self, features := self.encode(photo), request)
         setup = Setup(self, features, request, plan.candidates)
-        paths = sample_paths(setup.decoder, setup.cells, count, plan.search, sampling, plan.rules, generator)
+        paths = sample_paths(
+            setup.decoder, setup.cells, count, plan.search, sampling, adjusted(plan.rules, [setup]), generator
+        )
         return [setup.caption(paths.hypothesis(0, rank)) for rank in range(count)]
 
     def score(
@@ -134,7 +138,12 @@ class Model:
     ) -> Caption:
         """How the model reads your sentence. A `Caption` is read under its own request, as far as you change none."""
         request = _asked(request_of(sentence, self) if request is None else request, **options)
-        return Setup.to_read(self, self.encode(photo), sentence, request).scored(sentence)[0]
+        return Setup.to_read(self, self.encode(photo), sentence, request).scored(sentence)
+
+    def predictor(self, photo: Photo | Features, *, request: Request | None = None, **options: Any) -> Predictor:
+        """A function from tokens [beams, so far] to the next one's log-probabilities on this photo, for `adjust`."""
+        plan = Plan.of(self, features := self.encode(photo), request := _asked(request, **options))
+        return Setup(self, features, request, plan.candidates).predictor()
 
     def objects(self, photo: Photo, count: int = 3) -> list[str]:
         """The objects that a detector is surest of, among those this model has words for. They suit `require`."""
@@ -143,6 +152,7 @@ class Model:
 
     def cells_under(self, photo: Photo | Features, mask: Painting) -> Tensor:
         """[rows, columns], as an attention map lies: the places that count as painted, for `focus` or `hide`."""
+        self.about.require("maps")
         grid = self.connector.grid(self.encode(photo))
         return grid.maps(visible_cells(Mask.of(mask), None, grid.shape, grid.boxes).float()) > 0
 
@@ -158,7 +168,8 @@ class Model:
         for group in groups:
             plan, setup = plans[group[0]], setups[group[0]]
             decoder = setup.decoder if len(group) == 1 else setup.decoder_for([photos[at] for at in group])
-            paths = beam_search(decoder, torch.cat([setups[at].cells for at in group]), plan.search, plan.rules)
+            rules = adjusted(plan.rules, [setups[at] for at in group])
+            paths = beam_search(decoder, torch.cat([setups[at].cells for at in group]), plan.search, rules)
             captions |= {at: setups[at].caption(path) for at, path in zip(group, paths, strict=True)}
         return [captions[at] for at in range(len(photos))]
 

@@ -9,6 +9,7 @@ import torch
 from torch import Tensor
 
 from captioner.caption import Caption, Named
+from captioner.checkpoint.format import shipped_lexicon
 from captioner.decoders.base import Hints, InferenceDecoder
 from captioner.encoders import Features
 from captioner.language.subwords import Subwords
@@ -17,9 +18,13 @@ from captioner.language.vocabulary import BaseVocabulary, Spelling, Vocabulary
 from captioner.models.about import About
 from captioner.models.connector import Connector
 from captioner.models.naming.base import Candidate, Namer
-from captioner.request import MAX_LENGTH, Request, SearchOptions
+from captioner.models.second_look import siglip_vector
+from captioner.request import MAX_LENGTH, Adjust, Request, SearchOptions
+from captioner.search.adjusted import AdjustedRules
 from captioner.search.beam import Hypothesis, follow_tokens
 from captioner.search.constraints import Constraints
+from captioner.search.grounding import Grounding
+from captioner.search.predictor import Predictor
 from captioner.search.rules import Rules
 from captioner.search.spelling import SpellingRules
 from captioner.support.errors import OptionError
@@ -46,10 +51,10 @@ class Plan:
     @classmethod
     def of(cls, model: Parts, features: Features | None, request: Request) -> "Plan":
         """It refuses all that this model cannot do. Without features, no name is chosen."""
-        _prompt_tokens(model, model.about.prompt_for(request))
+        _check(model, request)
         _kept_heads(model, request)
         candidates, rules = model.namer.to_write(features, request) if model.namer else ([], _rules(model, request))
-        usual = model.about.search  # Unless the request sets the limit, forced words come on top of it.
+        usual = model.about.search_for(request)  # Unless the request sets the limit, forced words come on top of it.
         length = min(usual.max_length + rules.forced_length, MAX_LENGTH)
         search = request.search(dataclasses.replace(usual, max_length=length))
         if rules.prefix_length >= search.max_length:
@@ -64,6 +69,7 @@ class Setup:
     def __init__(
         self, model: Parts, features: Features, request: Request, candidates: Sequence[Candidate] = ()
     ) -> None:
+        _check(model, request)
         self._model, self.features, self.request, self.candidates = model, features, request, candidates
         self.vocabulary, self.prompt = model.vocabulary, model.about.prompt_for(request)
         if model.namer is not None:
@@ -82,16 +88,24 @@ class Setup:
         names = model.namer.to_read(features, request, sentence) if model.namer and request.naming else ()
         return cls(model, features, request, names)
 
-    def decoder_for(self, photos: Sequence[Features], kept_heads: Tensor | None = None) -> InferenceDecoder:
+    def decoder_for(
+        self,
+        photos: Sequence[Features],
+        kept_heads: Tensor | None = None,
+        blind_heads: Tensor | None = None,
+        prompt: str | None = None,
+    ) -> InferenceDecoder:
         """For other photos under the same conditions. `kept_heads` scales the heads that the request leaves on."""
         decoder = self._model.decoder
         if self.kept_heads is not None:
             kept_heads = self.kept_heads if kept_heads is None else self.kept_heads.to(kept_heads.device) * kept_heads
         if kept_heads is not None:
             decoder = decoder.with_heads(kept_heads.to(next(decoder.parameters()).device))
+        if blind_heads is not None:
+            decoder = decoder.blinded(blind_heads.to(next(decoder.parameters()).device))
         rows = [candidate.hint for candidate in self.candidates]
         names = torch.stack(rows).expand(len(photos), -1, -1) if rows else None
-        hints = Hints(names=names, prompt=_prompt_tokens(self._model, self.prompt))
+        hints = Hints(names=names, prompt=prompt or self.prompt)
         return self._model.connector.condition(decoder, photos, self.request, hints)
 
     @property
@@ -103,8 +117,20 @@ class Setup:
         """How many may share a pass, with a sentence of so many tokens."""
         return self.decoder.photos_to_read(tokens) if self.can_share else 1
 
-    def follow(self, tokens: list[int]) -> Hypothesis:
-        return follow_tokens(self.decoder, self.cells[0], tokens, self.vocabulary.start, self.vocabulary.end)
+    def follow(self, tokens: list[int], first: int = 0) -> Hypothesis:
+        return follow_tokens(self.decoder, self.cells[0], tokens, self.vocabulary.start, self.vocabulary.end, first)
+
+    def predictor(self) -> Predictor:
+        return Predictor(self.decoder, self.cells, self.vocabulary.start, len(self.vocabulary))
+
+    def adjusts(self) -> list[Adjust]:
+        """The request's own comes first, so that grounding judges what that would choose."""
+        adjusts = [self.request.adjust] if self.request.adjust else []
+        if self.request.grounding:
+            pooled = siglip_vector(self.features, self.request, self.cells.device, "Grounding needs SigLIP.")
+            strength = self.request.grounding
+            adjusts.append(Grounding(shipped_lexicon(), pooled, strength, self.vocabulary, self.predictor()))
+        return adjusts
 
     def spell(self, path: Hypothesis) -> Spelling:
         return self.vocabulary.spell(path.tokens[: len(path.tokens) - path.finished])
@@ -122,6 +148,7 @@ class Setup:
 
     def caption(self, path: Hypothesis, words: Sequence[str] | None = None) -> Caption:
         """Here, and nowhere else, tokens become words. A sentence that was read keeps its own `words`."""
+        path = path if path.finished else path.until(self.vocabulary.whole_characters(path.tokens))
         spelling, count = self.spell(path), len(path.tokens) - path.finished
         words, in_parts = list(words or spelling.words), self.vocabulary.in_parts
         shown, raw = self._attention(path, spelling)
@@ -149,16 +176,22 @@ class Setup:
             prompt=self.prompt,
         )
 
-    def scored(self, sentence: Caption | str) -> tuple[Caption, Hypothesis]:
+    def scored(self, sentence: Caption | str) -> Caption:
         """How the decoder reads a sentence."""
         words, tokens = read_sentence(sentence, self.vocabulary)
-        path, unknown = self.follow(tokens), self.vocabulary.unknown_words(words, str(sentence))
-        return dataclasses.replace(self.caption(path, words), unknown_words=unknown), path
+        unknown = self.vocabulary.unknown_words(words, str(sentence))
+        return dataclasses.replace(self.caption(self.follow(tokens), words), unknown_words=unknown)
 
     def _attention(self, path: Hypothesis, spelling: Spelling) -> tuple[Tensor | None, Tensor | None]:
         if self._model.decoder.looks_back and not path.finished:
             path = self.follow([*path.tokens, path.end])
         return (None, None) if path.attention is None else self._model.decoder.word_maps(path.attention, spelling)
+
+
+def adjusted(rules: Rules, setups: Sequence[Setup]) -> Rules:
+    """The rules for one search of these photos."""
+    adjusts = [setup.adjusts() for setup in setups]
+    return AdjustedRules(rules, adjusts) if any(adjusts) else rules
 
 
 def request_of(sentence: Caption | str, model: Parts) -> Request:
@@ -168,7 +201,7 @@ def request_of(sentence: Caption | str, model: Parts) -> Request:
     if sentence.model == model.about.name:
         return sentence.request
     prompt = None if model.about.prompt is None else sentence.prompt
-    return dataclasses.replace(sentence.request, prompt=prompt, without_heads=())
+    return dataclasses.replace(sentence.request, prompt=prompt, without_heads=(), adjust=None)
 
 
 def read_sentence(sentence: Caption | str, vocabulary: BaseVocabulary) -> tuple[list[str], list[int]]:
@@ -185,17 +218,19 @@ def read_sentence(sentence: Caption | str, vocabulary: BaseVocabulary) -> tuple[
 
 def _rules(model: Parts, request: Request) -> Rules:
     if isinstance(model.vocabulary, Subwords):
-        return SpellingRules(model.vocabulary, request.prefix, request.require, request.ban)
+        return SpellingRules(
+            model.vocabulary, request.prefix, request.require, request.ban, model.about.is_asked(request)
+        )
     assert isinstance(model.vocabulary, Vocabulary)
     return Constraints.of(model.vocabulary, request.prefix, request.require, request.ban)
 
 
-def _prompt_tokens(model: Parts, prompt: str | None) -> tuple[int, ...] | None:
-    if prompt is None:
-        return None
-    assert isinstance(model.vocabulary, Subwords)
-    model.vocabulary.encode(prompt, option="prompt")  # It refuses the model's own marks, and too many tokens.
-    return model.decoder.prompt_tokens(prompt)
+def _check(model: Parts, request: Request) -> None:
+    if request.is_painted:
+        model.about.require("maps")
+    if (prompt := model.about.prompt_for(request)) is not None:
+        assert isinstance(model.vocabulary, Subwords)
+        model.vocabulary.encode(prompt, option="prompt")  # It refuses the model's own marks, and too many tokens.
 
 
 def _kept_heads(model: Parts, request: Request) -> Tensor | None:

@@ -1,6 +1,7 @@
 """Figures for a paper or a notebook, as PDF or SVG. Their words stay text, so they can be searched and restyled."""
 
 import io
+import itertools
 import math
 import os
 import threading
@@ -17,7 +18,9 @@ from captioner.support.files import write_atomically
 KINDS, TILE_PIXELS = ("pdf", "svg"), 400
 _ACROSS, _TILE, _LINE, _GAP = 6, 1.15, 0.22, 0.06  # tiles, and then inches
 _COLUMN, _ROW = 0.85, 0.3  # of the tree, in inches
-_MARKS = {"kept": ("o", "#b45309"), "finished": ("s", "#15803d"), "pruned": ("x", "#78716c")}
+_LABEL_WIDTH, _PLOT_WIDTH, _PLOT_HEIGHT = 1.5, 3.0, 1.2
+_ACCENT, _GREY = "#b45309", "#78716c"
+_MARKS = {"kept": ("o", _ACCENT), "finished": ("s", "#15803d"), "pruned": ("x", _GREY)}
 _drawing = threading.Lock()  # Matplotlib's settings are global.
 
 
@@ -34,6 +37,74 @@ class Node(Protocol):
     def total(self) -> float: ...
     @property
     def fate(self) -> str: ...
+
+
+class Saved:
+    """A result that has a figure."""
+
+    def export(self, kind: str) -> bytes:
+        """Its figure, as "pdf" or "svg"."""
+        raise NotImplementedError
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """`export` to a file, whose ending chooses the kind."""
+        save(path, self.export)
+
+
+def bars(title: str, rows: Sequence[tuple[str, float]], unit: str, kind: str) -> bytes:
+    """A labelled bar for each row, to the left where it is below 0."""
+    least, most = min(0.0, *(value for _, value in rows)), max(1.0, *(value for _, value in rows))
+    scale = _PLOT_WIDTH / (most - least)
+    zero = _LABEL_WIDTH - least * scale
+
+    def draw(axes: Any) -> None:
+        _write(axes, 0, _LINE, title, 9)
+        for at, (label, value) in enumerate(rows, 2):
+            _write(axes, _LABEL_WIDTH - _GAP, at * _LINE + 0.04, _short(label), 8, ha="right")
+            axes.barh(at * _LINE, value * scale, 0.6 * _LINE, zero, color=_ACCENT if value > 0 else _GREY)
+            _write(
+                axes,
+                zero + max(value, 0) * scale + _GAP,
+                at * _LINE + 0.04,
+                f"{value:+.1f} {unit}".replace("-", "−"),
+                8,
+            )
+
+    return _figure(_LABEL_WIDTH + _PLOT_WIDTH + 0.8, (len(rows) + 2) * _LINE, draw, kind)
+
+
+def curve(title: str, probabilities: Sequence[float], ticks: Sequence[str], labels: Sequence[str], kind: str) -> bytes:
+    """A column for each probability, with its tick below, and under that any label."""
+    left, top, step = 0.4, 2 * _LINE, max(_PLOT_WIDTH / len(ticks), 0.18)
+    bottom = top + _PLOT_HEIGHT
+
+    def draw(axes: Any) -> None:
+        _write(axes, 0, _LINE, title, 9)
+        for height, mark in ((top, "100%"), (bottom, "0")):
+            _write(axes, left - _GAP, height + 0.03, mark, 7, ha="right")
+            axes.plot((left, left + step * len(ticks)), (height, height), color=_GREY, linewidth=0.4)
+        for at, (probability, tick, label) in enumerate(
+            itertools.zip_longest(probabilities, ticks, labels, fillvalue="")
+        ):
+            x = left + (at + 0.5) * step
+            axes.bar(x, -float(probability) * _PLOT_HEIGHT, 0.8 * step, bottom, color=_ACCENT)
+            _write(axes, x, bottom + 0.14, tick, 6, ha="center")
+            _write(axes, x, bottom + _LINE, _short(label, 12), 7, ha="center", va="top", rotation=90)
+
+    return _figure(left + step * len(ticks), bottom + _LINE + 0.8 * bool(labels), draw, kind)
+
+
+def labelled(photo: Image.Image, labels: Sequence[tuple[float, float, str]], kind: str) -> bytes:
+    """Words on a photo, each at a place from 0 to 1 across and down."""
+    width, height = (1.5 * _PLOT_WIDTH * side / max(photo.size) for side in photo.size)
+    box = {"facecolor": "white", "alpha": 0.8, "linewidth": 0, "pad": 1}
+
+    def draw(axes: Any) -> None:
+        axes.imshow(photo, extent=(0, width, height, 0), interpolation="none", aspect="auto")
+        for x, y, word in labels:
+            _write(axes, x * width, y * height, _short(word, 12), 7, ha="center", va="center", bbox=box)
+
+    return _figure(width, height, draw, kind)
 
 
 def tiles(groups: Sequence[tuple[str, Sequence[str], Sequence[Image.Image]]], kind: str) -> bytes:

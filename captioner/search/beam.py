@@ -10,11 +10,13 @@ from torch import Tensor
 from captioner.decoders.base import InferenceDecoder, Step
 from captioner.language.vocabulary import END, START
 from captioner.request import SearchOptions
+from captioner.search.adjusted import AdjustedRules
 from captioner.search.constraints import Constraints
 from captioner.search.rules import Rules
 from captioner.support.errors import ModelError, OptionError
-from captioner.support.progress import before_pass
+from captioner.support.progress import before_pass, while_writing
 
+_LIKELIEST = 16
 # Sees each step: every candidate's total [B, K, V], and the survivors' totals, parents and tokens [B, K'].
 Observer = Callable[[Tensor, Tensor, Tensor, Tensor], None]
 
@@ -27,12 +29,17 @@ class Hypothesis:
     log_probs: Tensor  # [T]
     attention: Tensor | None  # [T, L]
     gates: Tensor | None  # [T]
-    distributions: Tensor | None = None  # [T, V]: every token's log-probability, from `follow_tokens`
+    # From `follow_tokens`, [T, a few] each: the likeliest tokens at each step, and their log-probabilities.
+    likeliest: tuple[Tensor, Tensor] | None = None
     end: int = END
 
     @property
     def finished(self) -> bool:
         return self.tokens[-1] == self.end
+
+    def until(self, count: int) -> "Hypothesis":
+        attention, gates = (None if part is None else part[:count] for part in (self.attention, self.gates))
+        return Hypothesis(self.tokens[:count], self.log_probs[:count], attention, gates, end=self.end)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,8 +99,9 @@ def beam_search(
     decoder: InferenceDecoder, features: Tensor, options: SearchOptions, constraints: Rules | None = None
 ) -> list[Hypothesis]:
     """The best caption of each photo in features [B, L, D], or its best unfinished one if none finishes."""
+    only_falls = not isinstance(constraints, AdjustedRules)  # An adjustment may raise a total.
     with torch.inference_mode():  # Only here, so that the tensors returned are ordinary ones.
-        paths = beam_paths(decoder, features, options, constraints or Constraints(), best_only=True)
+        paths = beam_paths(decoder, features, options, constraints or Constraints(), best_only=only_falls)
     return [paths.hypothesis(photo) for photo in range(len(features))]
 
 
@@ -146,6 +154,8 @@ def beam_paths(
             break
         history = torch.cat([history[photos, parents], tokens[..., None]], -1)
         state = state.follow(parents)
+        if (watch := while_writing.get()) is not None:
+            watch(history[0, totals[0].argmax(), 1:].tolist())
 
     places = [(length, beam) for length, outcome in enumerate(outcomes, 1) for beam in range(outcome.shape[1])]
     most = constraints.most_tokens(options)
@@ -169,16 +179,18 @@ def _ends(
 
 
 def follow_tokens(
-    decoder: InferenceDecoder, features: Tensor, tokens: list[int], start: int = START, end: int = END
+    decoder: InferenceDecoder, features: Tensor, tokens: list[int], start: int = START, end: int = END, first: int = 0
 ) -> Hypothesis:
-    """Step through the given tokens on one photo's features [L, D], in place of choosing them."""
+    """Step through the given tokens on one photo's features [L, D]. The result has those from `first` on."""
     path = torch.tensor([[[start, *tokens]]], device=features.device)
+    parent, rounds, likeliest = torch.zeros_like(path[..., 0]), [], []
     with torch.inference_mode():
-        steps = list(decoder.steps(decoder.start(features[None]), path[..., :-1]))
-        first = torch.zeros_like(path[..., 0])
-        rounds = [Round.of(step, path[..., at], first) for at, step in enumerate(steps, 1)]
-    distributions = torch.stack([step.log_probs[0, 0] for step in steps]).cpu()
-    return dataclasses.replace(_trace_back(on_host(rounds), 0, 0), distributions=distributions, end=end)
+        state = decoder.skip(decoder.start(features[None]), path[..., :first])
+        for at, step in enumerate(decoder.steps(state, path[..., first:-1]), first + 1):
+            rounds.append(Round.of(step, path[..., at], parent))
+            likeliest.append(step.log_probs[0, 0].topk(min(_LIKELIEST, step.log_probs.shape[-1])))
+    log_probs, best = (torch.stack(parts).cpu() for parts in zip(*likeliest, strict=True))
+    return dataclasses.replace(_trace_back(on_host(rounds), 0, 0), likeliest=(best, log_probs), end=end)
 
 
 def _trace_back(rounds: list[Round], photo: int, beam: int) -> Hypothesis:

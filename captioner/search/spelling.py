@@ -9,7 +9,7 @@ import dataclasses
 import enum
 import itertools
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 
 import regex
 import torch
@@ -22,6 +22,7 @@ from captioner.search.constraints import Phrases, UnknownWordError, check_requir
 from captioner.search.rules import Choice
 
 _TOKENS_PER_WORD, _SPARE_CANDIDATES, _MET = 4, 12, -1
+_LONGEST_CAPTION, _LOOP = 60, 20  # words
 _LETTER = r"[\p{L}\p{M}\p{N}]"
 Stage = tuple[int, ...]  # for each required phrase, how many of its tokens have just been said, or _MET
 
@@ -54,7 +55,11 @@ class _Required:
 
 
 class SpellingRules:
-    def __init__(self, vocabulary: Subwords, prefix: str | None, require: Phrases, ban: Phrases) -> None:
+    def __init__(
+        self, vocabulary: Subwords, prefix: str | None, require: Phrases, ban: Phrases, answers: bool = False
+    ) -> None:
+        """If it `answers` somebody's own prompt, the text counts as a long one."""
+        self._answers = answers
         self.vocabulary, self.start, self.end = vocabulary, vocabulary.start, vocabulary.end
         beginning = prefix or ""
         required, banned = _phrases(require), _phrases(ban)
@@ -109,7 +114,9 @@ class SpellingRules:
             return _Verdict.FORBIDDEN, after
         text = after.text.rstrip(BROKEN)
         faults = [match.end() for match in self._banned.finditer(text)]
-        faults += self._repeats(text) if options.block_repeats else []
+        if options.block_repeats:
+            is_long = self._answers or options.max_length > _LONGEST_CAPTION + self.forced_length
+            faults += self._repeats(text, _loops if is_long else _stutters)
         if not faults:
             return _Verdict.FINE, after
         is_open = min(faults) == len(text) and not ends and not goes_by_character(text[-1])
@@ -128,18 +135,15 @@ class SpellingRules:
         lacking = (phrase for phrase in self.required if not phrase.pattern.search(said.text))
         return {token for phrase in lacking for _, token in phrase.under_way(said.tokens)}
 
-    def _repeats(self, text: str) -> list[int]:
+    def _repeats(self, text: str, is_repeat: Callable[[Sequence[str]], bool]) -> list[int]:
         """Where repeated words end. Blocking them yields to what the user asks for."""
         matches = list(WORD.finditer(text))
         words, given = [match[0].casefold() for match in matches], len(self.vocabulary.text(self.prefix).strip())
         asked = {word for phrase in self.required if len(phrase.pattern.findall(text)) < 2 for word in phrase.words}
-        pairs = list(itertools.pairwise(words))
         return [
             matches[at].end()
             for at in range(max(len(words) - 2, 1), len(words))  # Those before have been judged.
-            if (words[at] in words[max(at - 2, 0) : at] or pairs[at - 1] in pairs[: at - 1])
-            and words[at] not in asked
-            and len(text[: matches[at].end()].strip()) > given
+            if is_repeat(words[: at + 1]) and words[at] not in asked and len(text[: matches[at].end()].strip()) > given
         ]
 
     def _required(self, phrase: str) -> _Required:
@@ -235,6 +239,21 @@ class _Referee:
                 if verdict is not _Verdict.FORBIDDEN:
                     wanted -= verdict is _Verdict.FINE
                     yield _Candidate(total, at, token, after, rules.stage(after), verdict)
+
+
+def _stutters(words: Sequence[str]) -> bool:
+    """In a caption: the last word has just been said, or the last two have been said before."""
+    return words[-1] in words[-3:-1] or _ends_again(words, 2)
+
+
+def _loops(words: Sequence[str]) -> bool:
+    """In a long text, phrases rightly come again. Only a run as long as a sentence is taken for a loop."""
+    return _ends_again(words, _LOOP)
+
+
+def _ends_again(words: Sequence[str], count: int) -> bool:
+    ends = (end for end in range(count, len(words)) if words[end - 1] == words[-1])
+    return any(words[end - count : end] == words[-count:] for end in ends)
 
 
 def _phrases(given: Phrases) -> list[str]:

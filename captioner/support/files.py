@@ -87,3 +87,9 @@ def check_unused(folder: Path) -> None:
     """A folder to write into must be new or empty."""
     if is_used(folder):
         raise CaptionerError(f"“{folder}” already exists. Choose a new or empty folder.")
+
+
+def default_cache_folder() -> Path:
+    """CAPTIONER_CACHE, or a folder in the user's cache."""
+    base = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    return Path(os.environ.get("CAPTIONER_CACHE") or base / "captioner")

@@ -1,6 +1,6 @@
 """Progress bars, shown wherever a person is watching: on a terminal, in a notebook, or through `watchers`.
 
-And a way to stop a search from outside.
+And a way to watch or stop a search from outside.
 """
 
 import sys
@@ -15,6 +15,8 @@ watchers: list[Callable[[str, float], object]] = []
 # Called before each pass through a model, in the thread that set it. It may wait, and an error from it ends the work.
 # It is told the pass's cost in memory, as a number of tokens, or 0 if that is slight.
 before_pass = ContextVar[Callable[..., object]]("before_pass", default=lambda tokens=0: None)
+# If set, a search tells it the tokens of its best hypothesis after each step.
+while_writing = ContextVar[Callable[[list[int]], object] | None]("while_writing", default=None)
 
 
 class Bar(tqdm):

@@ -14,6 +14,7 @@ from torch.nn import functional as F
 from captioner import Caption, Features, Model, OptionError, Request
 from captioner.decoders.probe import Recorded, recording
 from captioner.explain import Branch, SearchTree, search_tree
+from captioner.explain.passage import Passage
 from captioner.models.setup import Setup
 from demo.examples import EXAMPLES
 from demo.figures import shown
@@ -44,9 +45,10 @@ def looking(context: Context) -> Answer:
     """Soft attention has all the parts. Another model has those that it can show."""
     model, caption = context.model, context.caption
     with recording() as recorded:
-        Setup.to_read(model, context.features, caption).scored(caption)
+        if "context" not in model.about.lacks:
+            Setup.to_read(model, context.features, caption).scored(caption)
     words = len(caption.words)
-    contexts = None if "context" in model.about.lacks else _channels(recorded, "context", words)
+    contexts = _channels(recorded, "context", words)
     # Hard attention reads one cell, and a detector's boxes lie on no grid.
     is_weighted_sum = contexts is not None and bool(recorded["scores"]) and caption.outlines() is None
     return {
@@ -79,10 +81,9 @@ def choosing(context: Context, chosen: Text | None) -> Answer:
     caption = model.caption(features, request=context.request, prefix=chosen) if chosen else context.caption
     place = first_noun(caption) if chosen is None else len(model.vocabulary.read(chosen)[0])
     setup = Setup.to_read(model, features, caption)
-    path, vocabulary = setup.scored(caption)[1], setup.vocabulary
-    assert path.distributions is not None
-    before = path.tokens[: sum(setup.spell(path).spans[:place])]
-    log_probs = path.distributions[len(before)].float().cpu().clone()
+    passage, vocabulary = Passage.of(setup, caption), setup.vocabulary
+    before = passage.tokens[: sum(passage.spelling.spans[:place])]
+    log_probs = setup.predictor()(torch.tensor([before], dtype=torch.long))[0].cpu()
     log_probs[list(vocabulary.silent)] = -torch.inf
     ranked = log_probs.sort(descending=True)
     possible = ranked.values.isfinite()

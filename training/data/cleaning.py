@@ -33,7 +33,7 @@ def typical_captions(examples: Sequence[Example], most: int) -> list[Example]:
         if len(captions) > most:
             agreement = [cider(words, captions[:at] + captions[at + 1 :]) for at, words in enumerate(captions)]
             best = sorted(range(len(captions)), key=agreement.__getitem__, reverse=True)[:most]
-            example = dataclasses.replace(example, captions=tuple(example.captions[at] for at in sorted(best)))
+            example = example.only(sorted(best))
         kept.append(example)
     return kept
 

@@ -2,7 +2,7 @@
 
 import dataclasses
 import zlib
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from captioner.support.errors import CaptionerError
@@ -35,6 +35,12 @@ class Example:
     captions: tuple[str, ...]
     boxes: tuple[Box, ...] = ()
     drafted_by: tuple[str, ...] = ()  # the models whose unedited drafts, by the Album's word, are among its captions
+    prompts: tuple[str, ...] = ()  # what each caption answers, or "". Empty if the data has none.
+
+    def only(self, places: Sequence[int]) -> "Example":
+        """With only these of its captions."""
+        captions, prompts = (tuple(texts[at] for at in places if texts) for texts in (self.captions, self.prompts))
+        return dataclasses.replace(self, captions=captions, prompts=prompts)
 
 
 @dataclasses.dataclass(frozen=True, slots=True)
@@ -51,6 +57,7 @@ class Entry:
     photo_hash: str = ""  # from the Album: the SHA-256 of the photo's file
     is_checked: bool = False  # A checksum has shown whether somebody changed the caption after the Album saved it.
     log_prob: str = ""  # of the draft, as the file spells it
+    prompt: str = ""  # to which the captions are answers
 
     def within(self, split: str | None) -> "Entry":
         return dataclasses.replace(self, split=self.split or split)

@@ -213,6 +213,7 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
     """One example per photo, with the captions of all its entries."""
     first: dict[Path, Entry] = {}
     captions: dict[Path, list[str]] = {}
+    prompts: dict[Path, list[str]] = {}
     drafters: dict[Path, tuple[str, ...]] = {}
     empty, nameless = [], []
     for entry in entries:
@@ -226,6 +227,7 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
             if entry.status == "draft" and entry.model:
                 drafters[photo] = (*drafters.get(photo, ()), entry.model)
         captions.setdefault(photo, []).extend(usable)
+        prompts.setdefault(photo, []).extend([entry.prompt] * len(usable))
         empty += [entry.place] * (max(len(entry.captions), 1) - len(usable))
     for places, fault in ((empty, "empty or missing captions"), (nameless, "entries that name no photo")):
         if places:
@@ -236,7 +238,8 @@ def _gather(entries: Sequence[Entry], photos: dict[str, Path]) -> Splits:
     splits: Splits = {}
     for photo, entry in first.items():
         key = entry.name if entry.id is None else entry.id
-        example = Example(key, photo, tuple(captions[photo]), drafted_by=drafters.get(photo, ()))
+        asked = tuple(prompts[photo]) if any(prompts[photo]) else ()
+        example = Example(key, photo, tuple(captions[photo]), drafted_by=drafters.get(photo, ()), prompts=asked)
         splits.setdefault(entry.split, []).append(example)
     return splits
 

@@ -10,13 +10,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from captioner.photo import is_photo
-from captioner.support.files import list_files
+from captioner.support.files import default_cache_folder, list_files
 from training.data.examples import DataError, Example
 from training.data.formats.columns import NoCaptions
 from training.data.formats.recognise import recognise
 from training.data.remote import REMOTE
 from training.data.sets import BarePhotos, DataSet
-from training.disk import check_room, default_cache_folder
+from training.disk import check_room
 
 Source = str | os.PathLike[str]
 

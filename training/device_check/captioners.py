@@ -1,4 +1,4 @@
-"""A tiny random model of each of the Hub's families, as transformers saves it, with tokens that are word parts."""
+"""A tiny random model of a few of the Hub's families, as transformers saves it, with tokens that are word parts."""
 
 from pathlib import Path
 from typing import Any
@@ -68,7 +68,10 @@ def build(family: str) -> tuple[Any, Any]:
 
 def save(family: str, folder: Path) -> Path:
     torch.manual_seed(0)
-    network, processor = build(family)
+    return save_random(*build(family), folder)
+
+
+def save_random(network: Any, processor: Any, folder: Path) -> Path:
     with torch.no_grad():  # Large weights make its choices depend on the photo and on the past.
         for name, weight in network.named_parameters():
             if weight.ndim > 1:

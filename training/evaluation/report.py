@@ -62,7 +62,7 @@ class Entrant:
         named = request.naming and prompt == about.prompt if about.names_things else None
         options = request.given() | {"naming": named, "prompt": prompt}
         options = {key: value for key, value in options.items() if value is not None and key not in vars(search)}
-        on_siglip = siglip.BASE.name in model.encoder.networks or bool(named)
+        on_siglip = siglip.BASE.name in model.encoder.networks or bool(named) or request.grounding > 0
         erased = erase_report(model, usable, erase, request=request.changed(**vars(search))) if erase else None
         return cls(name, by_photo, search, about.seen, options, on_siglip, erased, about.name)
 

@@ -25,7 +25,8 @@ from torch import Tensor
 
 from captioner.encoders import EncoderConfig, Features, ImageEncoder
 from captioner.support.errors import CaptionerError
-from training.disk import check_room, default_cache_folder
+from captioner.support.files import default_cache_folder
+from training.disk import check_room
 from training.features.feed import in_workers
 from training.features.photos import CHUNK, PhotoFeatures, encode_photos, file_digest
 from training.processes import progress_bar
@@ -72,7 +73,7 @@ class FeatureCache(PhotoFeatures):
         self.folder = (root or default_cache_folder()) / f"{Path(encoder.config.name).name}-{identity}"
         self._features, self._index = self.folder / "features.f16", self.folder / "photos.txt"
         self._lock = FileLock(self.folder / "lock")
-        self.row_bytes = encoder.blank.to_row().nbytes
+        self.row_bytes = encoder.to_row(encoder.blank).nbytes
         self._rows: dict[str, int] = {}
 
     def fill(self, photos: Sequence[Path]) -> dict[Path, str]:
@@ -145,7 +146,7 @@ class FeatureCache(PhotoFeatures):
             self._catch_up()
             new = [digest for digest in photos if digest not in self._rows]
             with self._features.open("ab") as features:
-                features.writelines(photos[digest].to_row().numpy().tobytes() for digest in new)
+                features.writelines(self.encoder.to_row(photos[digest]).numpy().tobytes() for digest in new)
                 features.flush()
                 os.fsync(features.fileno())  # The index must never name a row that is not on disk.
             with self._index.open("ab") as index:

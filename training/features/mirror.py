@@ -44,6 +44,9 @@ class _MirrorEncoder(ImageEncoder):
         self.config = dataclasses.replace(encoder.config, name=f"{encoder.config.name}-mirrored")
         self.precision = encoder.precision
 
+    def to_row(self, features: Features) -> Tensor:
+        return self._encoder.to_row(features)
+
     def squash(self, image: Image.Image) -> Image.Image:
         return self._encoder.squash(image)
 

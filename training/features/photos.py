@@ -43,8 +43,8 @@ class PhotoFeatures:
         return encode_photos(self.encoder, self._images(photos))
 
     def rows(self, photos: Sequence[Path]) -> Tensor:
-        """Each one's `Features.to_row`, stacked."""
-        return torch.stack([features.to_row() for features in self.features(photos)])
+        """Each one's `ImageEncoder.to_row`, stacked."""
+        return torch.stack(list(map(self.encoder.to_row, self.features(photos))))
 
     def levels(self, photos: Sequence[Path]) -> Tensor:
         assert isinstance(self.encoder, Encoder)

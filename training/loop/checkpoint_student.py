@@ -33,6 +33,9 @@ class CheckpointStudent:
         self.encoder, self.digest = starting_encoder(recipe, self._parent, device), init_digest(self._parent)
         self._tuned: TunedEncoder | None = None
 
+    def learnable(self, examples: Sequence[Example]) -> list[Example]:
+        return list(examples)
+
     def prepare(self, data: TrainingData, training: Sequence[Example], features: PhotoFeatures, run: Run) -> Trainable:
         recipe, start = self._recipe, self._start(data, training, features, run)
         decoder = start.decoder.to(self._device).train()

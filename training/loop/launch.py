@@ -74,7 +74,7 @@ def train(
 
     features = PhotoFeatures(encoder) if recipe.finetune_blocks else FeatureCache(encoder, cache)
     splits = mix(sets, "train", limit, boxes=False), mix(val_sets, "val", limit, boxes=True)
-    training, validation = cached_splits(splits, features)
+    training, validation = cached_splits(list(map(student.learnable, splits)), features)
     validation = _unlearned(validation, training, features, run)
     if recipe.typical_captions:
         training = typical_captions(training, recipe.typical_captions)
@@ -89,7 +89,8 @@ def train(
     )
     trainable = student.prepare(about, training, features, run)
     _warn_of_sizes(recipe, len(training), len(validation))
-    _warn_of_words(recipe, sample(captions, 1000), run)
+    if not trainable.vocabulary.in_parts:
+        _warn_of_words(recipe, sample(captions, 1000), run)
 
     accelerator.wait_for_everyone()
     with contextlib.ExitStack() as stack:

@@ -63,6 +63,11 @@ def open_run_data(source: Source, folder: Path, cache: Path | None) -> DataSet:
     return data
 
 
+def stored_recipe(folder: Path) -> dict[str, Any]:
+    """The settings with which the run in `folder` began, under dotted names. Empty if there is none."""
+    return {key.removeprefix("recipe."): value for key, value in _stored(folder).items() if key.startswith("recipe.")}
+
+
 class Run:
     def __init__(self, folder: Path, recipe: Recipe) -> None:
         """Open a new or empty folder, or one with a run of this recipe. Nothing is written before `claim`."""

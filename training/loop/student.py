@@ -50,6 +50,9 @@ class Student(Protocol):
     @property
     def encoder(self) -> ImageEncoder: ...
 
+    def learnable(self, examples: Sequence[Example]) -> list[Example]:
+        """Without the captions that it cannot learn."""
+
     def prepare(self, data: TrainingData, training: Sequence[Example], features: PhotoFeatures, run: Run) -> Trainable:
         """Build what learns from these examples."""
 

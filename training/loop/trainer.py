@@ -173,11 +173,10 @@ class Trainer:
         return total, words
 
     def _descend(self, share: Share, read: Tensor) -> Tensor:
-        inputs, pooled = self._on_device(read)
-        hints = Hints(pooled)
+        inputs, hints = self._on_device(read)
         if self.trainable.named_batch is not None:
-            captions, hints = self.trainable.named_batch(share.examples, pooled)
-            share = dataclasses.replace(share, captions=captions)
+            captions, named = self.trainable.named_batch(share.examples, hints.pooled)
+            share, hints = dataclasses.replace(share, captions=captions), dataclasses.replace(named, size=hints.size)
         loss, words = self._prepared(inputs, share, hints.to(self.accelerator.device))
         self.accelerator.backward(loss)
         return torch.stack([loss.detach(), words])
@@ -200,14 +199,14 @@ class Trainer:
         read = self.features.levels if self.recipe.finetune_blocks else self.features.rows
         return [read([example.photo for example in mine]) for mine in shares]
 
-    def _on_device(self, read: Tensor) -> tuple[Tensor, Tensor | None]:
-        """The photos' cells or pixels, and then their pooled vectors, if they have any."""
+    def _on_device(self, read: Tensor) -> tuple[Tensor, Hints]:
+        """The photos' cells or pixels, and what else the decoder is told of them."""
         encoder = self.features.encoder
         if self.recipe.finetune_blocks:
             assert isinstance(encoder, Encoder)
-            return encoder.normalise(read).to(self.accelerator.device), None
+            return encoder.normalise(read).to(self.accelerator.device), Hints()
         features = encoder.from_row(read.to(self.accelerator.device))
-        return features.cells, features.pooled
+        return features.cells, Hints(features.pooled, size=features.size)
 
     def _finish_epoch(
         self, loss: float, validation: Sequence[Example], val_name: str

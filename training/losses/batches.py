@@ -12,6 +12,7 @@ from captioner.language.vocabulary import PAD, START, BaseVocabulary
 from training.data import Example
 
 _PART_TOKENS, _USUAL_CAPTIONS = 2000, 5
+_SUBWORD_TOKENS = 400  # A language model's tokens take far more memory.
 
 
 def epoch_batches(examples: Sequence[Example], size: int, seed: int, epoch: int) -> list[list[Example]]:
@@ -23,22 +24,22 @@ def epoch_batches(examples: Sequence[Example], size: int, seed: int, epoch: int)
 def in_parts(batch: Sequence[Example], vocabulary: BaseVocabulary, max_length: int) -> list[Sequence[Example]]:
     """Memory goes by words, so a batch with far more than usual is cut, even within a photo's captions."""
     most, used = max(_PART_TOKENS, _USUAL_CAPTIONS * max_length * len(batch)), 0
-    if max_length * sum(len(example.captions) for example in batch) <= most:
+    most = _SUBWORD_TOKENS if vocabulary.in_parts else most
+    if not vocabulary.in_parts and max_length * sum(len(example.captions) for example in batch) <= most:
         return [batch]
-    parts: list[dict[int, list[str]]] = [{}]
+    parts: list[dict[int, list[int]]] = [{}]
     for at, example in enumerate(batch):
-        for caption in example.captions:
-            if (used := used + (tokens := len(vocabulary.targets(caption, max_length)))) > most:
+        for place, caption in enumerate(example.captions):
+            if (used := used + (tokens := len(vocabulary.targets(caption, max_length)))) > most and parts[-1]:
                 parts, used = [*parts, {}], tokens
-            parts[-1].setdefault(at, []).append(caption)
-    return [
-        [dataclasses.replace(batch[at], captions=tuple(captions)) for at, captions in part.items()] for part in parts
-    ]
+            parts[-1].setdefault(at, []).append(place)
+    return [[batch[at].only(places) for at, places in part.items()] for part in parts]
 
 
 def caption_batch(examples: Sequence[Example], vocabulary: BaseVocabulary, max_length: int) -> CaptionBatch:
     photos = [[vocabulary.targets(caption, max_length) for caption in example.captions] for example in examples]
-    return token_batch(photos, vocabulary.start)
+    prompts = (prompt or None for example in examples for prompt in example.prompts or [""] * len(example.captions))
+    return dataclasses.replace(token_batch(photos, vocabulary.start), prompts=tuple(prompts))
 
 
 def token_batch(photos: Sequence[Sequence[Sequence[int]]], start: int = START) -> CaptionBatch:

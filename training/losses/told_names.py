@@ -2,7 +2,6 @@
 
 import dataclasses
 import functools
-import itertools
 import math
 import re
 from collections.abc import Sequence
@@ -11,7 +10,7 @@ from typing import TypeVar
 import torch
 
 from captioner.checkpoint.format import shipped_lexicon
-from captioner.decoders.base import CaptionBatch, Hints
+from captioner.decoders.base import CaptionBatch
 from captioner.language.lexicon import RARE, Name, article_for
 from captioner.language.text import tokenize
 from captioner.models.model import Model
@@ -31,26 +30,18 @@ _TO_A_SETTING = re.compile(
 T = TypeVar("T")
 
 
-def told_batch(model: Model, examples: Sequence[Example], recipe: Recipe) -> tuple[CaptionBatch, Hints]:
-    """The prompts' common beginning is read once for each photo, and the rest of each goes before its caption.
-
-    It draws from torch's generator, which the trainer seeds at each step.
-    """
-    plain, photos = model.about.prompt or "", [example.captions for example in examples]
-    told = [
-        _told(text, [*captions[:at], *captions[at + 1 :]], recipe)
-        for captions in photos
-        for at, text in enumerate(captions)
-    ]
-    prompts = [model.decoder.prompt_tokens(with_name(plain, name.text) if name else plain) for _, name in told]
-    common = sum(1 for _ in itertools.takewhile(lambda column: len(set(column)) == 1, zip(*prompts, strict=False)))
-    rows = (
-        [*prompt[common:], *model.vocabulary.targets(text, recipe.search.max_length)]
-        for prompt, (text, _) in zip(prompts, told, strict=True)
-    )
-    batch = token_batch([[next(rows) for _ in captions] for captions in photos], model.vocabulary.start)
-    given = torch.tensor([len(prompt) - common for prompt in prompts])
-    return dataclasses.replace(batch, given=given), Hints(prompt=prompts[0][:common])
+def told_batch(model: Model, examples: Sequence[Example], recipe: Recipe) -> CaptionBatch:
+    """It draws from torch's generator, which the trainer seeds at each step."""
+    photos, prompts = [], []
+    for example in examples:
+        captions, rows = example.captions, []
+        for at, prompt in enumerate(example.prompts or [""] * len(captions)):
+            text, name = _told(captions[at], [*captions[:at], *captions[at + 1 :]], recipe)
+            asked = prompt or model.about.prompt or ""
+            prompts.append(with_name(asked, name.text) if name else asked)
+            rows.append(model.vocabulary.targets(text, recipe.search.max_length))
+        photos.append(rows)
+    return dataclasses.replace(token_batch(photos, model.vocabulary.start), prompts=tuple(prompts))
 
 
 def _told(caption: str, others: Sequence[str], recipe: Recipe) -> tuple[str, Name | None]:

@@ -87,4 +87,5 @@ def about_tuning(
         scores=scores,
         history=history,
         names_things=tuning.names_things,
+        prompt=tuning.prompt or base.prompt,
     )

@@ -1,80 +1,72 @@
-"""A Hub captioner's language part, as an `InferenceDecoder`. It runs through transformers' own modules."""
+"""A Hub captioner's language part, as a decoder. It runs through transformers' own modules."""
 
 import copy
 import dataclasses
 import functools
-import re
-from collections.abc import Iterator, Sequence
-from contextvars import ContextVar
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, Self
 
 import torch
 from torch import Tensor, nn
-from transformers import DynamicCache, DynamicLayer, EncoderDecoderCache
 
-from captioner.decoders.base import CaptionBatch, Hints, Predictions, State, Step, TrainableDecoder
+from captioner.decoders.base import CaptionBatch, Hints, InferenceDecoder, Predictions, State, Step, TrainableDecoder
 from captioner.decoders.probe import is_recording, probe
 from captioner.language.vocabulary import Spelling
 from captioner.models.hub import maps
-from captioner.models.hub.families import Family
+from captioner.models.hub.cache import CachedState, forked
+from captioner.models.hub.encoder import HubEncoder
+from captioner.models.hub.family import Family, Prompt
+from captioner.models.hub.framing import Size
+from captioner.models.hub.layout import Layout
 from captioner.models.hub.linear import replace_linear_layers
-from captioner.support.errors import ModelError
+from captioner.models.hub.passes import Pass, watch_states
 from captioner.support.progress import before_pass
 
-_OUTPUTS = "o_proj", "c_proj", "out_proj", "output.dense"  # the layer that joins an attention module's heads
 _BATCHED_UP_TO = 1e9  # parameters
 _TOKENS_AT_ONCE = 1000  # of several photos, each with its prompt and a known sentence
+_LOGITS_AT_ONCE = 2**23
 _GRADIENTS_COST = 16  # A token's activations take so many times the memory of its keys and values.
 
 
-@dataclasses.dataclass
-class _Pass:
-    """What the hooks are to do in one pass through the network, and what they find."""
+@dataclasses.dataclass(frozen=True)
+class _Output:
+    logits: Tensor  # [N, T, V]
+    weights: Tensor | None  # [N, T, layers, heads, n]
 
-    queries: int  # the last so many
-    keys: slice
-    kept_heads: Tensor | None
-    weights: dict[int, Tensor] = dataclasses.field(default_factory=dict)  # by layer, [N, heads, T, L]
+    @classmethod
+    def joined(cls, outputs: Sequence["_Output"]) -> "_Output":
+        if len(outputs) == 1:
+            return outputs[0]
+        weights = [output.weights for output in outputs if output.weights is not None]
+        return cls(torch.cat([output.logits for output in outputs], 1), torch.cat(weights, 1) if weights else None)
 
-
-_pass: ContextVar[_Pass | None] = ContextVar("pass", default=None)  # Threads share the network, and so its hooks.
+    def map(self, change: Callable[[Tensor], Tensor]) -> "_Output":
+        return _Output(change(self.logits), None if self.weights is None else change(self.weights))
 
 
 class HubDecoder(TrainableDecoder):
-    """A step's attention is [B, K, 2, L]: the map of `maps.corrected`, and then the plain mean of the heads.
+    """A step's attention is [B, K, 2, L]: the map of `maps.corrected`, and then the plain mean of the heads."""
 
-    `memory` has the photo's tokens, and then any keys and values of cross-attention. `carry` begins with an empty
-    tensor as long as the tokens read, and then has each layer's keys and values.
-    """
-
-    looks_back = True  # `maps` says why.
-
-    def __init__(self, family: Family) -> None:
+    def __init__(self, family: Family, encoder: HubEncoder, prompt: str | None) -> None:
         super().__init__()
-        self._tokenized = functools.lru_cache(64)(family.prompt_tokens)
-        prompt = None if family.prompt is None else self.prompt_tokens(family.prompt)
-        self.family, self._hints, self._ends = family, Hints(prompt=prompt), family.ends
-        self._visible: Tensor | None = None
-        self.photos_at_once = 8 if sum(weight.numel() for weight in family.parameters()) < _BATCHED_UP_TO else 1
-        family.language.set_attn_implementation("eager")  # No other gives its weights.
         replace_linear_layers(family)
-        layers = [module for name, module in family.language.named_modules() if re.search(family.attention, f".{name}")]
-        if not layers:
-            raise ModelError("its language model has no attention that captioner can find.")
-        for layer, module in enumerate(layers):
-            parts = dict(module.named_modules())
-            parts.get("self", module).register_forward_hook(functools.partial(_keep_weights, layer))
-            output = next(parts[name] for name in _OUTPUTS if name in parts)
-            output.register_forward_pre_hook(functools.partial(_scale_heads, layer))
-        self._heads = len(layers), family.language.config.num_attention_heads
-        self.habits = torch.ones(())  # `from_family` measures them.
+        family.adopt()
+        watch_states(family.language.get_input_embeddings(), family.layers)
+        self.family, self._encoder, self._ends = family, encoder, family.ends
+        self._hints, self._prompts = Hints(prompt=prompt), functools.lru_cache(64)(self._make_prompt)
+        self._visible: Tensor | None = None
+        self._asked: dict[str, Any] = {}  # more fields of each `Pass`
+        is_small = sum(weight.numel() for weight in family.parameters()) < _BATCHED_UP_TO
+        self.photos_at_once = 8 if is_small and not encoder.keeps_shape else 1
+        self.looks_back = encoder.has_grid  # `maps` says why.
+        self.habits = torch.ones(())  # [layers, heads, rows, columns], which `from_family` measures
 
     @property
     def heads(self) -> tuple[int, int]:
-        return self._heads
+        return self.habits.shape[0], self.habits.shape[1]
 
-    def prompt_tokens(self, prompt: str) -> tuple[int, ...]:
-        return self._tokenized(prompt)
+    def prompt_tokens(self, prompt: str | None) -> list[int]:
+        return self._prompts(prompt, self._size).tokens.tolist()
 
     def looks(self, spelling: Spelling) -> Tensor:
         """The steps that have just read a word's letters."""
@@ -97,111 +89,201 @@ class HubDecoder(TrainableDecoder):
     def within(self, visible: Tensor) -> Self:
         """The cells keep their places, which the network counts on."""
         twin = copy.copy(self)
-        twin._visible = visible
+        twin._visible = None if visible.all() else visible
         return twin
 
     def photos_to_read(self, tokens: int) -> int:
-        return min(self.photos_at_once, max(_TOKENS_AT_ONCE // (len(self._hints.prompt or ()) + tokens), 1))
+        return min(self.photos_at_once, max(_TOKENS_AT_ONCE // (len(self._prompt.tokens) + tokens), 1))
 
     def start(self, features: Tensor) -> State:
-        photo = features if self._hints.pooled is None else torch.cat([self._hints.pooled, features], 1)
-        return State((photo.to(self.family.network.dtype),), (features.new_zeros(len(features), 1, 0),))
+        """The prompt waits for the first step, which tells how many hypotheses there are."""
+        return CachedState((features,), (features.new_zeros(len(features), 1, 0),))
 
     def step(self, state: State, tokens: Tensor) -> tuple[Step, State]:
-        logits, weights, state = self._read(state, tokens[..., None])
-        return self._step(logits[:, :, 0], weights[:, :, 0]), state
+        output, state = self._read(state, tokens[..., None], 1, self._watches(state))
+        return self._steps(output, tokens.shape)[0], state
+
+    def skip(self, state: State, tokens: Tensor) -> State:
+        return self._read(state, tokens, 1)[1] if tokens.shape[-1] else state
+
+    def step_after(self, state: State, tokens: Tensor) -> tuple[Step, State]:
+        output, state = self._read(state, tokens, 1)
+        return self._steps(output, tokens.shape[:2])[0], state
 
     def steps(self, state: State, tokens: Tensor) -> Iterator[Step]:
-        logits, weights, _ = self._read(state, tokens)
-        return map(self._step, logits.unbind(2), weights.unbind(2))
+        """A long text is read in parts, so that few tokens' logits and weights are there at once."""
+        at_once = max(_LOGITS_AT_ONCE // (tokens[..., 0].numel() * self.family.language.config.vocab_size), 1)
+        for part in tokens.split(tokens.shape[-1] if self._is_traced(state) else at_once, -1):
+            output, state = self._read(state, part, part.shape[-1], self._watches(state))
+            yield from self._steps(output, tokens.shape[:2])
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
-        """A photo and its prompt are read once, and its captions go on from there side by side."""
-        photos, device = batch.photos, features.device
-        seats = torch.arange(len(photos), device=device) - torch.searchsorted(photos, photos)
-        table = batch.tokens.new_zeros(len(features), int(seats.max()) + 1, batch.tokens.shape[1] - 1)
-        table[photos, seats] = batch.tokens[:, :-1]
-        logits, _, state = self._read(self.start(features), table[:, :1, :1])
-        logits = logits.expand(-1, table.shape[1], -1, -1)
-        if table.shape[2] > 1:
-            logits = torch.cat(
-                [logits, self._read(state.follow(torch.zeros_like(table[..., 0])), table[..., 1:])[0]], 2
+        """Captions go through together if they have one prompt, and their photos one size."""
+        sizes = [None] * len(features) if self._hints.size is None else list(map(tuple, self._hints.size.tolist()))
+        prompts = batch.prompts or [None] * len(batch.photos)
+        keys = [(prompt, sizes[photo]) for prompt, photo in zip(prompts, batch.photos.tolist(), strict=True)]
+        parts = []
+        for key in dict.fromkeys(keys):
+            captions = batch.photos.new_tensor([at for at, other in enumerate(keys) if other == key])
+            photos, owners = batch.photos[captions].unique(return_inverse=True)
+            reader = self.given(dataclasses.replace(self._hints.of_photos(photos), prompt=key[0]))
+            logits = reader._side_by_side(features[photos], batch.tokens[captions, :-1], owners)
+            rows, places = (
+                (torch.arange(logits.shape[1], device=photos.device) < batch.lengths[captions, None]).nonzero().T
             )
-        places = torch.arange(table.shape[2], device=device)
-        wanted = (places < batch.lengths[:, None]) & (places >= (0 if batch.given is None else batch.given[:, None]))
-        captions, places = wanted.nonzero().T
-        return Predictions(
-            logits[photos[captions], seats[captions], places], batch.tokens[captions, places + 1], captions, None
-        )
+            parts.append((logits[rows, places], batch.tokens[captions[rows], places + 1], captions[rows]))
+        logits, targets, captions = map(torch.cat, zip(*parts, strict=True))
+        order = captions.argsort(stable=True)
+        return Predictions(logits[order], targets[order], captions[order], None)
 
-    def weights(self, features: Tensor, tokens: Sequence[int]) -> Tensor:
-        """[B, T, layers, heads, L]: on the cells, as it reads these tokens."""
-        rows = torch.tensor(tokens, device=features.device).expand(len(features), 1, -1)
-        return self._read(self.start(features), rows)[1][:, 0]
+    def weights(self, state: State, tokens: Tensor) -> Tensor:
+        """[B × K, T, layers, heads, L]: on the cells, as it reads these tokens [B, K, T]."""
+        weights = self._read(state, tokens, tokens.shape[-1], True)[0].weights
+        assert weights is not None
+        return self._on_cells(weights)
 
-    def _read(self, state: State, tokens: Tensor) -> tuple[Tensor, Tensor, State]:
-        """From [B, K, T]: the logits [B, K, T, V], and the weights on the cells [B, K, T, layers, heads, L]."""
-        (photos, beams, count), done = tokens.shape, state.carry[0].shape[-1]
-        length = len(self._hints.prompt or ()) + done + count
+    def by_layer(self, state: State, tokens: Tensor) -> Tensor:
+        states: list[Tensor] = []
+        state = self._asking(states=states).skip(state, tokens)
+        last = [layer[0, -1] for layer in states[-len(self.family.layers) :]]
+        return self._log_probs(self._read_out(state, torch.stack(last)))
+
+    def by_cell(self, state: State, wanted: Tensor) -> Tensor:
+        states: list[Tensor] = []
+        state = self._asking(states=states).skip(state, wanted.new_zeros(1, 1, 1))
+        cells = states[len(self.family.layers) - 1][0, self._prompt.places[self._layout.cells[0]]]
+        parts = cells.split(max(_LOGITS_AT_ONCE // self.family.language.config.vocab_size, 1))
+        return torch.cat([self._read_out(state, part)[:, wanted] for part in parts]).float()
+
+    @torch.enable_grad()
+    def token_gradients(self, measure: Callable[[InferenceDecoder], Tensor]) -> Tensor:
+        """The length of the gradient at each one's embedding."""
+        embedded: list[Tensor] = []
+        gradients = torch.autograd.grad(measure(self._asking(embedded=embedded)), embedded)
+        return torch.cat([gradient[0].float().norm(dim=-1) for gradient in gradients]).cpu()
+
+    def _asking(self, **fields: Any) -> Self:
+        twin = copy.copy(self)
+        twin._asked = fields
+        return twin
+
+    def _read_out(self, state: State, states: Tensor) -> Tensor:
+        """[M, V] from [M, width]. They pass for the last layer's output, so the network ends as it always does."""
+        assert isinstance(state, CachedState)
+        token, length = torch.zeros(1, 1, dtype=torch.long, device=states.device), state.length
+        reader = self._asking(last_states=states[None])
+        return reader._pass(None, token, length, forked(state.cache), len(states), False, None).logits.flatten(0, 1)
+
+    def _side_by_side(self, features: Tensor, tokens: Tensor, photos: Tensor) -> Tensor:
+        """The logits [N, T, V] of captions [N, T], each of one of the photos, which are read once."""
+        seats = torch.arange(len(photos), device=photos.device) - torch.searchsorted(photos, photos)
+        table = tokens.new_zeros(len(features), int(seats.max()) + 1, tokens.shape[1])
+        table[photos, seats] = tokens
+        cells = features[:, : self._layout.rows * self._layout.columns]  # without any padding
+        logits = self._read(self.start(cells), table, tokens.shape[1])[0].logits
+        return logits[photos * table.shape[1] + seats]
+
+    def _read(self, state: State, tokens: Tensor, kept: int, watched: bool = False) -> tuple[_Output, State]:
+        """The output for the last `kept` of the tokens [B, K, T]."""
+        assert isinstance(state, CachedState)
+        (photos, beams, count), rows, outputs = tokens.shape, tokens.flatten(0, 1), []
+        length = (state.length or len(self._prompt.tokens) - 1) + count
         before_pass.get()(photos * beams * length * (_GRADIENTS_COST if self._is_traced(state) else 1))
-        photo, *crossed = (part[:, None].expand(-1, beams, *part.shape[1:]).flatten(0, 1) for part in state.memory)
-        text, across = _cache([part.flatten(0, 1) for part in state.carry[1:]]), _cache(crossed)
-        cache = EncoderDecoderCache(text, across) if self.family.crosses else text
-        visible, prompt = torch.ones(photo.shape[1], dtype=torch.bool, device=photo.device), self._hints.prompt or ()
-        extra = 0 if self._hints.pooled is None else self._hints.pooled.shape[1]
-        if self._visible is not None and not self._visible.all():  # A class token would give the other cells away.
-            visible[:extra], visible[extra:] = False, self._visible
-        first = self.family.first_key(prompt)
-        reset = _pass.set(this := _Pass(count, slice(first, first + len(visible)), self.kept_heads))
-        try:
-            logits = self.family.read(photo, visible, prompt, tokens.flatten(0, 1), done, cache)
-        finally:
-            _pass.reset(reset)
-        weights = torch.stack(list(this.weights.values()), 1).float().permute(0, 3, 1, 2, 4)
-        if weights.shape[-1] < len(visible):
-            weights = weights.new_zeros(*weights.shape[:-1], len(visible)).masked_scatter(visible, weights)
-        weights = weights[..., extra:]
-        memory = state.memory if done else (state.memory[0], *(part[::beams] for part in _tensors(across)))
-        carry = logits.new_zeros(photos * beams, done + count), *_tensors(text)
-        logits, weights, *carried = (part.unflatten(0, (photos, beams)) for part in (logits, weights, *carry))
-        return logits, weights, State(memory, tuple(carried))
+        if state.cache is None:  # The prompt takes the place of the start token.
+            cache, rows = self.family.new_cache(), rows[:, 1:]
+            outputs.append(self._read_prompt(self._photo(state.memory[0]), beams, cache, watched))
+        else:
+            cache = forked(state.cache)
+        if rows.shape[1]:
+            done = length - rows.shape[1]
+            outputs.append(self._pass(None, rows, done, cache, min(kept, rows.shape[1]), watched, self.blind_heads))
+        after = CachedState(state.memory, (tokens.new_zeros(photos, beams, 0),), cache, length)
+        return _Output.joined(outputs).map(lambda part: part[:, -kept:]), after
+
+    def _read_prompt(self, photo: Tensor, beams: int, cache: Any, watched: bool) -> _Output:
+        """What all of a photo's hypotheses read alike is read once. They differ only if some are blind."""
+        tokens, blind = self._prompt.tokens, self.blind_heads
+        owners = torch.arange(len(photo), device=photo.device).repeat_interleave(beams)
+        if blind is not None and not self.family.reads_in_order:
+            return self._pass(photo[owners], tokens.expand(len(owners), -1), 0, cache, 1, watched, blind)
+        shared = len(tokens) if blind is None else int(self._prompt.places[-1]) + 1
+        output = self._pass(photo, tokens[:shared].expand(len(photo), -1), 0, cache, 1, watched, None)
+        if beams > 1:
+            cache.reorder_cache(owners)
+        if shared < len(tokens):
+            return self._pass(None, tokens[shared:].expand(len(owners), -1), shared, cache, 1, watched, blind)
+        return output.map(lambda part: part[owners])
+
+    def _pass(
+        self, photo: Tensor | None, rows: Tensor, done: int, cache: Any, kept: int, watched: bool, blind: Tensor | None
+    ) -> _Output:
+        length, places = done + rows.shape[1], self._prompt.places
+        with Pass(
+            places, length, self._hidden(), self.kept_heads, blind, kept * watched, **self._asked
+        ).running() as this:
+            logits = self.family.read(photo, self._prompt, rows, done, cache, kept)
+        return _Output(logits, torch.stack(this.weights, 1).permute(0, 3, 1, 2, 4) if watched else None)
+
+    def _hidden(self) -> Tensor | None:
+        """[n]. A token that stands for the whole photo would give the hidden cells away."""
+        if self._visible is None:
+            return None
+        hidden = self._visible.new_ones(self._layout.count)
+        for view in self._layout.cells:
+            hidden[view] = ~self._visible
+        return hidden
+
+    def _photo(self, cells: Tensor) -> Tensor:
+        """[B, n, D]. Hidden tokens are emptied too, since a layer without attention heeds no mask."""
+        photo, hidden = self._layout.join(cells, self._hints.pooled), self._hidden()
+        return (photo if hidden is None else photo.masked_fill(hidden[:, None], 0)).to(self.family.network.dtype)
+
+    @property
+    def _size(self) -> Size:
+        return self._encoder.size_of(None if self._hints.size is None else self._hints.size[0])
+
+    @property
+    def _layout(self) -> Layout:
+        return self._encoder.layout(self._size)
+
+    @property
+    def _prompt(self) -> Prompt:
+        return self._prompts(self._hints.prompt, self._size)
+
+    @torch.inference_mode(False)  # It is kept, and may next serve a gradient.
+    def _make_prompt(self, text: str | None, size: Size) -> Prompt:
+        return self.family.prompt(text, size, self._encoder.layout(size).count)
 
     def _is_traced(self, state: State) -> bool:
         inputs = state.memory[0], self.kept_heads
-        return torch.is_grad_enabled() and any(part is not None and part.requires_grad for part in inputs)
+        is_asked = "embedded" in self._asked or any(part is not None and part.requires_grad for part in inputs)
+        return torch.is_grad_enabled() and is_asked
 
-    def _step(self, logits: Tensor, weights: Tensor) -> Step:
+    def _watches(self, state: State) -> bool:
+        return self._encoder.has_grid and self.blind_heads is None and not self._is_traced(state)
+
+    def _on_cells(self, weights: Tensor) -> Tensor:
+        """From the photo's tokens [..., n]."""
+        if (layout := self._layout).count == len(layout.cells[0]):
+            return weights.float()
+        return weights[..., torch.tensor(layout.cells, device=weights.device)].float().sum(-2)
+
+    def _steps(self, output: _Output, hypotheses: torch.Size) -> list[Step]:
+        log_probs = self._log_probs(output.logits).unflatten(0, hypotheses).unbind(2)
+        if output.weights is None:
+            return [Step(row, None, None) for row in log_probs]
+        weights, layout = self._on_cells(output.weights).unflatten(0, hypotheses), self._layout
+        for step in weights.unbind(2) if is_recording() else ():
+            for layer in step.unbind(2):
+                probe("heads", layer.transpose(1, 2)[None])
+        habits = maps.resized(self.habits, layout.rows, layout.columns)
+        attention = torch.stack([maps.corrected(weights, habits), maps.plain(weights)], -2)
+        return [Step(*pair, None) for pair in zip(log_probs, attention.unbind(2), strict=True)]
+
+    def _log_probs(self, logits: Tensor) -> Tensor:
         log_probs = logits.float().log_softmax(-1)
         if len(self._ends) > 1:  # The first stands for them all.
             likeliest, log_probs = log_probs[..., self._ends].amax(-1), log_probs.clone()
             log_probs[..., self._ends] = -torch.inf
             log_probs[..., self._ends[0]] = likeliest
-        for layer in weights.unbind(2) if is_recording() else ():
-            probe("heads", layer.transpose(1, 2)[None])
-        return Step(log_probs, torch.stack([maps.corrected(weights, self.habits), maps.plain(weights)], -2), None)
-
-
-def _keep_weights(layer: int, module: nn.Module, inputs: Any, outputs: Sequence[Tensor]) -> None:
-    if (this := _pass.get()) is not None:
-        this.weights[layer] = outputs[1][:, :, -this.queries :, this.keys].detach().clone()
-
-
-def _scale_heads(layer: int, module: nn.Module, inputs: Sequence[Tensor]) -> Tensor | None:
-    if (this := _pass.get()) is None or this.kept_heads is None:
-        return None
-    kept = this.kept_heads[layer].to(inputs[0].dtype)
-    return inputs[0] * kept.repeat_interleave(inputs[0].shape[-1] // len(kept))
-
-
-def _cache(tensors: Sequence[Tensor]) -> DynamicCache:
-    """It shares their memory, and never writes to it."""
-    cache = DynamicCache()
-    for keys, values in zip(tensors[::2], tensors[1::2], strict=True):
-        cache.layers.append(layer := DynamicLayer())
-        layer.lazy_initialization(keys, values)
-        layer.keys, layer.values = keys, values
-    return cache
-
-
-def _tensors(cache: Any) -> list[Tensor]:
-    return [part for layer in cache.layers for part in (layer.keys, layer.values)]
+        return log_probs

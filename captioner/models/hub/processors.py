@@ -17,7 +17,8 @@ from captioner.checkpoint.transformers_files import (
     TOKENS,
     VOCABULARIES,
 )
-from captioner.models.hub.families import Family, Prompted
+from captioner.models.hub.family import Family
+from captioner.models.hub.prompted import Prompted
 from captioner.support.errors import ModelError
 from captioner.support.files import MAX_JSON_BYTES, json_bytes, read_at_most
 

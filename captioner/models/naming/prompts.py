@@ -1,23 +1,20 @@
 """Names for a tuned Hub captioner. It is told one in its prompt, and may use it or drop it."""
 
-import weakref
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from captioner.caption import Caption
-from captioner.encoders import Features, ImageEncoder, load_encoder, siglip
+from captioner.encoders import Features
 from captioner.language.lexicon import Lexicon
 from captioner.language.subwords import Subwords
 from captioner.models.about import About
-from captioner.models.connector import pooled_under
 from captioner.models.naming.base import Candidate, Namer
-from captioner.photo import load_photo, thumbnail
+from captioner.models.second_look import siglip_vector
 from captioner.request import Request
 from captioner.search.rules import Rules
 from captioner.search.spelling import SpellingRules
-from captioner.support.errors import ModelError, OptionError
 
 _LEAST_FIT = -5.0  # Lower than for a slot, whose name must be said.
 
@@ -33,14 +30,15 @@ class PromptNamer(Namer):
     def __init__(self, lexicon: Lexicon, vocabulary: Subwords, about: About, device: torch.device) -> None:
         super().__init__(lexicon, _LEAST_FIT)
         self._vocabulary, self._about, self._device = vocabulary, about, device
-        self._encoder: ImageEncoder | None = None
-        self._seen: dict[int, Features] = {}  # SigLIP's, by the id of their source, while the captioner's own are kept
 
     def pooled(self, features: Features, request: Request) -> Tensor | None:
         return self._pooled(features, request) if self._about.prompt_for(request) == self._about.prompt else None
 
     def plan(self, chosen: Candidate | None, pooled: Tensor | None, request: Request) -> tuple[list[Candidate], Rules]:
-        return [chosen] if chosen else [], SpellingRules(self._vocabulary, request.prefix, request.require, request.ban)
+        rules = SpellingRules(
+            self._vocabulary, request.prefix, request.require, request.ban, self._about.is_asked(request)
+        )
+        return [chosen] if chosen else [], rules
 
     def to_read(self, features: Features, request: Request, sentence: Caption | str) -> list[Candidate]:
         """Any sentence but its own caption is read with no name, and so needs no SigLIP."""
@@ -57,18 +55,5 @@ class PromptNamer(Namer):
     def prompt_with(self, prompt: str, candidates: Sequence[Candidate]) -> str:
         return with_name(self._about.prompt or "", candidates[0].name.text) if candidates else prompt
 
-    @torch.no_grad()
-    def _pooled(self, features: Features, request: Request) -> Tensor | None:
-        if features.source is None:
-            raise OptionError("These features keep no photo to find a name for. Make them with `encode`.")
-        if (seen := self._seen.get(key := id(features.source))) is None:
-            seen = self._seen[key] = self._siglip().encode([thumbnail(load_photo(features.source))])[0]
-            weakref.finalize(features, self._seen.pop, key, None)
-        return pooled_under(request, self._siglip(), seen)
-
-    def _siglip(self) -> ImageEncoder:
-        try:
-            self._encoder = self._encoder or load_encoder(siglip.BASE, self._device)
-        except ModelError as error:
-            raise ModelError(f"{self._about.name} needs SigLIP, unless naming is off. {error}") from error
-        return self._encoder
+    def _pooled(self, features: Features, request: Request) -> Tensor:
+        return siglip_vector(features, request, self._device, f"{self._about.name} needs SigLIP, unless naming is off.")

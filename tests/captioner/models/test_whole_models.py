@@ -133,7 +133,7 @@ def test_adapters_run_under_their_own_chat_template(base, adapter, saved):
         change_json(shutil.copy(base / saved, adapter / saved), chat_template=TEMPLATE)
     else:
         (adapter / saved).write_text(TEMPLATE if "jinja" in saved else json.dumps({"chat_template": TEMPLATE}))
-    assert captioner.load(adapter).decoder.family.render("X") == "Question: <image>X Reply:"
+    assert captioner.load(adapter).decoder.family.chat.render("X") == "Question: <image>X Reply:"
     with pytest.raises(ModelError, match="has its own chat template"):
         load_base(find_folder(adapter), CPU)
 

@@ -28,9 +28,11 @@ CAPTION_HEADINGS = (
     r"(image|photo|first|second|third|fourth|fifth)?captions?(text)?\d*",
     r"(text|comment|description|sentence|raw|alt|alttext)s?\d*",
 )
+PROMPT_HEADING = r"(user|text)?(prompt|question|instruction|query)s?(text)?"
 SPLIT_HEADING = "split|set|subset|partition"
 ROW_ID = "(question)?id"  # In results it may be the photo's.
 _STRING = re.compile(r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\"""")
+_PHOTO_MARK = re.compile(r"<\|?image(_1)?\|?>")
 _FORMULA_MARK = re.compile(r"^'(?=\s*[-=+@])")  # what our own CSV puts before a text that a spreadsheet would run
 
 _FLAGS = {"file_name": "--photo-column", "caption": "--caption-column"}
@@ -61,6 +63,7 @@ class Columns:
     photo_hash: int | None = None
     checksum: int | None = None
     log_prob: int | None = None
+    prompts: tuple[int, ...] = dataclasses.field(default=(), kw_only=True)
 
     def entry(self, cells: Sequence[Any], place: str) -> Entry:
         def cell(column: int | None) -> Any:
@@ -88,6 +91,7 @@ class Columns:
             photo_hash=str(cell(self.photo_hash)).strip().lower(),
             is_checked=bool(stated),
             log_prob=str(cell(self.log_prob)),
+            prompt=_prompt([cell(column) for column in self.prompts]),
         )
 
 
@@ -220,7 +224,8 @@ def columns_by_heading(headings: Sequence[str], place: str) -> Columns:
     hashes = matching(headings, ["sha256"])
     saved = model, hashes, matching(headings, ["checksum"]) if hashes else [], matching(headings, ["logprob"])
     others = split, [] if ids == photos else ids, matching(headings, ["status"]), *saved
-    return Columns(photos[0], tuple(captions), *(next(iter(columns), None) for columns in others))
+    firsts = (next(iter(columns), None) for columns in others)
+    return Columns(photos[0], tuple(captions), *firsts, prompts=tuple(matching(headings, [PROMPT_HEADING])))
 
 
 def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:
@@ -237,6 +242,14 @@ def columns_by_content(rows: Sequence[Row], file: Path) -> Columns:
                         "that contains the delimiter in quotation marks."
                     )
     return Columns(columns["photo"], (columns["caption"],), columns.get("split"))
+
+
+def _prompt(cells: Sequence[Any]) -> str:
+    """Without the mark for the photo. An instruction and a question in two columns are one prompt."""
+    texts = (item for cell in cells for item in (cell if isinstance(cell, list) else [cell]) if isinstance(item, str))
+    return "\n".join(
+        filter(None, dict.fromkeys(blank_if_no_caption(_PHOTO_MARK.sub("", text)).strip() for text in texts))
+    )
 
 
 def _captions(value: Any, place: str) -> list[str]:

@@ -9,6 +9,7 @@ from training.data.examples import DataError
 from training.data.formats.columns import (
     CAPTION_HEADINGS,
     PHOTO_HEADINGS,
+    PROMPT_HEADING,
     ROW_ID,
     SPLIT_HEADING,
     NoCaptions,
@@ -25,7 +26,7 @@ from training.data.formats.columns import (
 from training.data.photos import name_path
 
 # Headings, as `matching` compares them:
-_ASKED = r"(user|text|system)?(prompt|question|instruction|query)s?(text)?"
+_ASKED = f"(system)?{PROMPT_HEADING}"
 _ANSWERED = r"(model)?(answer|response|reply|output|completion|generat(ed|ion)|pred(ict|icted|iction)?|hyp(othesis)?)s?"
 _TRUE = r"(gt|gold|groundtruth|ref|reference|target)(caption|text|answer)?s?\d*"
 _OF_THE_MODEL = r"model(name|id)?"

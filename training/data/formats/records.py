@@ -22,13 +22,14 @@ from training.data.text import read_json
 
 _LINES_TO_SNIFF = 50
 _ASKING, _ANSWERING = {"human", "user", "system"}, {"gpt", "assistant", "model"}
+_SAID = "value", "content", "text", "parts"
 
 
 def read_records(records: Iterable[Record]) -> list[Entry]:
     if records := list(records):
         check_chosen(list({key: None for _, fields in records for key in fields}), records[0][0])
     records = [
-        (place, dict(zip(as_chosen(list(fields)), map(_plain, fields.values()), strict=True)))
+        (place, _question(fields) | dict(zip(as_chosen(list(fields)), map(_plain, fields.values()), strict=True)))
         for place, fields in records
     ]
     names, entries = field_roles(records), []
@@ -134,6 +135,19 @@ def _first(fields: Mapping[str, Any], *keys: str) -> Any:
     return next((fields[key] for key in keys if key in fields), None)
 
 
+def _turns(value: Any) -> list[tuple[str, Any]]:
+    """Who says what, if it is a conversation."""
+    items = [turn for turn in value if isinstance(turn, dict)] if isinstance(value, list) else []
+    turns = [(str(_first(turn, "from", "role", "speaker")).lower(), _first(turn, *_SAID)) for turn in items]
+    return turns if any(speaker in _ASKING | _ANSWERING for speaker, _ in turns) else []
+
+
+def _question(fields: Mapping[str, Any]) -> dict[str, Any]:
+    """That of a conversation among them, as a field of its own."""
+    asked = [said for value in fields.values() for speaker, said in _turns(value) if speaker in _ASKING - {"system"}]
+    return {"prompt": _plain(asked[0])} if asked else {}
+
+
 def _plain(value: Any) -> Any:
     """A conversation gives its first answer, a nested object its caption or photo, and a list of one photo that."""
     if isinstance(value, dict):
@@ -141,9 +155,7 @@ def _plain(value: Any) -> Any:
         return _plain(value[keys[0]]) if keys else value
     if not isinstance(value, list):
         return value
-    turns = [(str(_first(turn, "from", "role", "speaker")).lower(), turn) for turn in value if isinstance(turn, dict)]
-    if any(speaker in _ASKING | _ANSWERING for speaker, _ in turns):
-        answer = next((turn for speaker, turn in turns if speaker not in _ASKING), {})
-        return _plain(_first(answer, "value", "content", "text", "parts"))
+    if turns := _turns(value):
+        return _plain(next((said for speaker, said in turns if speaker not in _ASKING), None))
     items = list(map(_plain, value))
     return items[0] if len(items) == 1 and names_photo(str(items[0])) else items

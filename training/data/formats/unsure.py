@@ -6,6 +6,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from captioner.photo import PHOTO_SUFFIXES, is_photo
+from captioner.support.files import default_cache_folder
 from training.data.examples import DataError, Entry, Listing
 from training.data.formats.columns import NoCaptions
 from training.data.formats.flickr import ANY_LINE, read_tokens
@@ -15,7 +16,6 @@ from training.data.formats.records import read_json_file, read_json_lines
 from training.data.formats.tables import read_workbook
 from training.data.photos import fold, name_path
 from training.data.text import mentions_key, read_text
-from training.disk import default_cache_folder
 
 log = logging.getLogger(__name__)
 _BYTES_TO_GLANCE_AT = 20_000_000

@@ -1,0 +1,63 @@
+"""A search whose log-probabilities somebody changes before it chooses."""
+
+from collections.abc import Sequence
+
+import torch
+from torch import Tensor
+
+from captioner.request import Adjust, SearchOptions
+from captioner.search.rules import Choice, Referee, Rules
+from captioner.support.errors import OptionError
+
+
+class AdjustedRules:
+    """The search ranks by the changed numbers. A caption's probabilities stay the model's own."""
+
+    is_free = False
+
+    def __init__(self, rules: Rules, adjusts: Sequence[Sequence[Adjust]]) -> None:
+        """`adjusts` has those of each photo, to be applied in order."""
+        self._rules, self._adjusts, self.start, self.end = rules, adjusts, rules.start, rules.end
+        self.prefix_length, self.forced_length = rules.prefix_length, rules.forced_length
+
+    def most_tokens(self, options: SearchOptions) -> int:
+        return self._rules.most_tokens(options)
+
+    def referee(self, options: SearchOptions, photos: int, device: torch.device) -> Referee:
+        return _AdjustedReferee(self, self._rules.referee(options, photos, device))
+
+    def allowed(self, log_probs: Tensor, history: Tensor, options: SearchOptions) -> Tensor:
+        going = (history[..., 1:] != self.end).all(-1)
+        return self._rules.allowed(self.adjusted(log_probs, history, going), history, options)
+
+    def review(self, drawn: Tensor, options: SearchOptions) -> tuple[Tensor, Tensor] | None:
+        return self._rules.review(drawn, options)
+
+    def adjusted(self, log_probs: Tensor, history: Tensor, alive: Tensor) -> Tensor:
+        """An adjustment sees only the hypotheses that are `alive` [B, K], and copies that it may write into."""
+        changed = log_probs.to(torch.float32, copy=True)
+        for photo, adjusts in enumerate(self._adjusts):
+            beams = alive[photo]
+            for adjust in adjusts if beams.any() else ():
+                given = changed[photo, beams]
+                changed[photo, beams] = _checked(adjust(given, history[photo, beams, 1:]), given)
+        return changed
+
+
+class _AdjustedReferee:
+    def __init__(self, rules: AdjustedRules, referee: Referee) -> None:
+        self._rules, self._referee = rules, referee
+
+    def choose(self, log_probs: Tensor, history: Tensor, totals: Tensor, room: Tensor) -> Choice:
+        return self._referee.choose(self._rules.adjusted(log_probs, history, totals.isfinite()), history, totals, room)
+
+
+def _checked(result: object, given: Tensor) -> Tensor:
+    if not isinstance(result, Tensor) or result.shape != given.shape:
+        gave = f"the shape {list(result.shape)}" if isinstance(result, Tensor) else type(result).__name__
+        message = f"adjust must return a tensor [beams, vocabulary], here {list(given.shape)}, and it gave {gave}."
+        raise OptionError(message, option="adjust")
+    if not (result < torch.inf).all():
+        message = "adjust gave NaN or +inf, as −inf minus −inf would. To rule a token out, give it −inf."
+        raise OptionError(message, option="adjust")
+    return result.to(given)
