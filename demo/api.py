@@ -41,7 +41,7 @@ def add_api(studio: Studio, dispatcher: Dispatcher) -> None:
 
         def run(progress: Progress) -> dict[str, Any]:
             check_tokens(model := studio.model(name), texts)
-            model.check(request=request)  # A bad argument is refused before the encoder runs.
+            studio.check(model, request)
             if sentence is _NO_SENTENCE:
                 return model.caption(studio.features(photo, name), request=request).to_dict()
             read_sentence(text := sentence if isinstance(sentence, str) else "", model.vocabulary)

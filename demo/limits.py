@@ -17,7 +17,7 @@ REFERENCES_LENGTH = 5 * TEXT_LENGTH
 References = Annotated[str, Field(max_length=REFERENCES_LENGTH)]
 # For a model that writes in tokens: those of one text, and those that a pass holds in all its beams. Work with a pass
 # of over LIGHT_TOKENS takes so much memory that only one such is under way at a time.
-TEXT_TOKENS, PASS_TOKENS, LIGHT_TOKENS = 256, 8000, 2000
+TEXT_TOKENS, PASS_TOKENS, LIGHT_TOKENS = 256, 16_000, 2000
 FileName = Annotated[str, Field(max_length=255, pattern=r"^[^./\\\x00][^/\\\x00]*$")]
 SHEET_BYTES = 5_000_000  # an album's captions files, which travel as Base64 in one request
 DOWNLOAD_BYTES = 1_000_000_000

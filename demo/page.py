@@ -17,7 +17,7 @@ from captioner.explain.references import MAX_REFERENCES
 from captioner.models.about import About
 from captioner.models.loading import describe
 from captioner.photo import MAX_BYTES
-from captioner.request import MAX_BEAM_WIDTH
+from captioner.request import MAX_BEAM_WIDTH, MAX_GROUNDING
 from demo import limits
 from demo.examples import ExamplePhoto
 from demo.pair.job import NAMES as REAL_PAIR
@@ -54,6 +54,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
         "limits": {
             "photoBytes": MAX_BYTES,
             "beam": MAX_BEAM_WIDTH,
+            "grounding": MAX_GROUNDING,
             "text": limits.TEXT_LENGTH,
             "references": limits.REFERENCES_LENGTH,
             "referenceCount": MAX_REFERENCES,

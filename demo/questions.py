@@ -2,8 +2,9 @@
 
 import contextlib
 import dataclasses
+import hashlib
 import itertools
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -14,8 +15,10 @@ from numpy.typing import ArrayLike
 from captioner import Caption, Features, Model, OptionError
 from captioner.checkpoint.format import shipped_lexicon
 from captioner.explain import Inside
-from captioner.language.text import plain_word
+from captioner.language.subwords import Subwords
+from captioner.language.text import join_words, plain_word, written_words
 from captioner.request import OPTIONS, Option, Request
+from captioner.support.progress import while_writing
 from demo.figures import shown
 from demo.limits import Text
 from demo.server.errors import MissingPhotos
@@ -25,8 +28,10 @@ from demo.studio import Studio, Timed
 
 Answer = dict[str, Any]
 Digest = Annotated[str, pydantic.Field(pattern="^[0-9a-f]{64}$")]
+# Of a long text, the words around the marked one: the first, and the one after the last.
+Window = tuple[pydantic.NonNegativeInt, pydantic.PositiveInt] | None
 QueueName = Literal["compare", "views", "slow", "judge"]
-_WITH_A_CONTROL = "beam_width", "prompt", "prefix", "require", "ban"
+_WITH_A_CONTROL = "beam_width", "prompt", "prefix", "require", "ban", "grounding"
 LINK_OPTIONS = {name: option for name, option in OPTIONS.items() if name not in _WITH_A_CONTROL}
 
 
@@ -39,6 +44,7 @@ class Asked(pydantic.BaseModel, extra="allow"):
     beam: int | None = None
     prompt: Text | None = None
     options: dict[str, Text] = {}  # any of `LINK_OPTIONS`, as a link spells them
+    stopped: dict[Text, Annotated[str, pydantic.Field(max_length=20_000)]] = {}  # drafts, by their ids
 
     def request(self) -> Request:
         if unknown := self.options.keys() - LINK_OPTIONS.keys():
@@ -61,7 +67,7 @@ class Context:
     studio: Studio
     examples: Mapping[str, Path]  # by hash
     asked: Asked
-    progress: Callable[[float], None]
+    progress: Callable[..., None]
     uploads: Uploads
     visitor: Visitor
     _timed: list[Timed] = dataclasses.field(default_factory=list)
@@ -96,12 +102,42 @@ class Context:
     def timed(self) -> Timed:
         """No `cached_property`: in Python 3.11 all contexts would share its lock, and so wait for the slowest model."""
         if not self._timed:
-            self._timed.append(self.studio.caption(self.path, self.asked.model, self.request))
+            with self.drafting(self.request) as stopped:
+                self._timed.append(self.studio.caption(self.path, self.asked.model, self.request, stopped))
         return self._timed[0]
 
     @property
     def caption(self) -> Caption:
         return self.timed.caption
+
+    @property
+    def bounded(self) -> Request:
+        """For further searches, which need not go past the place where the visitor stopped the caption."""
+        is_stopped = self._draft_id(self.request) in self.asked.stopped
+        return self.request.changed(max_length=len(self.caption.words)) if is_stopped else self.request
+
+    @contextlib.contextmanager
+    def drafting(self, request: Request, *more: object) -> Iterator[str | None]:
+        """A large model's words go to the page as they are written. It gives the text, if the visitor has stopped it.
+
+        `more` is all else that the text depends on.
+        """
+        model, draft = self.model, self._draft_id(request, *more)
+
+        def show(tokens: list[int]) -> None:
+            assert isinstance(model.vocabulary, Subwords)
+            if words := written_words(text := model.vocabulary.text(tokens)):  # The last may be only begun.
+                self.progress(0, draft={"id": draft, "text": text[: text.rindex(words[-1])].strip()})
+
+        reset = while_writing.set(show if model.vocabulary.in_parts else None)
+        try:
+            yield self.asked.stopped.get(draft)
+        finally:
+            while_writing.reset(reset)
+        self.progress(0)
+
+    def _draft_id(self, request: Request, *more: object) -> str:
+        return hashlib.sha256(repr((self.asked.photo, self.asked.model, request, more)).encode()).hexdigest()[:16]
 
 
 class Question:
@@ -117,6 +153,7 @@ def caption_value(caption: Caption) -> Answer:
     return {
         "caption": caption.text,
         "words": caption.words,
+        "gaps": _gaps(caption),
         "log_prob": caption.log_prob,
         "cut_off": caption.cut_off,
         "probabilities": rounded(caption.probabilities),
@@ -129,8 +166,31 @@ def caption_value(caption: Caption) -> Answer:
     }
 
 
-def marked_text(caption: Caption) -> str:
-    return caption.text + " … (cut off)" * caption.cut_off
+def _gaps(caption: Caption) -> list[str]:
+    """What stands before each word: a space, line breaks, or in Chinese nothing."""
+    gaps, done = [], 0
+    for word in caption.words:
+        start = max(caption.text.find(word, done), done)
+        gaps.append(caption.text[done:start])
+        done = start + len(word)
+    return gaps
+
+
+def text_before(caption: Caption, position: int) -> str:
+    return "".join(map(str.__add__, _gaps(caption), caption.words[:position]))
+
+
+def words_in(caption: Caption, window: Window) -> range:
+    """It has a word, even if the window was made for another text."""
+    count = len(caption.words)
+    return range(count) if window is None else range(min(window[0], count - 1), min(window[1], count))
+
+
+def marked_text(caption: Caption, window: Window = None) -> str:
+    if window is None:
+        return caption.text + " … (cut off)" * caption.cut_off
+    goes_on = caption.cut_off or window[1] < len(caption.words)
+    return "… " * (window[0] > 0) + join_words(caption.words[slice(*window)]) + " …" * goes_on
 
 
 def rivals_value(inside: Inside) -> list[list[Answer]]:

@@ -1,7 +1,8 @@
 """The page's own routes, under /page. static/core/transport.js is the other end. They are no public API.
 
 A request says all that it is about, and names a photo by the hash of its content. The answer is lines of JSON: some of
-`progress`, and a last one that repeats what was `asked`, says `by` which model, and has one of these:
+`progress`, perhaps with a `draft`, and a last one that repeats what was `asked`, says `by` which model, and has
+one of these:
 
     answer    what the view draws
     error     a message for the visitor, and perhaps the `field` that caused it

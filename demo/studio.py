@@ -23,13 +23,15 @@ from captioner.encoders import EncoderConfig, fetch_encoder, siglip
 from captioner.explain.judging import load_judge
 from captioner.models.about import About
 from captioner.models.loading import bases_for, describe, fetch_model, load_checkpoint_of
+from captioner.models.setup import Plan, Setup, read_sentence
 from captioner.photo import small_jpeg
 from demo.server.loader import Loader, Loading, Report
 from demo.server.memory import release_now_and_then, share_weights
 from demo.server.uploads import GONE, mark_used, small_copy
 
-_RECENT_PHOTOS = 48
+_RECENT_PHOTOS, _RECENT_CAPTIONS = 48, 3
 PREVIEW_SIDE = 960
+_Captions = dict[tuple[Request, str | None], tuple[Caption, float]]  # by request and any stopped text, with the seconds
 
 
 @dataclasses.dataclass(frozen=True)
@@ -44,10 +46,6 @@ class Timed:
 class _Photo:
     preview: str | None = None  # made when a page first asks, since the API never does
     features: dict[EncoderConfig, tuple[Features, float]] = dataclasses.field(default_factory=dict)
-    # Each model's latest.
-    captions: MutableMapping[Model, tuple[Caption, float]] = dataclasses.field(
-        default_factory=weakref.WeakKeyDictionary
-    )
 
 
 def load_models(
@@ -82,6 +80,7 @@ class Studio:
         self._sources = {name: name for name in shipped_names() if judge or not needs_siglip(name)}
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())
         self.image = functools.lru_cache(2)(_load)  # just long enough for each encoder to see it
+        self._written = weakref.WeakKeyDictionary[Features, MutableMapping[Model, _Captions]]()
         self._loader, self._abouts = Loader(), dict[str, About]()  # by source
         self._changing = collections.defaultdict[str, threading.Lock](threading.Lock)  # by name
         self.learning: frozenset[str] = frozenset()  # the names of models whose training has not ended
@@ -160,16 +159,32 @@ class Studio:
     def features(self, path: Path, name: str) -> Features:
         return self._encoded(path, self.model(name))[0]
 
-    def caption(self, path: Path, name: str, request: Request) -> Timed:
-        model = self.model(name)
-        model.check(request=request)  # A bad one is refused before any work.
-        photo = self._photo(path)
-        reused = model.encoder.config in photo.features
+    def check(self, model: Model, request: Request) -> None:
+        """A bad request is refused before any work."""
+        model.check(request=request)
+        if request.grounding:
+            self.loading_judge().done.result()
+
+    def caption(self, path: Path, name: str, request: Request, stopped: str | None = None) -> Timed:
+        self.check(model := self.model(name), request)
+        reused = model.encoder.config in self._photo(path).features
         features, encoder_seconds = self._encoded(path, model)
-        if (latest := photo.captions.get(model)) is None or latest[0].request != request:
+        caption, search_seconds = self.written(model, features, request, stopped)
+        return Timed(caption, encoder_seconds, search_seconds, reused)
+
+    def written(self, model: Model, features: Features, request: Request, stopped: str | None) -> tuple[Caption, float]:
+        """With the seconds that it took. A text that the visitor has `stopped` is only read, for its maps."""
+        by_model = self._written.setdefault(features, weakref.WeakKeyDictionary())
+        if (known := by_model.get(model, {}).get((request, stopped))) is None:
             start = time.perf_counter()
-            latest = photo.captions[model] = model.caption(features, request=request), time.perf_counter() - start
-        return Timed(latest[0], encoder_seconds, latest[1], reused)
+            caption = (
+                model.caption(features, request=request)
+                if stopped is None
+                else _cut_off(model, features, request, stopped)
+            )
+            known = caption, time.perf_counter() - start
+            by_model[model] = dict([*by_model.get(model, {}).items(), ((request, stopped), known)][-_RECENT_CAPTIONS:])
+        return known
 
     def _encoded(self, path: Path, model: Model) -> tuple[Features, float]:
         mark_used(path)
@@ -180,6 +195,11 @@ class Studio:
             known[model.encoder.config] = features, time.perf_counter() - start
             release_now_and_then()
         return known[model.encoder.config]
+
+
+def _cut_off(model: Model, features: Features, request: Request, text: str) -> Caption:
+    setup = Setup(model, features, request, Plan.of(model, features, request).candidates)
+    return setup.caption(setup.follow(read_sentence(text, setup.vocabulary)[1][:-1]))
 
 
 def data_url(content: bytes, media_type: str) -> str:

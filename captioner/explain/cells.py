@@ -35,13 +35,13 @@ class CellWords(list[list[tuple[str, float]]], figures.Saved):
     photo: Image.Image | None = None  # a small copy, for pictures
 
     def sure(self) -> list[tuple[float, float, str]]:
-        """The words worth drawing, each at its cell's centre, from 0 to 1 across and down."""
-        return [
-            ((column + 0.5) / len(cells), (row + 0.5) / len(self), word)
+        """The words worth drawing, each at its cell's centre, from 0 to 1 across and down. The surest is first."""
+        places = [
+            (probability, (column + 0.5) / len(cells), (row + 0.5) / len(self), word)
             for row, cells in enumerate(self)
             for column, (word, probability) in enumerate(cells)
-            if probability >= SURE
         ]
+        return [(x, y, word) for probability, x, y, word in sorted(places, reverse=True) if probability >= SURE]
 
     def _repr_html_(self) -> str:
         return notebook.figure(self.export, CELLS_NOTE, [])

@@ -22,8 +22,8 @@ from captioner.search.likelihood import token_log_probs
 
 T = TypeVar("T")
 SOURCES_NOTE = (
-    "Each bit doubles the word's probability. The photo is set against other photos, and each word is left out alone, "
-    "so two that say the same can both look weak."
+    "Each bit doubles the word's probability. The photo is set against other photos. Each word is left out alone, "
+    "so two that say the same look weak, and one that the grammar needs looks strong."
 )
 _EARLIER, _OF_THE_PROMPT = 6, 3  # so many are measured, where a pass is costly
 _MOST_UNRANKED = 40

@@ -62,17 +62,21 @@ class SearchTree(figures.Saved):
         captions = [finalist.caption for finalist in self.n_best]
         return notebook.figure(self.export, note, [f"{caption.text} ({caption.log_prob:.2f})" for caption in captions])
 
-    def export(self, kind: str) -> bytes:
-        """A figure of it, as "pdf" or "svg"."""
-        return figures.tree(self.branches, self.rows(), self.path(self.n_best[0].branch), kind)
+    def export(self, kind: str, window: range | None = None) -> bytes:
+        """A figure of it, or of those of its words, as "pdf" or "svg"."""
+        return figures.tree(self.branches, self.rows(window), self.path(self.n_best[0].branch), kind)
 
-    def rows(self) -> dict[int, int]:
-        """Each branch's in a drawing. A step's survivors come first, in their parents' order, so few edges cross."""
+    def rows(self, window: range | None = None) -> dict[int, int]:
+        """Each branch's in a drawing. A step's survivors come first, in their parents' order, so few edges cross.
+
+        With a `window`, only the branches for those words have one, and those from which they grow.
+        """
         rows: dict[int, int] = {}
         for _, step in itertools.groupby(enumerate(self.branches), lambda pair: pair[1].step):
             ranked = sorted(step, key=lambda pair: (pair[1].fate == "pruned", rows.get(pair[1].parent or 0, 0)))
             rows |= {at: row for row, (at, _) in enumerate(ranked)}
-        return rows
+        steps = range(len(self.branches)) if window is None else range(window.start, window.stop + 1)
+        return {at: row for at, row in rows.items() if self.branches[at].step in steps}
 
     def path(self, branch: int | None) -> list[int]:
         """From the root to that branch."""

@@ -73,7 +73,7 @@ class Subwords(BaseVocabulary):
         return next((end for end in ends if not self.text(tokens[:end]).endswith(BROKEN)), len(tokens))
 
     def tidy(self, text: str) -> str:
-        return re.sub(r" (?=[.,;:!?)]|['’]s\b)", "", " ".join(text.split()))
+        return re.sub(r" (?=[.,;:!?)]|['’]s\b)", "", re.sub(r"[^\S\n]+", " ", text.strip()))
 
     def read(self, text: str) -> tuple[list[str], list[int]]:
         return self.spell(tokens := self.encode(text.strip())).words, tokens

@@ -130,20 +130,22 @@ def tiles(groups: Sequence[tuple[str, Sequence[str], Sequence[Image.Image]]], ki
 
 
 def tree(branches: Sequence[Node], rows: Mapping[int, int], won: Collection[int], kind: str) -> bytes:
-    """Each branch stands at its step and its row, with the log-probability of all words so far."""
-    points = [((branch.step + 0.6) * _COLUMN, (rows[at] + 1) * _ROW) for at, branch in enumerate(branches)]
+    """Each branch that has a row stands there at its step, with the log-probability of all words so far."""
+    first = min((branches[at].step for at in rows), default=0)
+    points = {at: ((branches[at].step - first + 0.6) * _COLUMN, (row + 1) * _ROW) for at, row in rows.items()}
 
     def draw(axes: Any) -> None:
-        for at, (branch, (x, y)) in enumerate(zip(branches, points, strict=True)):
+        for at, (x, y) in points.items():
+            branch = branches[at]
             mark, colour = _MARKS[branch.fate]
-            if branch.parent is not None:
+            if branch.parent is not None and branch.parent in points:
                 line = {"linewidth": 2} if at in won else {"linewidth": 0.6, "alpha": 0.4}
                 axes.plot(*zip(points[branch.parent], (x, y), strict=True), color=colour, zorder=1, **line)
             axes.plot(x, y, mark, color=colour, markersize=3.5)
             label = f"{_short(branch.word, 14)} {branch.total:.1f}".replace(" -", " −")
             _write(axes, x, y - 0.06, label, 7, ha="center", color=colour if branch.fate == "pruned" else "black")
 
-    width, height = (max(axis) for axis in zip(*points, strict=True))
+    width, height = (max(axis) for axis in zip((0, 0), *points.values(), strict=True))
     return _figure(width + _COLUMN, height + _ROW, draw, kind)
 
 

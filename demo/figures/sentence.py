@@ -10,14 +10,14 @@ from captioner import Caption
 from demo.figures import ACCENT, GREEN, figure, plain
 
 
-def along_the_sentence(caption: Caption) -> list[go.Figure]:
+def along_the_sentence(caption: Caption, window: range) -> list[go.Figure]:
     """The gate and the attention's entropy, of those that the model has."""
     lines = [(caption.gates, "Gate", ACCENT), (caption.entropy, "Entropy of attention, bits", GREEN)]
     return [
         figure(
-            go.Scatter(y=values.tolist(), mode="lines+markers", line_color=colour, hoverinfo="y"),
+            go.Scatter(y=values[window].tolist(), mode="lines+markers", line_color=colour, hoverinfo="y"),
             height=200,
-            xaxis=_word_axis(caption.words),
+            xaxis=_word_axis(caption.words[window.start : window.stop]),
             yaxis={"title_text": title, "hoverformat": ".2f"},
         )
         for values, title, colour in lines

@@ -17,7 +17,7 @@ from demo.server.memory import release
 from demo.server.visitors import Visitor, first_of_greediest
 
 Line = dict[str, Any]
-Progress = Callable[[float], None]
+Progress = Callable[..., None]  # It takes the share that is done, and by keyword any more for its line.
 BUSY = "The server is busy. Trying again"
 _REPORT_SECONDS = 0.3
 closing = threading.Event()  # Python waits for running work before it exits, so that work must end early.
@@ -37,6 +37,7 @@ class _Job:
     work: Callable[[Progress], Line]
     result: asyncio.Future[Line]
     share: float | None = None  # None until it has begun
+    news: Line = dataclasses.field(default_factory=dict)
     is_heavy: bool = False
     turn: threading.Event = dataclasses.field(default_factory=threading.Event)
     turn_began: float = 0
@@ -60,7 +61,7 @@ class Queue:
             refused.result.set_result({"later": BUSY})
         try:
             while not (await asyncio.wait([job.result], timeout=_REPORT_SECONDS))[0]:
-                yield {"progress": job.share}
+                yield {"progress": job.share} | job.news
             yield job.result.result()
         finally:
             job.result.cancel()
@@ -117,8 +118,8 @@ class Queue:
     def _work(self, job: _Job) -> Line | None:
         """None if it did not get to its end."""
 
-        def progress(share: float) -> None:
-            job.share = share
+        def progress(share: float, **news: object) -> None:
+            job.share, job.news = share, news
             self._before_pass(job)
 
         before_pass.set(functools.partial(self._before_pass, job))

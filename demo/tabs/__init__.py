@@ -8,6 +8,7 @@ from demo.tabs import (
     compare,
     honest,
     learn,
+    origins,
     results,
     save,
     search,
@@ -20,6 +21,7 @@ from demo.tabs import (
 _MODULES = (
     compare,
     learn,
+    origins,
     why,
     causes,
     words,

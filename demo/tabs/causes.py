@@ -1,4 +1,4 @@
-"""What made it say that: the photo or habit, a head, or one place rather than another."""
+"""What made it say that: a head, or one place rather than another."""
 
 from typing import Annotated
 
@@ -11,21 +11,21 @@ from demo.questions import Answer, Context, Question, caption_value, marked_word
 Heads = Annotated[list[tuple[NonNegativeInt, NonNegativeInt]], Field(max_length=1000)]
 
 
-def gain(context: Context) -> Answer:
-    gains = explain.photo_gain(context.model, context.features, context.caption, progress=context.progress)
-    return {"words": context.caption.words, "gains": rounded(gains)}
-
-
 def effects(context: Context, word: NonNegativeInt | None) -> Answer:
     at = marked_word(context.caption, word)
     heads = explain.head_effects(context.model, context.features, context.caption, at, context.progress)
-    return {"word": context.caption.words[at], "effects": rounded(heads.effects), "measured": heads.measured.tolist()}
+    return {
+        "word": context.caption.words[at],
+        "effects": rounded(heads.effects),
+        "measured": heads.measured.tolist(),
+        "photo": None if "cell words" in context.model.about.lacks else rounded(heads.photo),
+    }
 
 
 def without(context: Context, heads: Heads) -> Answer:
     """The new caption, and the old one's probabilities with and without those heads."""
     model, old = context.model, context.caption
-    new = model.caption(context.features, request=context.request, without_heads=heads)
+    new = context.studio.written(model, context.features, context.bounded.changed(without_heads=heads), None)[0]
     after = model.score(context.features, old, without_heads=heads)
     return {
         "words": old.words,
@@ -42,7 +42,6 @@ def contrast(context: Context, word: NonNegativeInt | None, rival: Text) -> Answ
 
 
 QUESTIONS = {
-    "gain": Question(gain, "slow"),
     "effects": Question(effects),
     "without": Question(without),
     "contrast": Question(contrast, "slow"),

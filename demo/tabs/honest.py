@@ -5,41 +5,43 @@ from typing import Literal
 
 from captioner import Caption, Model
 from captioner.explain import Attribution, agreement, integrated_gradients, occlusion
-from demo.questions import Answer, Context, Question, caption_value, rounded
+from demo.questions import Answer, Context, Question, Window, caption_value, rounded, words_in
 
-_attributions = weakref.WeakKeyDictionary[
-    Caption, tuple[Attribution, Attribution]
-]()  # while the studio keeps the caption
+# By window, while the studio keeps the caption.
+_attributions = weakref.WeakKeyDictionary[Caption, dict[range, tuple[Attribution, Attribution]]]()
 _GRADIENTS_SHARE = 0.2  # of the work
 # Measured on SmolVLM. Occlusion and then the gradients, in passes of the encoder; and all widths, in searches.
 _PASSES, _PASSES_PER_WORD, _WIDTHS = 41, 3.3, 48
 _USUAL_TOKENS = 110  # about so many are in its own prompt and a caption of one sentence
-_GAIN, _CONTRAST = 9, 9  # in passes
+_CONTRAST = 9  # in passes
 
 
-def honest(context: Context) -> Answer:
+def honest(context: Context, window: Window = None) -> Answer:
     model, caption = context.model, context.caption
-    split = 1 - _PASSES / _passes(model, caption) if model.about.is_large else _GRADIENTS_SHARE
-    if caption not in _attributions:
-        _attributions[caption] = (
+    shown, known = words_in(caption, window), _attributions.setdefault(caption, {})
+    split = 1 - _PASSES / _passes(model, caption, shown) if model.about.is_large else _GRADIENTS_SHARE
+    if shown not in known:
+        known[shown] = (
             integrated_gradients(
-                model, context.features, caption, progress=lambda done: context.progress(split * done)
+                model, context.features, caption, progress=lambda done: context.progress(split * done), window=shown
             ),
             occlusion(
                 model,
                 context.studio.image(context.path),
                 caption,
                 lambda done: context.progress(split + (1 - split) * done),
+                window=shown,
             ),
         )
-    gradients, covered = _attributions[caption]
+    (gradients, covered), attention = known[shown], None if caption.attention is None else caption.attention[shown]
     pairs = {
-        "Attention and Integrated Gradients": (caption.attention, gradients.maps),
-        "Attention and occlusion": (caption.attention, covered.maps),
+        "Attention and Integrated Gradients": (attention, gradients.maps),
+        "Attention and occlusion": (attention, covered.maps),
         "Integrated Gradients and occlusion": (gradients.maps, covered.maps),
     }
     return {
         "caption": caption_value(caption),
+        "first": shown.start,
         "gradients": rounded(gradients.maps),
         "gains": rounded(gradients.gains),
         "missed": gradients.unexplained,
@@ -50,19 +52,24 @@ def honest(context: Context) -> Answer:
     }
 
 
-def how_long(context: Context, of: Literal["honest", "widths", "gain", "contrast"]) -> Answer:
+def how_long(context: Context, of: Literal["honest", "widths", "contrast"], window: Window = None) -> Answer:
     """A guess for a large model, from the time that this photo's caption took."""
-    timed, passes = (
-        context.timed,
-        {"honest": _passes(context.model, context.caption), "gain": _GAIN, "contrast": _CONTRAST},
-    )
-    return {"seconds": _WIDTHS * timed.search_seconds if of == "widths" else passes[of] * timed.encoder_seconds}
+    model, caption, timed = context.model, context.caption, context.timed
+    if of == "widths":
+        return {"seconds": _WIDTHS * timed.search_seconds}
+    shown = words_in(caption, window)
+    passes = _passes(model, caption, shown) if of == "honest" else _CONTRAST * _length(model, caption, shown)
+    return {"seconds": passes * timed.encoder_seconds}
 
 
-def _passes(model: Model, caption: Caption) -> float:
-    """The gradients pass through all the text, so a word costs more in a longer one."""
-    length = len(caption.tokens) + (0 if caption.prompt is None else len(model.decoder.prompt_tokens(caption.prompt)))
-    return _PASSES + _PASSES_PER_WORD * len(caption.words) * max(length / _USUAL_TOKENS, 1)
+def _passes(model: Model, caption: Caption, window: range) -> float:
+    return _PASSES + _PASSES_PER_WORD * len(window) * _length(model, caption, window)
+
+
+def _length(model: Model, caption: Caption, window: range) -> float:
+    """Beside the usual one. The gradients pass through all the text before a word, so a late one costs more."""
+    prompt = 0 if caption.prompt is None else len(model.decoder.prompt_tokens(caption.prompt))
+    return max((prompt + len(caption.tokens) * window.stop / len(caption.words)) / _USUAL_TOKENS, 1)
 
 
 QUESTIONS = {"honest": Question(honest, "slow"), "how long": Question(how_long)}

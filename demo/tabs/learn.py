@@ -27,6 +27,7 @@ _CHANNELS_SHOWN, _WORDS_SHOWN, _WIDTH = 12, 8, 3
 
 def seeing(context: Context) -> Answer:
     features = context.features
+    context.model.about.require("maps")
     if features.has_regions:
         raise OptionError(f"{context.asked.model} sees a detector's boxes, and no grid. Choose another model.")
     rows, columns, width = features.cells.shape

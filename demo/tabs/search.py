@@ -1,58 +1,76 @@
 """Beam search: the tree, the finalists, other widths and penalties, and sampling."""
 
+import functools
 import itertools
 from collections.abc import Mapping
 from typing import Annotated
 
 from pydantic import Field
 
-from captioner.explain import captions_by_width, search_tree
+from captioner import Features, Model, Request
+from captioner.explain import SearchTree, captions_by_width, search_tree
 from demo.figures import as_json
 from demo.figures.search import tree_figure
-from demo.questions import Answer, Context, Question, marked_text
+from demo.questions import Answer, Context, Question, Window, marked_text, text_before, words_in
 from demo.tabs.save import Kind, figure_value
 
 _PENALTIES = [tenths / 10 for tenths in range(-10, 31)]
 _SAMPLES = 6
 
 
-def tree(context: Context, penalty: float | None) -> Answer:
-    search = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
+def tree(context: Context, penalty: float | None, window: Window = None) -> Answer:
+    search = _tree(context.model, context.features, context.bounded.changed(length_penalty=penalty))
     penalty = search.options.length_penalty
     return {
-        "figure": as_json(tree_figure(search)),
+        "figure": as_json(tree_figure(search, window)),
         "penalty": penalty,
         "names": search.n_best[0].caption.given_names,
         "finalists": [
             {
-                "caption": marked_text(finalist.caption),
+                "caption": marked_text(finalist.caption, window),
                 "log_prob": finalist.caption.log_prob,
                 "score": finalist.score(penalty),
                 "novel": finalist.novel,
             }
             for finalist in search.n_best
         ],
-        "by_penalty": _runs({value: marked_text(search.winner(value).caption) for value in _PENALTIES}),
+        "by_penalty": _runs({value: marked_text(search.winner(value).caption, window) for value in _PENALTIES}),
     }
 
 
-def tree_file(context: Context, penalty: float | None, kind: Kind) -> Answer:
-    search = search_tree(context.model, context.features, request=context.request, length_penalty=penalty)
-    return figure_value(search.export(kind), kind)
+def tree_file(context: Context, penalty: float | None, kind: Kind, window: Window = None) -> Answer:
+    search = _tree(context.model, context.features, context.bounded.changed(length_penalty=penalty))
+    return figure_value(search.export(kind, None if window is None else range(*window)), kind)
 
 
-def widths(context: Context, penalty: float | None) -> Answer:
+def widths(context: Context, penalty: float | None, window: Window = None) -> Answer:
     captions = captions_by_width(
-        context.model, context.features, length_penalty=penalty, progress=context.progress, request=context.request
+        context.model, context.features, length_penalty=penalty, progress=context.progress, request=context.bounded
     )
-    return {"by_width": _runs({width: marked_text(caption) for width, caption in captions.items()})}
+    return {"by_width": _runs({width: marked_text(caption, window) for width, caption in captions.items()})}
 
 
-def samples(context: Context, temperature: float, top_p: float, seed: Annotated[int, Field(ge=0, lt=2**53)]) -> Answer:
+def samples(
+    context: Context,
+    temperature: float,
+    top_p: float,
+    seed: Annotated[int, Field(ge=0, lt=2**53)],
+    window: Window = None,
+) -> Answer:
+    """In a window, they go on from the caption's own words before it."""
+    request = context.request
+    if window is not None:
+        shown = words_in(context.caption, window)
+        request = request.changed(prefix=text_before(context.caption, shown.start), max_length=shown.stop)
     drawn = context.model.sample(
-        context.features, _SAMPLES, temperature=temperature, top_p=top_p, seed=seed, request=context.request
+        context.features, _SAMPLES, temperature=temperature, top_p=top_p, seed=seed, request=request
     )
-    return {"samples": [[marked_text(caption), caption.log_prob] for caption in drawn]}
+    return {"samples": [[marked_text(caption, window), caption.log_prob] for caption in drawn]}
+
+
+@functools.lru_cache(2)
+def _tree(model: Model, features: Features, request: Request) -> SearchTree:
+    return search_tree(model, features, request=request)
 
 
 def _runs(captions: Mapping[float, str] | Mapping[int, str]) -> list[list[str]]:

@@ -1,28 +1,70 @@
-"""Steer: a beginning, required and banned words, and a painted region."""
+"""Steer: a beginning, required and banned words, a painted region, and grounding."""
 
 import contextlib
+import dataclasses
+import functools
 import re
 from collections.abc import Callable
+from pathlib import Path
 from typing import Annotated, Any, Literal
 
 import numpy as np
 from pydantic import Field
 
-from captioner import OptionError
+from captioner import Caption, Features, Model, OptionError
 from captioner.explain import erase, look_inside
+from captioner.request import Mask
 from demo.limits import MASK_SIDE, Text
-from demo.questions import Answer, Context, Question, caption_value, rivals_value
+from demo.questions import Answer, Context, Question, Window, caption_value, rivals_value, words_in
+from demo.studio import Studio
 
 _Paint = Annotated[str, Field(pattern=f"^([01]{{{MASK_SIDE**2}}})?$")]  # row by row
+_Use = Literal["focus", "hide", "erase"]
+
+
+@dataclasses.dataclass(frozen=True)
+class _Steered:
+    caption: Caption
+    features: Features
+    read: dict[str, Any]  # the words, as they were understood
+    counted: list[list[bool]] | None  # the cells that count as painted
 
 
 def steer(
-    context: Context, prefix: Text, require: Text, ban: Text, paint: _Paint, use: Literal["focus", "hide", "erase"]
+    context: Context, prefix: Text, require: Text, ban: Text, paint: _Paint, use: _Use, grounding: float = 0
 ) -> Answer:
+    steered = _steered(context, prefix, require, ban, paint, use, grounding)
+    return {
+        "before": caption_value(dataclasses.replace(context.caption, attention=None, raw_attention=None)),
+        "caption": caption_value(steered.caption),
+        "read": steered.read,
+        "counted": steered.counted,
+    }
+
+
+def rivals(
+    context: Context,
+    prefix: Text,
+    require: Text,
+    ban: Text,
+    paint: _Paint,
+    use: _Use,
+    grounding: float = 0,
+    window: Window = None,
+) -> Answer:
+    steered = _steered(context, prefix, require, ban, paint, use, grounding)
+    shown = words_in(steered.caption, window)
+    inside = look_inside(context.model, steered.features, steered.caption, window=shown)
+    return {"first": shown.start, "rivals": rivals_value(inside)}
+
+
+def _steered(
+    context: Context, prefix: str, require: str, ban: str, paint: str, use: _Use, grounding: float
+) -> _Steered:
     model, features, masks, counted = context.model, context.features, dict[str, Any](), None
-    tidy, request = model.vocabulary.tidy, context.request
+    tidy, request = model.vocabulary.tidy, context.request.changed(grounding=grounding)
     words: dict[str, Any] = {"prefix": tidy(prefix), "require": _phrases(require, tidy), "ban": _phrases(ban, tidy)}
-    model.check(**words, request=request)
+    context.studio.check(model, request.changed(**words))
     for form in [form for phrase in words["ban"] for form in _other_forms(phrase)]:
         with contextlib.suppress(OptionError):  # The model cannot say it anyway, or it is asked for.
             wider: dict[str, Any] = words | {"ban": list(dict.fromkeys([*words["ban"], form]))}
@@ -31,19 +73,18 @@ def steer(
     if "1" in paint:
         mask = np.array(list(paint), int).reshape(MASK_SIDE, MASK_SIDE)
         if use == "erase":
-            features = model.encode(erase(context.studio.image(context.path), mask))
+            features = _erased(context.studio, model, context.path, Mask.of(mask))
         else:
             masks[use], counted = mask, model.cells_under(features, mask).tolist()
-    steered = "1" in paint or any(words.values())
-    after = model.caption(features, request=request, **words, **masks) if steered else context.caption
-    return {
-        "before": context.caption.words,
-        "before_cut_off": context.caption.cut_off,
-        "caption": caption_value(after),
-        "rivals": rivals_value(look_inside(model, features, after)),
-        "read": words,
-        "counted": counted,
-    }
+    if not ("1" in paint or grounding or any(words.values())):
+        return _Steered(context.caption, features, words, counted)
+    with context.drafting(request := request.changed(**words, **masks), paint, use) as stopped:
+        return _Steered(context.studio.written(model, features, request, stopped)[0], features, words, counted)
+
+
+@functools.lru_cache(4)
+def _erased(studio: Studio, model: Model, path: Path, mask: Mask) -> Features:
+    return model.encode(erase(studio.image(path), mask))
 
 
 def objects(context: Context) -> Answer:
@@ -68,4 +109,4 @@ def _phrases(text: str, tidy: Callable[[str], str]) -> list[str]:
     return list(dict.fromkeys(filter(None, map(tidy, re.split("[,;，；、]", text)))))
 
 
-QUESTIONS = {"steer": Question(steer), "objects": Question(objects, "slow")}
+QUESTIONS = {"steer": Question(steer), "steered rivals": Question(rivals), "objects": Question(objects, "slow")}

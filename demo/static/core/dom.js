@@ -60,6 +60,8 @@ export const button = (label, onclick, className = "action") =>
 export const cutOff = (isCut) => isCut && h("span", "note cut", " … cut off at the length limit");
 /** @param {Node[]} nodes */
 export const spaced = (nodes) => nodes.flatMap((node) => [node, " "]);
+/** A caption's words with its own spaces and line breaks. @param {Pick<Caption, "gaps">} caption @param {Node[]} nodes */
+export const asWritten = ({ gaps }, nodes) => nodes.flatMap((node, at) => [gaps[at], node]);
 /** @param {string} label @param {Child[]} children */
 export const scroller = (label, ...children) =>
   h("div", { className: "scroller", tabIndex: 0, role: "group", "aria-label": label }, ...children);
@@ -93,8 +95,11 @@ export const signed = (number, digits) => number.toFixed(digits).replace("-", "�
 export const quoted = (words) => words.map((word) => `“${word}”`).join(", ");
 /** “dog” for “Dog,”. @param {string} word */
 export const plain = (word) => word.toLowerCase().replace(/^\p{P}+|\p{P}+$/gu, "");
-/** Whether the words have this one, whatever its case and punctuation. @param {string[]} words @param {string} word */
-export const has = (words, word) => words.some((other) => plain(other) === plain(word));
+/** A test of whether the words have one, whatever its case and punctuation. @param {string[]} words */
+export function among(words) {
+  const known = new Set(words.map(plain));
+  return (/** @type {string} */ word) => known.has(plain(word));
+}
 /** @param {number} milliseconds */
 export const sleep = (milliseconds) => new Promise((resolve) => setTimeout(resolve, milliseconds));
 export const calm = matchMedia("(prefers-reduced-motion: reduce)");

@@ -9,6 +9,8 @@ export const FOR_ONE_PHOTO = {
   require: "",
   ban: "",
   paint: "",
+  grounding: 0,
+  stopped: {},
   sentence: "",
   references: "",
   lookup: "",
@@ -47,7 +49,7 @@ export const DEFAULTS = {
   raw: false,
   head: null,
   off: "",
-  ask: "where",
+  ask: "",
   everyone: false,
   use: "focus",
   temperature: 0.8,
@@ -58,6 +60,9 @@ export const DEFAULTS = {
   filter: "",
   order: "added",
 };
+
+/** An answer may be long, and then a wide beam is slow, and favours one that stops early. @param {string} prompt */
+export const usualBeam = (prompt) => (prompt.trim() ? 1 : DEFAULTS.beam);
 
 /** @param {string} text */
 const isText = (text) => text.length <= limits.text;
@@ -79,6 +84,7 @@ const LINKED = {
   ban: isText,
   use: (text) => ["focus", "hide", "erase"].includes(text),
   paint: (text) => /^\w{1,3}(\.\w{1,3})*$/.test(text),
+  grounding: (text) => /^\d(\.\d+)?$/.test(text) && Number(text) <= limits.grounding,
   sentence: isText,
 };
 
@@ -97,7 +103,7 @@ export function toLink(state) {
   for (const key of ownKeys()) query.delete(key);
   if (state.photo !== DEFAULTS.photo) query.set("photo", exampleOf(state.photo)?.name ?? OWN);
   for (const key of /** @type {(keyof typeof DEFAULTS)[]} */ (Object.keys(LINKED))) {
-    const usual = key === "model" ? state.right : DEFAULTS[key];
+    const usual = { ...DEFAULTS, model: state.right, beam: usualBeam(state.prompt) }[key];
     if (state[key] !== usual && (key !== "step" || state.tab === "learn")) query.set(key, String(state[key]));
   }
   for (const [key, text] of Object.entries(state.options)) query.set(key, text);
@@ -122,7 +128,7 @@ export function fromLink(wasHere) {
       const theirs = "This link was made with someone's own photo, which stays in their browser.";
       complaints.push(wasHere ? "This step's photo has been forgotten." : theirs, "Here is an example.");
     } else if (Object.hasOwn(LINKED, key) && LINKED[key](text)) {
-      Object.assign(state, { [key]: ["beam", "word"].includes(key) ? Number(text) : text });
+      Object.assign(state, { [key]: ["beam", "word", "grounding"].includes(key) ? Number(text) : text });
     } else if (setup.options.includes(key)) {
       state.options = { ...state.options, [key]: text.slice(0, limits.text) };
     } else if (key === "photo" || Object.hasOwn(LINKED, key)) {
@@ -130,5 +136,6 @@ export function fromLink(wasHere) {
     }
   }
   if (state.model !== query.get("model")) state.model = state.right;
+  if (!query.has("beam")) state.beam = usualBeam(state.prompt);
   return { view: state, complaints };
 }

@@ -1,11 +1,12 @@
 // The page's one state. album-records.js keeps the album for all tabs, and history.js the rest for this one.
 
 import { forget, record, restore } from "./history.js";
-import { DEFAULTS, FOR_ONE_PHOTO, toLink } from "./link.js";
+import { DEFAULTS, FOR_ONE_PHOTO, toLink, usualBeam } from "./link.js";
 import { modelOf, whenRefreshed } from "./setup.js";
 
 /** @typedef {(state: State, typing: boolean) => void} Listener */
 const ONE_STEP_MS = 1500; // Changes of one input that follow closer than this are one step for Back.
+const [LONG_TEXT, STRIDE] = [40, 10]; // words
 /** @type {Listener[]} */
 const listeners = [];
 let latest = { keys: "", at: 0 };
@@ -51,6 +52,8 @@ export function set(changes, typing = false) {
     ...(changed("photo") && FOR_ONE_PHOTO),
     ...(changed("model") && { penalty: null, head: null, off: "", lookup: "" }),
     ...(changed("model", "beam", "prompt", "options") && { word: null, rival: "", chosen: null }),
+    ...(changed("beam", "prompt", "options") && { stopped: {} }),
+    ...(before.beam === usualBeam(before.prompt) && { beam: usualBeam(changes.prompt ?? before.prompt) }),
     ...changes,
   };
   const keys = Object.keys(changes).join();
@@ -63,6 +66,13 @@ export function set(changes, typing = false) {
 
 /** The word that the visitor picked, or else the caption's first noun. @param {Caption} caption */
 export const markedWord = (caption) => Math.min(state.word ?? caption.noun, caption.words.length - 1);
+
+/** Of a long text, the first word around a marked one and the one after the last. It moves in strides. @param {Caption} caption */
+export function windowOf(caption, word = markedWord(caption)) {
+  if (caption.words.length <= LONG_TEXT) return undefined;
+  const first = STRIDE * Math.max(0, Math.round(word / STRIDE) - 1);
+  return [first, Math.min(first + 2 * STRIDE, caption.words.length)];
+}
 
 export function reset() {
   forget();

@@ -4,7 +4,7 @@ import { h, sleep } from "./dom.js";
 import { address, exampleOf, limits, modelOf, refreshSetup } from "./setup.js";
 import * as shelf from "./shelf.js";
 
-/** @typedef {{signal?: AbortSignal, report?: (note: string, share?: number | null) => void}} Options */
+/** @typedef {{signal?: AbortSignal, report?: (note: string, share?: number | null, draft?: Writing) => void}} Options */
 const [RETRY_MS, SILENCE_MS, MOST_RESENDS] = [700, 20_000, 4];
 const VISITOR = Math.random().toString(36).slice(2); // The server's queues take visitors in turn.
 const GONE = "Neither this browser nor the server has that photo any more. Please choose it again.";
@@ -65,7 +65,7 @@ async function exchange(url, body, { signal, report }) {
       for (const line of lines.map((text) => JSON.parse(text))) {
         if (!("progress" in line)) return line;
         offline.hidden = true;
-        report?.("", line.progress);
+        report?.("", line.progress, line.draft);
       }
     }
   } finally {

@@ -11,6 +11,8 @@ declare global {
   interface Caption {
     caption: string;
     words: string[];
+    /** What stands before each: a space, line breaks, or nothing. */
+    gaps: string[];
     log_prob: number;
     cut_off: boolean;
     probabilities: number[];
@@ -95,6 +97,7 @@ declare global {
     limits: Record<
       | "photoBytes"
       | "beam"
+      | "grounding"
       | "text"
       | "references"
       | "referenceCount"
@@ -116,6 +119,12 @@ declare global {
     prompt?: string;
     options?: Record<string, string>;
     [argument: string]: unknown;
+  }
+
+  /** A text so far. */
+  interface Writing {
+    id: string;
+    text: string;
   }
 
   interface Reply<T> {
@@ -152,7 +161,10 @@ declare global {
     /** The heads that are switched off, as in "2.3-1.1": each a layer and a head, from 1. */
     off: string;
     rival: string;
-    /** Which of Why's questions is open. */
+    /** Texts that the visitor stopped while they were written, by their ids. */
+    stopped: Record<string, string>;
+    grounding: number;
+    /** Which of Why's questions is open, if any. */
     ask: string;
     everyone: boolean;
     speed: number;
@@ -297,6 +309,12 @@ declare global {
     /** Whose line it has. By default, the right one's. */
     side?: Side;
   }
+
+  /** Why's own view, which the others on that tab wait for. */
+  type Explained = import("./view.js").View<{ caption: Caption }> & {
+    /** A request that, for a long text, is about the words around the marked one. */
+    windowed(question: string, state: State): Asked | null;
+  };
 
   /** One step of Learn. */
   interface Lesson {

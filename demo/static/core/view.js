@@ -2,6 +2,7 @@
 // that repeats what the state still calls for. Until then, what it shows is dimmed and marked.
 
 import { button, fill, h } from "./dom.js";
+import { Draft } from "./draft.js";
 import { modelOf } from "./setup.js";
 import { state, watch } from "./store.js";
 import { ask, imageOf, json } from "./transport.js";
@@ -9,13 +10,14 @@ import { ask, imageOf, json } from "./transport.js";
 const TYPING_MS = 600;
 
 /** The usual start of a request. @param {string} question @param {State} state @returns {Asked} */
-export const about = (question, { photo, model, beam, prompt, options }) => ({
+export const about = (question, { photo, model, beam, prompt, options, stopped }) => ({
   question,
   photo,
   model,
   beam,
   ...(modelOf(model)?.prompt && prompt.trim() && { prompt }),
   ...(Object.keys(options).length > 0 && { options }),
+  ...(modelOf(model)?.large && Object.keys(stopped).length > 0 && { stopped }),
 });
 
 /** @param {number} seconds */
@@ -45,6 +47,7 @@ export class View {
   #pending = null;
   #status = h("p", { className: "status", role: "status" });
   #error = h("p", { className: "error", role: "alert" });
+  #draft = new Draft();
   /** @type {HTMLElement} */
   #errorPlace = this.#error;
 
@@ -58,12 +61,14 @@ export class View {
    * @param {boolean} [options.regardless] It asks even if one of those has failed.
    * @param {number} [options.pause] milliseconds to wait before asking
    * @param {string} [options.doing] for the status
+   * @param {boolean} [options.drafts] It shows a large model's words as they are written.
    * @param {import("./dom.js").Child[]} children
    */
   constructor(options, ...children) {
     this.options = options;
     this.body = h("div", { className: "view-body", hidden: true }, ...children);
     this.root = h("div", { className: "view", "data-view": options.name }, this.#status, this.#error, this.body);
+    if (options.drafts) this.body.before(this.#draft.root);
     for (const other of options.after ?? []) other.follow(() => this.#update(false));
     queueMicrotask(() => watch((_, typing) => this.#update(typing)));
   }
@@ -108,6 +113,7 @@ export class View {
   #cancel() {
     clearTimeout(this.#pending?.timer);
     this.#pending?.stop.abort();
+    if (!this.#draft.isStopped) this.#draft.hide();
     this.#pending = null;
   }
 
@@ -116,8 +122,9 @@ export class View {
     if (this.#pending) this.#pending.typing = false;
     const key = keyOf(asked);
     let began = performance.now();
-    /** @param {string} note @param {number | null} [share] */
-    const report = (note, share) => {
+    /** @param {string} note @param {number | null} [share] @param {Writing} [draft] */
+    const report = (note, share, draft) => {
+      if (draft?.text && this.options.drafts && !signal.aborted) this.#draft.show(draft, String(asked.photo));
       if (share === null || note) began = performance.now();
       const spent = (performance.now() - began) / 1000;
       const left = share && spent > 3 ? `, about ${duration(spent / share - spent)} left` : "";
@@ -134,6 +141,7 @@ export class View {
     const { answer } = reply;
     if (answer && json(reply.asked) === json(this.options.ask(state))) {
       this.body.hidden = false;
+      this.#draft.hide(); // What is drawn may need its size.
       this.shown = { answer, asked, photo };
       this.options.draw(answer, asked, photo);
       return this.#settle(key, this.shown, "fresh");
@@ -165,6 +173,7 @@ export class View {
   #mark(phase, note = this.options.doing ?? "Working") {
     const changed = phase !== this.phase;
     this.phase = phase;
+    if (phase !== "outdated") this.#draft.hide();
     this.root.dataset.phase = phase;
     this.root.ariaBusy = String(phase === "outdated");
     this.body.inert = phase !== "fresh";

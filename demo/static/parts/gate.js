@@ -5,8 +5,8 @@ import { modelOf } from "../core/setup.js";
 import { set, state } from "../core/store.js";
 import { about, duration, View } from "../core/view.js";
 
-/** @param {string} name the slow question @param {string} tab @param {(state: State) => Asked | null} ask */
-export function gate(name, tab, ask) {
+/** @param {string} name the slow question @param {string} tab @param {Explained} why @param {(state: State) => Asked | null} ask */
+export function gate(name, tab, why, ask) {
   let begun = "";
   const isOpen = (/** @type {State} */ now) => !modelOf(now.model)?.large || begun === JSON.stringify(ask(now));
   /** @param {string} key */
@@ -20,7 +20,9 @@ export function gate(name, tab, ask) {
     {
       name: `${name} cost`,
       tab,
-      ask: (now) => (isOpen(now) || !ask(now) ? null : { ...about("how long", now), of: name }),
+      after: [why],
+      ask: (now) =>
+        isOpen(now) || !ask(now) ? null : { ...about("how long", now), of: name, window: ask(now)?.window },
       draw: ({ seconds }) => fill(cost, `With this model it takes about ${duration(seconds)}. You can stop it.`),
     },
     h(

@@ -2,7 +2,7 @@
 
 import { button, calm, fill, h, percent, quoted } from "../core/dom.js";
 import { SIDES } from "../core/setup.js";
-import { state } from "../core/store.js";
+import { state, windowOf } from "../core/store.js";
 import { BARE, inStep, stepOf } from "./alignment.js";
 import { Picture } from "./overlay.js";
 import { sizeOf, strongest, weightsAt, whenPointed } from "./pointing.js";
@@ -93,7 +93,8 @@ export class Player {
     if (others >= 0 && kept?.caption === this.#loaded[others].caption)
       this.#position = stepOf(words, this.#steps, others, kept.word);
     else this.#position = opening ? this.#stepOf(opening.side, opening.caption.noun) : { step: 0, marks: [] };
-    for (const [at, { strip }] of this.#loaded.entries()) strip.contrast(words[1 - at]);
+    const isLong = this.#loaded.some(({ caption }) => windowOf(caption));
+    for (const [at, { strip }] of this.#loaded.entries()) strip.contrast(isLong ? undefined : words[1 - at]);
     this.render();
   }
 

@@ -38,6 +38,12 @@ export async function plot(host, ...figures) {
   }
 }
 
+/** Show only these columns of a figure that has one for each word. @param {HTMLElement} host @param {number[] | undefined} window */
+export function plotWindow(host, window) {
+  const place = host.querySelector(".js-plotly-plot");
+  if (place && window) Plotly.relayout(place, { "xaxis.range": window.map((word) => word - 0.5) });
+}
+
 /** A PNG on white. @param {Figure} figure @param {string} title */
 export async function plotPicture({ data, layout }, title) {
   await loaded;

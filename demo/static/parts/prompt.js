@@ -14,11 +14,12 @@ export function promptBar() {
   const input = /** @type {HTMLInputElement} */ (field.querySelector("input"));
   const about = h("details", "note", h("summary", "", "What the map shows"), explained);
   const maps = h("div", "map-choice", checkbox("raw", "Raw attention"), about);
-  const root = h("div", { className: "prompt", "data-part": "prompt-bar" }, field, maps);
+  const finish = button("Let it finish", () => set({ stopped: {} }));
+  const root = h("div", { className: "prompt", "data-part": "prompt-bar" }, field, finish, maps);
   watch((now) => {
     const models = onScreen(now).flatMap((name) => modelOf(name) ?? []);
     const [asked, mapped] = [models.find(({ prompt }) => prompt), models.find(({ mapNote }) => mapNote)];
-    [root.hidden, field.hidden] = [!mapped, !asked];
+    [root.hidden, field.hidden, finish.hidden] = [!mapped, !asked, !Object.keys(now.stopped).length];
     input.placeholder = asked?.prompt ?? "";
     fill(explained, mapped && `For ${mapped.name}: ${mapped.mapNote}`);
   });

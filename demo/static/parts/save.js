@@ -2,7 +2,7 @@
 
 import { button, fill, h } from "../core/dom.js";
 import { limits } from "../core/setup.js";
-import { state } from "../core/store.js";
+import { state, windowOf } from "../core/store.js";
 import { ask } from "../core/transport.js";
 import { popup } from "./popup.js";
 import { optionsText } from "./prompt.js";
@@ -45,17 +45,32 @@ export const figures = (ending, request) =>
     make: async () => (await fetch((await made(...request(kind))).url)).blob(),
   }));
 
+/** @param {Caption} caption @param {number} first @param {number} stop @returns {Caption} */
+export function partOf(caption, first, stop) {
+  const byWord = /** @type {const} */ (["words", "probabilities", "attention", "raw", "outlines"]);
+  const parts = Object.fromEntries(byWord.map((key) => [key, caption[key]?.slice(first, stop) ?? null]));
+  return { ...caption, ...parts, cut_off: caption.cut_off && stop === caption.words.length };
+}
+
+/** Of a long text, the words around the marked one. @param {Panel} panel @returns {Panel} */
+function windowed(panel) {
+  const [first, stop] = windowOf(panel.caption, panel.word) ?? [];
+  if (stop === undefined) return panel;
+  const title = `${panel.title}, words ${first + 1} to ${stop}`;
+  return { ...panel, title, caption: partOf(panel.caption, first, stop), word: panel.word - first };
+}
+
 /** @param {() => Panel[]} panels @returns {Kind[]} */
 export function pictures(panels) {
   const animate = async () => {
-    const { canvases, glide } = frames(panels(), limits.animationPixels);
+    const { canvases, glide } = frames(panels().map(windowed), limits.animationPixels);
     const urls = canvases.map((frame) => frame.toDataURL("image/jpeg", 0.88));
     return (await fetch((await made({ question: "animation", glide }, { frames: urls })).url)).blob();
   };
   return [
-    png("This picture", "", () => slide(panels())),
-    png("Every word", "-words", () => wordGrid(panels())),
-    ...figures("-words", (kind) => [{ question: "figure", kind }, { groups: panels().map(tiles) }]),
+    png("This picture", "", () => slide(panels().map(windowed))),
+    png("Every word", "-words", () => wordGrid(panels().map(windowed))),
+    ...figures("-words", (kind) => [{ question: "figure", kind }, { groups: panels().map(windowed).map(tiles) }]),
     { label: "Animation (GIF)", ending: ".gif", make: animate },
   ];
 }
@@ -97,7 +112,7 @@ export function saveViews(topic, views, kinds) {
   const asked = () => views.map(({ shown }) => shown?.asked);
   const numbers = () => {
     const all = views.map(({ shown }) => {
-      const { question, photo, beam, ...inputs } = shown?.asked ?? {};
+      const { question, photo, beam, stopped, ...inputs } = shown?.asked ?? /** @type {Asked} */ ({});
       const { caption, ...more } = /** @type {{caption?: Caption}} */ (shown?.answer ?? {});
       return { photo: photo && state.photoName, ...inputs, beam_width: beam, ...caption, ...more };
     });

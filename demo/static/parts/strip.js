@@ -1,6 +1,7 @@
 // A caption as a row of words, of which one is marked. It is one tab stop, and the arrow keys move inside it.
 
-import { bar, button, cutOff, fill, h, has, percent, spaced } from "../core/dom.js";
+import { among, asWritten, bar, button, cutOff, fill, h, percent } from "../core/dom.js";
+import { state, windowOf } from "../core/store.js";
 
 /** The name from the lexicon that a word is, or is part of. @param {Caption} caption @param {number} at */
 export const nameAt = ({ words, named }, at) =>
@@ -32,6 +33,7 @@ export class Strip {
   show(caption, label) {
     this.root.ariaLabel = label;
     this.root.classList.toggle("long", caption.words.length > 24);
+    this.root.classList.toggle("paragraphs", Boolean(windowOf(caption)));
     this.buttons = caption.words.map((word, at) => {
       const node = button(word, () => this.onPick(at), "word"); // Safari does not focus a tapped button.
       node.style.setProperty("--probability", String(caption.probabilities[at]));
@@ -40,7 +42,9 @@ export class Strip {
       node.onpointermove = ({ pointerType }) => pointerType === "mouse" && this.onHover?.(at);
       return node;
     });
-    fill(this.root, ...spaced(this.buttons), cutOff(caption.cut_off));
+    const isStopped = Object.values(state.stopped).includes(caption.caption);
+    const ending = isStopped ? h("span", "note cut", " … stopped") : cutOff(caption.cut_off);
+    fill(this.root, ...asWritten(caption, this.buttons), ending);
   }
 
   /** @param {number} word */
@@ -49,6 +53,11 @@ export class Strip {
       node.ariaCurrent = String(at === word);
       node.tabIndex = at === Math.max(word, 0) ? 0 : -1;
     });
+    // A long text scrolls by itself, so that the page and the photo stay where they are.
+    const [{ root }, node] = [this, this.buttons[word]];
+    if (!node || !root.classList.contains("paragraphs")) return;
+    const top = node.offsetTop - root.scrollTop;
+    if (top < 0 || top + node.offsetHeight > root.clientHeight) root.scrollTop = node.offsetTop - root.clientHeight / 2;
   }
 
   /** Light each word by its attention on one place, or with no weights put that out. @param {number[] | undefined} weights */
@@ -61,8 +70,8 @@ export class Strip {
 
   /** Set off the words that another caption lacks. @param {string[] | undefined} others */
   contrast(others) {
-    for (const node of this.buttons)
-      node.classList.toggle("differs", Boolean(others && !has(others, node.textContent)));
+    const isShared = others ? among(others) : () => true;
+    for (const node of this.buttons) node.classList.toggle("differs", !isShared(node.textContent));
   }
 }
 

@@ -1,40 +1,19 @@
-// What made it say that: this photo or habit, and why this word and not its rival.
+// Why this word and not its rival.
 
-import { bar, card, fill, h, note, part, row, signed } from "../core/dom.js";
-import { set, state } from "../core/store.js";
+import { card, fill, h, note, row } from "../core/dom.js";
+import { state } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { whenChanged } from "../parts/controls.js";
 import { gate } from "../parts/gate.js";
 import { Picture } from "../parts/overlay.js";
 
-export function photoOrHabit() {
-  const [bars, gated] = [part("gains", "columns"), gate("gain", "why cause", (now) => about("gain", now))];
-  /** @type {View<{words: string[], gains: number[]}>} */
-  const view = new View(
-    {
-      name: "gain",
-      tab: "why cause",
-      doing: "Trying other photos",
-      ask: gated.ask,
-      draw({ words, gains }) {
-        const most = Math.max(4, ...gains);
-        const pick = (/** @type {number} */ word) => () => set({ word });
-        fill(bars, ...words.map((word, at) => bar(word, gains[at] / most, `${signed(gains[at], 1)} bits`, pick(at))));
-      },
-    },
-    bars,
-  );
-  const text =
-    "How much likelier this photo makes each word than a few other photos do, after the same earlier words. Each bit doubles it, and a word near 0 is habit. A long bar does not make a word true.";
-  return card("Photo or habit?", gated.around(view), note(text));
-}
-
-export function thisWordOrThat() {
+/** @param {Explained} why */
+export function thisWordOrThat(why) {
   const [pictures, titles] = [
     [new Picture(640), new Picture(640)],
     [h("h4"), h("h4")],
   ];
-  const gated = gate("contrast", "why else", (now) =>
+  const gated = gate("contrast", "why else", why, (now) =>
     now.rival ? { ...about("contrast", now), word: now.word, rival: now.rival } : null,
   );
   /** @type {View<{word: string, map: Grid}>} */
@@ -42,6 +21,7 @@ export function thisWordOrThat() {
     {
       name: "contrast",
       tab: "why else",
+      after: [why],
       doing: "Weighing each place",
       ask: gated.ask,
       draw: () => queueMicrotask(show),

@@ -19,6 +19,7 @@ function panel(player, side) {
     {
       name: side,
       tab: "compare",
+      drafts: true,
       ask: (now) => about("caption", { ...now, model: now[side] }),
       draw({ caption, time }, asked) {
         const model = modelOf(String(asked.model));

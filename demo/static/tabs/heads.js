@@ -1,7 +1,8 @@
 // A Transformer's heads: where each one looks, how much it matters, and what the model says without it.
 
-import { bar, button, card, fill, h, has, note, part, percent, signed, spaced } from "../core/dom.js";
-import { set, state, watch } from "../core/store.js";
+import { among, bar, button, card, fill, h, note, part, percent, signed, spaced } from "../core/dom.js";
+import { modelOf } from "../core/setup.js";
+import { set, state, watch, windowOf } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { whenChanged } from "../parts/controls.js";
 import { Picture } from "../parts/overlay.js";
@@ -11,7 +12,6 @@ import { Picture } from "../parts/overlay.js";
 const MOVES = { ArrowLeft: [-1, 0], ArrowRight: [1, 0], ArrowUp: [0, -1], ArrowDown: [0, 1] };
 const RANKED = 8;
 
-/** @typedef {{phase: string, answer?: {many_heads: boolean, heads: unknown}, follow: (follower: () => void) => void}} Why */
 /** @param {number[]} head from 0 */
 const keyOf = ([layer, head]) => `${layer + 1}.${head + 1}`;
 /** @param {number[]} head */
@@ -25,17 +25,17 @@ export function toggle(head) {
   set({ off: (isOff(head) ? others : [...others, keyOf(head)]).join("-") });
 }
 
-/** @param {Why} why */
+/** @param {Explained} why */
 export function rankedHeads(why) {
   const [bars, said] = [part("effects", "columns"), note()];
-  /** @type {View<{word: string, effects: Grid, measured: boolean[][]}>} */
+  /** @type {View<{word: string, effects: Grid, measured: boolean[][], photo: Grid | null}>} */
   const view = new View(
     {
       name: "effects",
       tab: "why cause",
       after: [why],
       doing: "Switching each head off",
-      ask: (now) => (why.answer?.heads || why.answer?.many_heads ? { ...about("effects", now), word: now.word } : null),
+      ask: (now) => (modelOf(now.model)?.lacks.heads ? null : { ...about("effects", now), word: now.word }),
       draw: () => queueMicrotask(show),
     },
     bars,
@@ -43,7 +43,7 @@ export function rankedHeads(why) {
   );
   function show() {
     if (!view.shown) return;
-    const { word, effects, measured } = view.shown.answer;
+    const { word, effects, measured, photo } = view.shown.answer;
     const all = effects.flatMap((row, layer) => row.map((effect, at) => ({ effect, head: [layer, at] })));
     const tried = all.filter(({ head: [layer, at] }) => measured[layer][at]);
     const best = tried.sort((first, second) => Math.abs(second.effect) - Math.abs(first.effect)).slice(0, RANKED);
@@ -51,12 +51,17 @@ export function rankedHeads(why) {
       const node = bar(nameOf(head), Math.abs(effect / best[0].effect), `${signed(effect, 2)} bits`, () =>
         toggle(head),
       );
+      const ofPhoto = photo?.[head[0]][head[1]];
+      if (ofPhoto !== undefined)
+        node.append(h("small", "split", `photo ${signed(ofPhoto, 2)}, text ${signed(effect - ofPhoto, 2)}`));
       return Object.assign(node, { ariaPressed: String(isOff(head)) });
     });
     fill(bars, ...nodes);
     fill(
       said,
       `Of all ${all.length} heads, these move “${word}” most. Above 0, the word is likelier with that head than without. Pick one to switch it off.`,
+      photo &&
+        " The photo's part is what the word loses if the head is kept from the photo alone, and the text's is the rest.",
       tried.length < all.length &&
         ` The ranking is an estimate: a gradient picked ${tried.length} heads, and only those were tried.`,
     );
@@ -69,34 +74,41 @@ export function rankedHeads(why) {
   return root;
 }
 
-export function withoutHeads() {
+/** @param {Explained} why */
+export function withoutHeads(why) {
   const [title, texts, moved] = [h("span"), part("without"), part("moved", "columns")];
   /** @type {View<{words: string[], before: number[], after: number[], caption: Caption}>} */
   const view = new View(
     {
       name: "without",
       tab: "why",
+      after: [why],
       ask: (now) =>
         now.off
           ? { ...about("without", now), heads: offKeys().map((key) => key.split(".").map((at) => +at - 1)) }
           : null,
-      draw({ words, before, after, caption }) {
-        /** @param {string} label @param {string[]} sentence @param {string[]} others */
-        const line = (label, sentence, others) => {
-          const nodes = sentence.map((word) => h(has(others, word) ? "span" : "b", "", word));
-          return h("div", "line", h("span", "note", label), h("span", "sentence", ...spaced(nodes)));
-        };
-        fill(texts, line("All heads", words, caption.words), line("Without", caption.words, words));
-        const bars = words.map((word, at) => bar(word, after[at], `${percent(before[at])} → ${percent(after[at])}`));
-        for (const [at, node] of bars.entries())
-          node.classList.toggle("chosen", Math.abs(after[at] - before[at]) > 0.1);
-        fill(moved, ...bars);
-      },
+      draw: () => queueMicrotask(show),
     },
     texts,
     moved,
     note("Each word of the old caption, with its probability before and after."),
   );
+  function show() {
+    if (!view.answer || !why.answer) return;
+    const { words, before, after, caption } = view.answer;
+    const window = windowOf(why.answer.caption) ?? [];
+    /** @param {string} label @param {string[]} sentence @param {string[]} others */
+    const line = (label, sentence, others) => {
+      const isShared = among(others);
+      const nodes = sentence.slice(...window).map((word) => h(isShared(word) ? "span" : "b", "", word));
+      return h("div", "line", h("span", "note", label), h("span", "sentence", ...spaced(nodes)));
+    };
+    fill(texts, line("All heads", words, caption.words), line("Without", caption.words, words));
+    const bars = words.map((word, at) => bar(word, after[at], `${percent(before[at])} → ${percent(after[at])}`));
+    for (const [at, node] of bars.entries()) node.classList.toggle("chosen", Math.abs(after[at] - before[at]) > 0.1);
+    fill(moved, ...bars.slice(...window));
+  }
+  whenChanged(["word"], show);
   const root = card(
     title,
     view.root,
@@ -114,8 +126,8 @@ export function withoutHeads() {
   return root;
 }
 
-/** Too many for pictures: a table of how much each looks at the photo, and the map of one. @param {Why} why */
-export function manyHeads(why) {
+/** Too many for pictures: a table of how much each looks at the photo, and the map of one. @param {Explained} why @param {View<import("./inside.js").Inside>} inside */
+export function manyHeads(why, inside) {
   const [picture, said] = [new Picture(640), h("p", { className: "note", role: "status" })];
   const switcher = button(picture.root, () => view.shown && toggle(view.shown.answer.head), "head");
   const table = part("head-table", "head-table");
@@ -124,8 +136,11 @@ export function manyHeads(why) {
     {
       name: "head",
       tab: "why where",
-      after: [why],
-      ask: (now) => (why.answer?.many_heads ? { ...about("head", now), word: now.word, head: now.head } : null),
+      after: [inside],
+      ask(now) {
+        const asked = inside.shown?.answer.many_heads && why.windowed("head", now);
+        return asked ? { ...asked, word: now.word, head: now.head } : null;
+      },
       draw: () => queueMicrotask(show),
     },
     switcher,
@@ -173,8 +188,9 @@ export function manyHeads(why) {
     h("h3", "", "Layers and heads"),
     h("div", "row", h("div", "", table, guide), view.root),
   );
-  why.follow(() => {
-    root.hidden = !why.answer?.many_heads;
+  root.hidden = true;
+  inside.follow(() => {
+    root.hidden = !inside.shown?.answer.many_heads;
   });
   return root;
 }

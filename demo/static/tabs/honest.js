@@ -1,14 +1,14 @@
 // Is attention honest? Two other maps of the picked word.
 
 import { card, fill, h, note, part, percent, sectionHead, signed, table } from "../core/dom.js";
-import { markedWord, state } from "../core/store.js";
+import { markedWord, state, windowOf } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { whenChanged } from "../parts/controls.js";
 import { gate } from "../parts/gate.js";
 import { Picture } from "../parts/overlay.js";
-import { pictures, saveViews, titleOf } from "../parts/save.js";
+import { partOf, pictures, saveViews, titleOf } from "../parts/save.js";
 
-/** @typedef {{caption: Caption, gradients: Grid[], gains: number[], missed: number, occlusion: Grid[], agreement: Record<string, number[]>}} Honest */
+/** @typedef {{caption: Caption, first: number, gradients: Grid[], gains: number[], missed: number, occlusion: Grid[], agreement: Record<string, number[]>}} Honest */
 const TITLES = ["Attention", "Integrated Gradients", "Occlusion"];
 
 /** @param {number} nats */
@@ -17,15 +17,22 @@ function factor(nats) {
   return Math.abs(nats) < 0.1 ? "about as likely" : `${times} times ${nats > 0 ? "likelier" : "less likely"}`;
 }
 
-export function honestSection() {
+/** @param {Explained} why */
+export function honestSection(why) {
   const agreement = part("agreement");
   const [shown, notes] = [TITLES.map(() => new Picture(700)), TITLES.map(() => note())];
-  const gated = gate("honest", "why cause", (now) => about("honest", now));
+  const gated = gate("honest", "why cause", why, (now) => {
+    // Each word takes a pass through all the text before it, so of a long one only the marked word is tried.
+    const caption = why.shown?.answer.caption;
+    if (!caption) return null;
+    return { ...about("honest", now), window: windowOf(caption) && [markedWord(caption), markedWord(caption) + 1] };
+  });
   /** @type {View<Honest>} */
   const view = new View(
     {
       name: "honest",
       tab: "why cause",
+      after: [why],
       doing: "Testing each place of the photo",
       pause: 400,
       ask: gated.ask,
@@ -43,11 +50,11 @@ export function honestSection() {
   const onScreen = () => {
     if (!view.shown) return [];
     const {
-      answer: { caption, gradients, occlusion },
+      answer: { caption: whole, first, gradients, occlusion },
       asked,
       photo,
     } = view.shown;
-    const word = markedWord(caption);
+    const [caption, word] = [partOf(whole, first, first + gradients.length), markedWord(whole) - first];
     const others = [gradients, occlusion].map((maps) => ({
       ...caption,
       outlines: null,
@@ -66,7 +73,7 @@ export function honestSection() {
     if (!view.answer) return;
     const [answer, panels] = [view.answer, onScreen()];
     const { word } = panels[0];
-    const name = `“${answer.caption.words[word]}”`;
+    const name = `“${panels[0].caption.words[word]}”`;
     panels.forEach((panel, at) => {
       shown[at].showWord(panel);
       if (at) shown[at].canvas.ariaLabel = `The places that made ${name} likelier, by ${TITLES[at]}`;

@@ -3,7 +3,7 @@
 import { button, card, fill, h, note, part, quoted, row, scroller, sectionHead, signed, table } from "../core/dom.js";
 import { modelOf } from "../core/setup.js";
 import { set, state, watch } from "../core/store.js";
-import { about, View } from "../core/view.js";
+import { View } from "../core/view.js";
 import { slider } from "../parts/controls.js";
 import { gate } from "../parts/gate.js";
 import { plot, plotPicture } from "../parts/plot.js";
@@ -12,10 +12,11 @@ import { figures, saveViews, titleOf } from "../parts/save.js";
 /** @typedef {{caption: string, log_prob: number, score: number, novel: boolean | null}} Finalist */
 const SLIDING_MS = 150;
 
-/** @param {string} question @param {State} now */
-const anyWidth = (question, now) => ({ ...about(question, now), beam: undefined });
+/** @param {Asked | null} asked @param {object} more */
+const withMore = (asked, more) => asked && { ...asked, ...more };
 
-function sampling() {
+/** @param {Explained} why */
+function sampling(why) {
   const drawn = part("samples");
   /** @type {View<{samples: [string, number][]}>} */
   const view = new View(
@@ -23,7 +24,12 @@ function sampling() {
       name: "samples",
       tab: "why else",
       pause: SLIDING_MS,
-      ask: (now) => ({ ...anyWidth("samples", now), temperature: now.temperature, top_p: now.topP, seed: now.seed }),
+      after: [why],
+      ask(now) {
+        const asked = why.windowed("samples", now);
+        const beam = asked?.window ? now.beam : undefined; // In a window they go on from the caption.
+        return withMore(asked, { beam, temperature: now.temperature, top_p: now.topP, seed: now.seed });
+      },
       draw: ({ samples }) =>
         fill(
           drawn,
@@ -62,7 +68,8 @@ function sampling() {
   return card("Sampling in place of search", h("div", "controls", ...controls), view.root, note(text));
 }
 
-export function searchSection() {
+/** @param {Explained} why */
+export function searchSection(why) {
   const [tree, finalists, byPenalty, byWidth] = ["tree", "finalists", "by-penalty", "by-width"].map((name) =>
     part(name),
   );
@@ -73,7 +80,8 @@ export function searchSection() {
       name: "tree",
       tab: "why else",
       pause: SLIDING_MS,
-      ask: (now) => ({ ...about("tree", now), penalty: now.penalty }),
+      after: [why],
+      ask: (now) => withMore(why.windowed("tree", now), { penalty: now.penalty }),
       draw(answer, { model }) {
         tree.style.minWidth = `${answer.figure.layout.meta}px`;
         plot(tree, answer.figure);
@@ -112,13 +120,16 @@ export function searchSection() {
     ),
     row(card("The finished captions", finalists), card("What another length penalty would pick", byPenalty)),
   );
-  const gated = gate("widths", "why else", (now) => ({ ...anyWidth("widths", now), penalty: now.penalty }));
+  const gated = gate("widths", "why else", why, (now) =>
+    withMore(why.windowed("widths", now), { beam: undefined, penalty: now.penalty }),
+  );
   /** @type {View<{by_width: string[][]}>} */
   const widths = new View(
     {
       name: "widths",
       tab: "why else",
       pause: 4 * SLIDING_MS,
+      after: [why],
       doing: "Trying every width",
       ask: gated.ask,
       draw: (answer) => fill(byWidth, table(["Width", "Caption"], answer.by_width, ["setting", "sentence"])),
@@ -149,6 +160,6 @@ export function searchSection() {
     sectionHead("The search tree", guide, save),
     h("div", "controls", penalty, undo),
     view.root,
-    row(card("What another beam width would pick", gated.around(widths)), sampling()),
+    row(card("What another beam width would pick", gated.around(widths)), sampling(why)),
   ];
 }

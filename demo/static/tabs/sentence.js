@@ -2,16 +2,17 @@
 
 import { card, fill, note, part, quoted, row, scroller, sectionHead, table } from "../core/dom.js";
 import { setup } from "../core/setup.js";
-import { state } from "../core/store.js";
+import { state, windowOf } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { textField, whenChanged } from "../parts/controls.js";
 import { Picture } from "../parts/overlay.js";
-import { plot } from "../parts/plot.js";
+import { plot, plotWindow } from "../parts/plot.js";
 import { pictures, saveViews, titleOf } from "../parts/save.js";
 import { Strip } from "../parts/strip.js";
 import { verdictView } from "../parts/verdict.js";
 
-export function sentenceSection() {
+/** @param {{phase: string, follow: (follower: () => void) => void}} steered It goes first, since it shows a draft. */
+export function sentenceSection(steered) {
   const [picture, surprise, summary, scores] = [
     new Picture(),
     part("surprise"),
@@ -23,6 +24,7 @@ export function sentenceSection() {
   const showWord = (word = panels[0]?.word) => {
     for (const panel of panels) picture.showWord(Object.assign(panel, { word, style: state.style }));
     strip.mark(word);
+    for (const { caption } of panels) plotWindow(surprise, windowOf(caption, word));
   };
   const strip = new Strip(showWord);
   whenChanged(["style", "raw"], showWord);
@@ -32,6 +34,8 @@ export function sentenceSection() {
     {
       name: "sentence",
       tab: "steer",
+      after: [steered],
+      regardless: true,
       ask: (now) => ({ ...about("read", now), sentence: now.sentence }),
       draw({ caption, figure, mean, own: [modelText, modelMean], unknown, unoffered }, asked, photo) {
         const isGiven = Boolean(String(asked.sentence).trim());
@@ -46,7 +50,7 @@ export function sentenceSection() {
         ];
         strip.show(caption, "The sentence's words");
         showWord(caption.noun);
-        plot(surprise, figure);
+        plot(surprise, figure).then(() => showWord());
         fill(
           summary,
           `${mean.toFixed(1)} bits a word on average. Each bit halves the probability.`,

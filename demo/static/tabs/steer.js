@@ -1,9 +1,10 @@
 // Steer: by words, and by paint.
 
-import { button, card, cutOff, fill, h, has, note, part, percent, plain, quoted, spaced } from "../core/dom.js";
-import { set, state, watch } from "../core/store.js";
+import { among, asWritten, button, card, cutOff, fill, h, note, part, percent, plain, quoted } from "../core/dom.js";
+import { limits, setup } from "../core/setup.js";
+import { set, state, watch, windowOf } from "../core/store.js";
 import { about, View } from "../core/view.js";
-import { menu, modelBar, textField, whenChanged } from "../parts/controls.js";
+import { menu, modelBar, slider, textField, whenChanged } from "../parts/controls.js";
 import { easel } from "../parts/easel.js";
 import { painted, unpack } from "../parts/mask.js";
 import { Picture } from "../parts/overlay.js";
@@ -12,7 +13,7 @@ import { Strip } from "../parts/strip.js";
 import { sentenceSection } from "./sentence.js";
 
 /** @typedef {{prefix: string, require: string[], ban: string[]}} Read */
-/** @typedef {{before: string[], before_cut_off: boolean, caption: Caption, rivals: Rival[][], read: Read, counted: boolean[][] | null}} Steered */
+/** @typedef {{before: Caption, caption: Caption, read: Read, counted: boolean[][] | null}} Steered */
 const GREY = [124, 116, 104, 255];
 const USES = {
   focus: [
@@ -45,7 +46,26 @@ function steering({ prefix, require, ban }, asked) {
     require.length && `requires ${quoted(require)}`,
     ban.length && `bans ${quoted(ban)}`,
     painting,
+    asked.grounding && `grounding ${asked.grounding}`,
   ];
+}
+
+/** @param {string} question @param {State} now */
+function steered(question, now) {
+  const { prefix, require, ban, use, paint, grounding } = now;
+  return { ...about(question, now), prefix, require, ban, use, paint: paint && unpack(paint), grounding };
+}
+
+function groundingSlider() {
+  const range = { min: 0, max: limits.grounding, step: 0.25 };
+  const text = "The judge holds back the names of things that the photo does not bear out. 0 is off.";
+  const input = slider(
+    "Grounding",
+    range,
+    (now) => now.grounding,
+    (grounding) => set({ grounding }, true),
+  );
+  return h("div", "", input, note(text));
 }
 
 /** A button that asks the detector, and requires what it sees. */
@@ -97,14 +117,13 @@ export function steerTab() {
     {
       name: "steer",
       tab: "steer",
-      ask(now) {
-        const { prefix, require, ban, use, paint } = now;
-        return { ...about("steer", now), prefix, require, ban, use, paint: paint && unpack(paint) };
-      },
+      drafts: true,
+      ask: (now) => steered("steer", now),
       draw(answer, asked, image) {
         const { caption, read } = answer;
         const photo = asked.use === "erase" ? painted(image, String(asked.paint), GREY) : image;
-        const firstNew = caption.words.findIndex((word) => !has(answer.before, word));
+        const [isOld, isKept] = [among(answer.before.words), among(caption.words)];
+        const firstNew = caption.words.findIndex((word) => !isOld(word));
         panels = [
           {
             title: [titleOf(asked), ...steering(read, asked)].filter(Boolean).join("; "),
@@ -115,35 +134,54 @@ export function steerTab() {
           },
         ];
         strip.show(caption, `Steered caption by ${asked.model}`);
-        strip.contrast(answer.before);
-        fill(
-          before,
-          ...spaced(answer.before.map((word) => h(has(caption.words, word) ? "span" : "del", "", word))),
-          cutOff(answer.before_cut_off),
-        );
+        strip.contrast(answer.before.words);
+        const unsteered = answer.before.words.map((word) => h(isKept(word) ? "span" : "del", "", word));
+        fill(before, ...asWritten(answer.before, unsteered), cutOff(answer.before.cut_off));
+        before.tabIndex = before.classList.toggle("paragraphs", Boolean(windowOf(answer.before))) ? 0 : -1;
         showWord(firstNew < 0 ? caption.noun : firstNew);
       },
     },
     picture.root,
-    strip.root,
-    h("div", "line", h("span", "note", "Unsteered"), before),
+    h("div", "both-texts", h("div", "", note("Steered"), strip.root), h("div", "", note("Unsteered"), before)),
+  );
+  /** @type {View<{first: number, rivals: Rival[][]}>} */
+  const rivalsView = new View(
+    {
+      name: "steered rivals",
+      tab: "steer",
+      after: [view],
+      ask: (now) => ({
+        ...steered("steered rivals", now),
+        window: panels[0] && windowOf(panels[0].caption, panels[0].word),
+      }),
+      draw() {},
+    },
     rivalsTitle,
     rivals,
   );
+  rivalsView.follow(showRivals);
 
   /** @param {number} word */
   function showWord(word) {
     if (!view.shown) return;
-    const { caption, read, rivals: all } = view.shown.answer;
+    const [{ caption, word: last }] = panels;
     picture.showWord(Object.assign(panels[0], { word, style: state.style }));
     strip.mark(word);
+    if (view.answer && String(windowOf(caption, word)) !== String(windowOf(caption, last))) set({});
+    showRivals();
+  }
+
+  function showRivals() {
+    if (!view.answer || !rivalsView.answer) return;
+    const [{ caption, read }, { first, rivals: all }, { word }] = [view.answer, rivalsView.answer, panels[0]];
+    const earlier = caption.words.slice(0, word).map((text, at) => caption.gaps[at] + text);
     const spelled = (/** @type {string[]} */ words) => ` ${words.join(" ").split(" ").map(plain).join(" ")} `;
     const isBanned = (/** @type {string} */ rival) =>
       read.ban.some((phrase) => spelled([...caption.words.slice(0, word), rival]).includes(spelled([phrase])));
-    const chips = all[word]
+    const chips = (all[word - first] ?? [])
       .filter((rival) => !rival.special && !rival.written && !isBanned(rival.word))
       .map((rival) => {
-        const begin = () => set({ prefix: [...caption.words.slice(0, word), rival.word].join(" ") });
+        const begin = () => set({ prefix: earlier.join("") + caption.gaps[word] + rival.word });
         return fill(button("", begin, "chip"), `${rival.word} `, h("small", "", percent(rival.chance)));
       });
     fill(rivalsTitle, `In place of “${caption.words[word]}”, go on from:`);
@@ -175,7 +213,7 @@ export function steerTab() {
   watch((now) => fill(useNote, USES[now.use][1]));
 
   const guide = "Paint on the photo, or force or forbid words.";
-  const startOver = button("Start over", () => set({ prefix: "", require: "", ban: "", paint: "" }));
+  const startOver = button("Start over", () => set({ prefix: "", require: "", ban: "", paint: "", grounding: 0 }));
   return [
     modelBar(
       guide,
@@ -199,10 +237,11 @@ export function steerTab() {
           button("Clear the paint", () => set({ paint: "" })),
         ),
         useNote,
+        setup.judge && groundingSlider(),
         h("div", "fields words", ...fields, h("div", "controls", ...detector(), startOver)),
       ),
-      card("The steered caption", view.root),
+      card("The steered caption", view.root, rivalsView.root),
     ),
-    ...sentenceSection(),
+    ...sentenceSection(view),
   ];
 }
