@@ -3,10 +3,14 @@
 python -m benchmarks.false_words coco-starter test 200
 """
 
+import functools
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 
+import numpy as np
 import torch
+from numpy.typing import NDArray
+from sklearn.metrics import roc_auc_score
 
 import captioner
 from benchmarks.descriptions import Record, boxed_photos, described, kept, reread
@@ -17,9 +21,12 @@ from captioner.language.text import tokenize
 from captioner.models.second_look import siglip_vector
 from captioner.models.setup import Setup
 from training.data import Example
-from training.evaluation.chair import mentions
-from training.evaluation.grounding import named_objects
+from training.evaluation.chair import chair_counts, mentions
+from training.evaluation.grounding import named_objects, peak
 from training.evaluation.objects import categories_of
+
+_SIGNS = "gain", "cells", "probability", "place", "judge"
+_DRAWS = 1000
 
 
 def first_mentions(caption: Caption, categories: frozenset[str]) -> dict[str, int]:
@@ -85,10 +92,79 @@ def measured(name: str, model: Model, examples: Sequence[Example], texts: Sequen
     return kept(name, model, examples, work)
 
 
+def _interval(statistic: Callable[[list[Record]], float], photos: Sequence[list[Record]]) -> str:
+    """With its 95% interval, from drawing the photos anew."""
+    draws = np.random.default_rng(0).integers(len(photos), size=(_DRAWS, len(photos)))
+    low, high = np.percentile([statistic([row for at in draw for row in photos[at]]) for draw in draws], (2.5, 97.5))
+    return f"{statistic([row for rows in photos for row in rows]):.3g} ({low:.3g} to {high:.3g})"
+
+
+def report_signs(records: Sequence[Record]) -> None:
+    photos = [record["objects"] for record in records]
+    objects = [row for rows in photos for row in rows]
+    spreads = {sign: np.std([row[sign] for row in objects]) for sign in _SIGNS}
+    for row in objects:
+        row["sum"] = sum(row[sign] / spread for sign, spread in spreads.items())
+    print(f"{len(objects)} objects, of which {sum(not row['present'] for row in objects)} are absent.")
+    for sign in (*_SIGNS, "sum"):
+        print(f"  Area under the curve, {sign}: {_interval(functools.partial(_area, sign), photos)}")
+    doubted = [[row for row in rows if row["judge"] < 0] for rows in photos]
+    print(f"  Doubted ones that are absent, %: {_interval(lambda rows: 100 - _mean('present', rows), doubted)}")
+
+
+def _area(sign: str, rows: list[Record]) -> float:
+    return roc_auc_score([row["present"] for row in rows], [row[sign] for row in rows])
+
+
+def _mean(key: str, rows: list[Record]) -> float:
+    return 100 * float(np.mean([row[key] for row in rows]))
+
+
+def report_maps(records: Sequence[Record], examples: Sequence[Example]) -> None:
+    """How far each map's peak leads the photo's centre in lying within the named object's box."""
+    photos: list[list[Record]] = []
+    for record, example in zip(records, examples, strict=True):
+        photos.append([])
+        for maps, (_, boxes) in zip(record["maps"], named_objects(record["words"], example.boxes), strict=True):
+            ours, theirs = (np.array(maps[name], np.float32) for name in ("ours", "theirs"))
+            points = {"ours": peak(ours), "theirs": peak(theirs), "mix": peak(_unit(ours) + _unit(theirs))}
+            centre = any(box.holds(0.5, 0.5) for box in boxes)
+            photos[-1].append(
+                {name: any(box.holds(*point) for box in boxes) - centre for name, point in points.items()}
+            )
+    print(f"{sum(map(len, photos))} words name an object with a box.")
+    for name in ("ours", "theirs", "mix"):
+        print(f"  Lead over the centre in points, {name}: {_interval(functools.partial(_mean, name), photos)}")
+
+
+def _unit(weights: NDArray[np.float32]) -> NDArray[np.float32]:
+    return weights / max(weights.max(), 1e-9)
+
+
+def report_decoding(texts: Mapping[str, Sequence[Record]], examples: Sequence[Example]) -> None:
+    """Each way beside the first, on the same photos."""
+    counts = {name: chair_counts([text["text"] for text in records], examples) for name, records in texts.items()}
+    for name, own in counts.items():
+        print(name)
+        for score in ("chair_i", "object_recall", "length"):
+            pairs = zip(own[score], next(iter(counts.values()))[score], strict=True)
+            share = _interval(_share_of_plain, [[{"own": mine, "plain": plain}] for mine, plain in pairs])
+            print(f"  {score}: {100 * np.divide(*own[score].sum(0)):.1f}, or in % of the first: {share}")
+
+
+def _share_of_plain(rows: list[Record]) -> float:
+    own, plain = (np.divide(*sum(row[way] for row in rows)) for way in ("own", "plain"))
+    return 100 * own / plain
+
+
 def main(data: str, split: str, count: str) -> None:
     model, examples = captioner.load("smolvlm"), boxed_photos(data, split, int(count))
-    plain = described(f"{split}-plain", model, examples)
-    measured(f"{split}-signs", model, examples, plain)
+    texts = {"Greedy": described(f"{split}-plain", model, examples)}
+    texts["grounding=1"] = described(f"{split}-grounded", model, examples, grounding=1.0)
+    report_decoding(texts, examples)
+    records = measured(f"{split}-signs", model, examples, texts["Greedy"])
+    report_signs(records)
+    report_maps(records, examples)
 
 
 if __name__ == "__main__":

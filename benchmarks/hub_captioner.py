@@ -3,9 +3,11 @@
 import functools
 import hashlib
 import json
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+import torch
 import transformers
 
 import captioner
@@ -14,31 +16,40 @@ from benchmarks.timing import jpegs, report, side_by_side
 from captioner.checkpoint.links import read_link
 from captioner.checkpoint.shipped import STARTERS
 from captioner.encoders.siglip import working_dtype
+from captioner.photo import Photo
 
 _ROUNDS = 8
 
 
+def plain_smolvlm(prompt: str) -> Callable[[Photo, int, int], None]:
+    """transformers' own search on one view of a photo, for so many tokens and beams."""
+    link, dtype = read_link(STARTERS / "smolvlm"), working_dtype(torch.device("cpu"))
+    plain: Any = transformers.AutoModelForImageTextToText.from_pretrained(
+        link.repo, revision=link.revision, dtype=dtype
+    )
+    processor: Any = transformers.AutoProcessor.from_pretrained(link.repo, revision=link.revision)
+    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
+    text = processor.apply_chat_template([turn], add_generation_prompt=True)
+
+    def generate(photo: Photo, tokens: int, beams: int) -> None:
+        inputs = processor(
+            text=text, images=[captioner.load_photo(photo)], do_image_splitting=False, return_tensors="pt"
+        )
+        plain.generate(**inputs, num_beams=beams, min_new_tokens=tokens, max_new_tokens=tokens)
+
+    return generate
+
+
 def against_generate() -> None:
-    model, photos, link = captioner.load("smolvlm"), list(jpegs(_ROUNDS + 1)), read_link(STARTERS / "smolvlm")
-    repo, revision = link.repo, link.revision
-    dtype = working_dtype(model.encoder.device)
-    plain: Any = transformers.AutoModelForImageTextToText.from_pretrained(repo, revision=revision, dtype=dtype)
-    processor: Any = transformers.AutoProcessor.from_pretrained(repo, revision=revision)
-    turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": model.about.prompt}]}
-    text, features = processor.apply_chat_template([turn], add_generation_prompt=True), list(map(model.encode, photos))
+    model, photos = captioner.load("smolvlm"), list(jpegs(_ROUNDS + 1))
+    generate, features = plain_smolvlm(model.about.prompt or ""), list(map(model.encode, photos))
     lengths = [len(model.caption(encoded).tokens) + 1 for encoded in features]
-
-    def generate(at: int) -> None:
-        image = captioner.load_photo(photos[at])
-        inputs = processor(text=text, images=[image], do_image_splitting=False, return_tensors="pt")
-        plain.generate(**inputs, num_beams=3, min_new_tokens=lengths[at], max_new_tokens=lengths[at])
-
     works = {
-        f"generate in {dtype}, beam 3, as many tokens": generate,
+        "generate at beam 3, as many tokens": lambda at: generate(photos[at], lengths[at], 3),
         "A caption at beam 3, with its maps": lambda at: model.caption(photos[at]),
         "The same photo at beam 2": lambda at: model.caption(features[at], 2),
         "The same photo at beam 5": lambda at: model.caption(features[at], 5),
-        "A new prompt": lambda at: model.caption(features[at], prompt="Describe this photo in one sentence."),
+        "A new prompt": lambda at: model.caption(features[at], 3, prompt="Describe this photo in one sentence."),
         "A beginning": lambda at: model.caption(features[at], prefix="A photo of"),
         "A banned word": lambda at: model.caption(features[at], ban="image"),
         "A required word": lambda at: model.caption(features[at], require="small"),

@@ -13,7 +13,7 @@ from captioner.support.errors import OptionError
 
 # Those that not every model has.
 View = Literal["maps", "heads", "neighbours", "gradients", "context", "blindfold", "cell words"]
-NO_TOKENS = "Only a model that reads the photo as tokens among its words, such as smolvlm, has words in its cells."
+NO_TOKENS = "Only a model that reads the photo as tokens among its words has words in its cells."
 
 
 @dataclasses.dataclass(frozen=True)

@@ -1,11 +1,11 @@
-"""Why's answers to “What made it say that?”, and its figures."""
+"""Why's answers on where a word came from and what made the model say it, and its figures."""
 
 import numpy as np
 from playwright.sync_api import expect
 
 from captioner import explain
 from tests.made_up import CAT
-from tests.running_app import part, save, view, words
+from tests.running_app import part, pick, save, view, words
 
 
 def figures(page, name):
@@ -13,8 +13,42 @@ def figures(page, name):
     return [float(text.split()[0].replace("−", "-")) for text in texts]
 
 
+def test_why_opens_on_where_the_word_came_from(visit, studio):
+    page, model = visit("photo=cat&tab=why&model=tiny-m2&word=2"), studio.models["tiny-m2"]
+    said = model.caption(CAT, 3)
+    where, gains = explain.sources(model, CAT, said, 2), explain.photo_gain(model, CAT, said)
+    expect(part(page, "origin")).to_have_text(f"“{said.words[2]}”: {where.summary}")
+    np.testing.assert_allclose(figures(page, "sources"), [where.photo, *(bits for _, bits in where.earlier)], atol=0.06)
+    colours = (
+        words(page, "why")
+        .locator(".word")
+        .evaluate_all("all => all.map((one) => +one.style.getPropertyValue('--gain'))")
+    )
+    np.testing.assert_allclose(colours, (gains / 6).clip(0, 1), atol=1e-3)
+    expect(page.locator(".arcs path")).to_have_count(sum(bits >= 0.5 for _, bits in where.earlier))
+    expect(part(page, "lens").locator(".by-layer span")).to_have_count(2)
+    heights = (
+        part(page, "blindfold")
+        .locator("i")
+        .evaluate_all("all => all.map((one) => +one.style.getPropertyValue('--share'))")
+    )
+    blind = explain.blindfold(model, CAT, said, 2)
+    np.testing.assert_allclose(heights, blind / blind.max(), atol=1e-3)
+    expect(page.get_by_role("group", name="Questions").locator("[aria-pressed=true]")).to_have_count(0)
+
+    part(page, "sources").get_by_role("button").first.click()
+    expect(part(page, "origin")).to_contain_text(f"“{said.words[where.earlier[0][0]]}”:")
+    pick(page, "tiny-nic")
+    expect(page.locator(".origins")).to_contain_text("Only a Transformer")
+    expect(part(page, "sources")).to_contain_text("The photo")
+    pick(page, "smolvlm")
+    sure = {word for _, _, word in explain.cell_words(studio.models["smolvlm"], CAT).sure()}
+    expect(part(page, "cell-words").locator("span").first).to_be_visible()
+    assert set(part(page, "cell-words").locator("span").all_inner_texts()) <= sure
+
+
 def test_a_click_switches_a_head_off_and_a_link_keeps_it_so(visit, studio):
-    page, model = visit("photo=cat&tab=why&model=tiny-m2"), studio.models["tiny-m2"]
+    page, model = visit("photo=cat&tab=why&ask=where&model=tiny-m2"), studio.models["tiny-m2"]
     page.get_by_role("button", name="Switch off Layer 2, head 3").click()
     assert "off=2.3" in page.url
     page, old = visit(page.url.partition("?")[2]), model.caption(CAT, 3)
@@ -31,12 +65,10 @@ def test_a_click_switches_a_head_off_and_a_link_keeps_it_so(visit, studio):
     np.testing.assert_allclose(figures(page, "effects"), sorted(effects.ravel(), key=abs, reverse=True), atol=0.006)
     part(page, "effects").get_by_role("button").first.click()
     expect(view(page, "without")).to_have_attribute("data-phase", "fresh")
-    expect(part(page, "gains").locator(".bar-label")).to_have_text(old.words)
-    np.testing.assert_allclose(figures(page, "gains"), explain.photo_gain(model, CAT, old), atol=0.06)
 
 
 def test_a_rival_shows_the_places_for_each_word_and_figures_save_with_their_text(visit, studio):
-    page, model = visit("photo=cat&tab=why"), studio.models["enhanced"]
+    page, model = visit("photo=cat&tab=why&ask=else"), studio.models["enhanced"]
     said = model.caption(CAT)
     rival = (button := part(page, "rivals").get_by_role("button").first).locator(".bar-label").inner_text()
     button.click()

@@ -5,6 +5,7 @@ import torch
 from torch.utils._pytree import tree_leaves
 
 import captioner
+from captioner.explain import causes
 from demo import cli
 from demo.examples import EXAMPLES
 from demo.limits import MASK_SIDE
@@ -14,10 +15,11 @@ from demo.studio import Studio
 from demo.tabs import QUESTIONS
 from tests.made_up import encoded, shape_photo
 from tests.pretend_device import DEVICE, PretendDevice, WrongDevice, is_there
-from tests.tiny_captioners import FAMILIES
 
 LEFT_HALF = ("1" * (MASK_SIDE // 2) + "0" * (MASK_SIDE // 2)) * MASK_SIDE
 STEERING = {"prefix": "a", "require": "red", "ban": "on", "paint": LEFT_HALF}
+HUB = "idefics3", "git", "blip", "vit-gpt2", "qwen3_vl", "llava_onevision"
+NEEDS = {"near": "neighbours", "layers": "heads", "effects": "heads", "cells": "cell words"}
 ASKED = [
     ("seeing", {}),
     ("looking", {}),
@@ -25,11 +27,15 @@ ASKED = [
     ("inside", {}),
     ("tree", {"penalty": None}),
     ("gain", {}),
+    ("sources", {"word": 1}),
+    ("layers", {"word": 1}),
+    ("effects", {"word": 0}),
+    ("cells", {}),
     ("contrast", {"word": 0, "rival": "red"}),
     ("near", {"lookup": "red", "word": None}),
     ("read", {"sentence": "a red"}),
     ("steer", STEERING | {"use": "focus"}),
-    ("steer", STEERING | {"use": "erase"}),
+    ("steered rivals", STEERING | {"use": "erase"}),
     ("samples", {"temperature": 0.8, "top_p": 0.9, "seed": 0}),
 ]
 
@@ -49,23 +55,24 @@ def test_the_pretend_device_refuses_what_a_gpu_does():
                 mixed()
 
 
-@pytest.mark.parametrize("kind", ["soft", "nic", "hard", "m2", "lstnet", "open", "ensemble", *FAMILIES])
+@pytest.mark.parametrize("kind", ["soft", "nic", "hard", "m2", "lstnet", "open", "ensemble", *HUB])
 def test_every_view_answers_as_on_the_cpu(kind, request, tiny_run, tiny_runs, tiny_captioner, tmp_path, monkeypatch):
     monkeypatch.setenv("CAPTIONER_PRECISION", "fp32")
-    if kind in FAMILIES:
+    monkeypatch.setattr(causes, "OTHER_PHOTOS", [photo := tmp_path / "photo.png"] * 2)
+    if kind in HUB:
         source = tiny_captioner(kind)[0]
     elif kind == "open":
         source = request.getfixturevalue("open_run")
     else:
         source = {"soft": tiny_run, "ensemble": f"{tiny_run}+{tiny_runs('m2')}"}.get(kind) or tiny_runs(kind)
-    (photo := tmp_path / "photo.png").write_bytes(encoded(shape_photo("red", "ring"), "PNG"))
+    photo.write_bytes(encoded(shape_photo("red", "ring"), "PNG"))
     digest = content_hash(photo.read_bytes())
 
     def answers(device):
         studio = Studio({"mine": captioner.load(source, device=device)}, judge=False, device=device)
         asked = Asked(question="", photo=digest, model="mine", beam=2, options={"max_length": "6"})
-        context = Context(studio, {digest: photo}, asked, lambda share: None, None, None)
-        possible = [pair for pair in ASKED if (pair[0], kind) != ("near", "ensemble")]
+        context = Context(studio, {digest: photo}, asked, lambda share, **news: None, None, None)
+        possible = [pair for pair in ASKED if NEEDS.get(pair[0]) not in context.model.about.lacks]
         return studio, tree_leaves([QUESTIONS[name].answer(context, **arguments) for name, arguments in possible])
 
     with PretendDevice():

@@ -15,7 +15,7 @@ from demo.examples import EXAMPLES
 from demo.studio import Studio
 from demo.tabs import why
 from tests.made_up import CAT, TRAP
-from tests.running_app import click, enter, held, open_tab, part, pick, serving, view, words
+from tests.running_app import click, enter, held, open_tab, part, pick, serving, view, width_slider, words
 
 
 @pytest.fixture
@@ -36,6 +36,7 @@ def test_a_prompt_is_offered_where_it_applies_and_goes_into_links(visit, model):
     enter(page, "prompt", TRAP)
     expected = model.caption(CAT, prompt=TRAP)
     expect(words(page, "right").locator(".word")).to_have_text(expected.words)
+    expect(width_slider(page)).to_have_value("1")
     assert expected.words != model.caption(CAT).words
     expect(words(visit(page.url.partition("?")[2]), "right").locator(".word")).to_have_text(expected.words)
 
@@ -63,7 +64,7 @@ def test_compare_offers_the_best_model_with_its_cost(visit, studio, model):
 
 def test_many_heads_are_a_table_and_slow_views_wait_to_be_started(visit, model, monkeypatch):
     monkeypatch.setattr(why, "_MOST_PICTURES", 4)
-    page = visit("photo=cat&tab=why&model=smolvlm")
+    page = visit("photo=cat&tab=why&ask=where&model=smolvlm")
     expect(part(page, "head-table").locator("i")).to_have_count(8)
     part(page, "head-table").locator("i").nth(6).click()
     expect(view(page, "head")).to_contain_text("Layer 2, head 3 gives the photo")

@@ -28,4 +28,4 @@ def test_a_link_sets_them_for_every_view_and_they_stay_in_sight(visit, studio):
     expect(words(page, "steer")).to_have_text(model.caption(CAT, 3).text)
     assert "max_length" not in page.url
     page.goto(page.url.replace("tab=steer", "max_length=many"))
-    expect(view(page, "left")).to_contain_text("must be a whole number from 1 to 100, not 'many'")
+    expect(view(page, "left")).to_contain_text("must be a whole number from 1 to 600, not 'many'")

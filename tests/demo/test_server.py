@@ -67,7 +67,7 @@ def test_the_api_answers_as_the_library_does(client, studio):
         ("/steer", {"prefix": "a " * 600}, "at most 1,000 characters"),
         ("/steer", {"require": ["a", "cat", "dog", "bed"]}, "At most 3"),
         ("/steer", {"ban": [5]}, "takes text"),
-        ("/score", {"sentence": "cat " * 100}, "1 to 99 words"),
+        ("/score", {"sentence": "???"}, "1 to 599 words"),
         ("/score", {"sentence": "a cat", "model": "/etc"}, "has no model"),
     ],
 )

@@ -142,9 +142,9 @@ def test_an_answer_to_another_question_is_not_drawn(visit):
     ("tab", "field", "text", "result", "message"),
     [
         ("Why", "lookup", "zzyzx", "neighbours", "does not know the word “zzyzx”"),
-        ("Steer", "sentence", "???", "summary", "1 to 99 words"),
+        ("Steer", "sentence", "???", "summary", "1 to 599 words"),
         ("Steer", "prefix", "a zzyzx", "before", "does not know the word “zzyzx”"),
-        ("Album", "query", "???", "gallery", "1 to 99 words"),
+        ("Album", "query", "???", "gallery", "1 to 599 words"),
     ],
 )
 def test_on_a_phone_an_error_clears_the_result_and_stands_beside_its_cause(visit, tab, field, text, result, message):

@@ -19,6 +19,7 @@ from tests.running_app import (
     COFFEE,
     PHONE,
     choose,
+    click,
     enter,
     open_tab,
     part,
@@ -31,12 +32,13 @@ from tests.running_app import (
 
 
 def test_why_shows_rivals_and_lights_the_words_that_looked_at_a_place(visit, studio):
-    page, found = visit("photo=cat&tab=why"), explain.look_inside(studio.models["enhanced"], CAT)
+    page, found = visit("photo=cat&tab=why&ask=else"), explain.look_inside(studio.models["enhanced"], CAT)
     expect(words(page, "why").locator("[aria-current=true]")).to_have_text("cat")
     words(page, "why").get_by_role("button").nth(2).click()
     rivals = [word.replace("<unk>", "(a rare word)").replace("<end>", "(end)") for word, _ in found.rivals[2]]
     expect(part(page, "rivals").locator(".bar-label")).to_have_text(rivals)
     expect(part(page, "rivals").locator(".chosen")).to_contain_text(found.caption.words[2])
+    click(page, "Where did it look?")
     expect(part(page, "along").locator(".ytitle")).to_have_text(["Gate", "Entropy of attention, bits"])
     expect(page.locator("#why")).to_contain_text("Only a Transformer")
 
@@ -53,7 +55,7 @@ def test_why_shows_rivals_and_lights_the_words_that_looked_at_a_place(visit, stu
 
 
 def test_why_opens_up_transformers_and_says_what_others_lack(visit):
-    page = visit("tab=why&model=tiny-m2")
+    page = visit("tab=why&ask=where&model=tiny-m2")
     expect(part(page, "heads").locator("canvas")).to_have_count(8)
     expect(part(page, "mesh")).to_be_hidden()
     for title in ("Mesh gates", "Memory share"):
@@ -102,7 +104,7 @@ def test_why_gives_two_more_maps_and_their_agreement(visit, studio):
 def test_slow_work_shows_progress_starves_nothing_and_stops_when_left(visit, studio, monkeypatch):
     stopped = threading.Event()
 
-    def endless(model, photo, caption, progress):
+    def endless(model, photo, caption, progress, window):
         try:
             while not threading.Event().wait(0.05):
                 progress(0.5)
@@ -187,7 +189,7 @@ def test_a_strangers_vocabulary_stays_text(visit, studio, monkeypatch):
         model, "vocabulary", Vocabulary([link if word == "a" else TRAP + word for word in model.vocabulary.words])
     )
     _atlas.cache_clear()
-    page = visit("tab=why&model=tiny-lstnet")
+    page = visit("tab=why&ask=where&model=tiny-lstnet")
     choose(page, shape_photo("blue", "ring", 33, 44))
     expect(part(page, "along").locator(".xtick").first).to_have_text(link)
     page.get_by_role("button", name="What else might it have said?").click()

@@ -41,7 +41,7 @@ def build(family: str) -> tuple[Any, Any]:
     tokenizer = piece_tokenizer() if family in ("git", "blip") else byte_tokenizer()
     marks = {"vocab_size": len(tokenizer), "pad_token_id": 0, "bos_token_id": 1, "eos_token_id": 2}
     text, square = _SIZES | marks, {"height": 32, "width": 32}
-    llama = text | {"model_type": "llama", "num_key_value_heads": 2}
+    llama = text | {"model_type": "llama", "num_key_value_heads": 2, "max_position_embeddings": 400}
     clip = tf.CLIPImageProcessor(size={"shortest_edge": 32}, crop_size=square)
     if family == "idefics3":
         config = tf.Idefics3Config(

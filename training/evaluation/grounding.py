@@ -27,12 +27,12 @@ def grounding_counts(captions: Sequence[Caption], boxes: Sequence[Sequence[Box]]
         if caption.attention is None:
             continue
         for position, named in named_objects(caption.words, photo_boxes):
-            points = _peak(caption.attention[position]), _peak(caption.attention.mean(0)), (0.5, 0.5)
+            points = peak(caption.attention[position]), peak(caption.attention.mean(0)), (0.5, 0.5)
             counts[:, photo] += [(any(box.holds(*point) for box in named), 1) for point in points]
     return dict(zip(_POINTS, counts, strict=True))
 
 
-def _peak(attention: NDArray[np.float32]) -> tuple[float, float]:
+def peak(attention: NDArray[np.float32]) -> tuple[float, float]:
     """The centre of the strongest cell, in fractions of the photo's width and height."""
     rows, columns = attention.shape
     row, column = divmod(int(attention.argmax()), columns)

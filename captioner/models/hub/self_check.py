@@ -11,7 +11,6 @@ import transformers
 from PIL import Image
 from torch import Tensor
 
-import captioner
 from captioner.decoders.base import InferenceDecoder
 from captioner.models.hub.family import Family
 from captioner.models.hub.framing import Size
@@ -20,6 +19,7 @@ from captioner.models.hub.maps import blots
 from captioner.models.hub.passes import Pass
 from captioner.support.files import default_cache_folder, write_atomically
 
+_EDITION = 1  # Raise it when our way through a network changes, so that each model is checked again.
 _TOKENS = 4
 _MOST_ERROR = {torch.float32: 1e-3, torch.bfloat16: 0.15}  # as a share of the logits' spread
 
@@ -43,7 +43,7 @@ class Expected:
 
 def findings_file(family: Family, source: str, revision: str) -> Path:
     network = family.network
-    versions = captioner.__version__, transformers.__version__, network.dtype, network.device.type
+    versions = _EDITION, transformers.__version__, network.dtype, network.device.type
     return (
         default_cache_folder()
         / "checked"

@@ -84,7 +84,7 @@ def test_a_piped_list_of_paths(run, piped):
 def test_a_bad_option_is_refused_before_any_output(run):
     for arguments, message in [
         (("--beam-width", "99"), "1 to 20"),
-        (("--max-length", "0"), "1 to 100"),
+        (("--max-length", "0"), "1 to 600"),
         (("--skip-existing",), "--export"),
         (("--require", "rign"), "ring"),
         (("--out", "x"), "--export"),

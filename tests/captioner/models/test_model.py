@@ -55,8 +55,8 @@ def test_many_photos_come_back_in_order(tiny_model):
 @pytest.mark.parametrize(
     ("call", "message"),
     [
-        (lambda model: model.score(PHOTO, " ?! "), "1 to 99 words"),
-        (lambda model: model.score(PHOTO, "a " * 100), "it has 100"),
+        (lambda model: model.score(PHOTO, " ?! "), "1 to 599 words"),
+        (lambda model: model.score(PHOTO, "a " * 600), "it has 600"),
         (lambda model: model.caption_many("photo.jpg"), "list of photos"),
         (lambda model: model.caption(PHOTO, beam_width=0), "beam width"),
         (lambda model: model.caption(captioner.Features(EncoderConfig("other"), None)), "another encoder"),

@@ -77,6 +77,22 @@ def test_repeats_and_lengths_count_words():
     assert write("zebras, catfish and dogs", max_length=2, beam_width=1) == "zebras, catfish …"
 
 
+def test_a_long_text_may_repeat_its_phrases_but_not_go_round_in_a_loop():
+    text = "The dog on the mat and the cat on the mat.\n\n- the red bus\n- the red cat\n猫猫 🐱🐱"
+    assert write(text, max_length=100, beam_width=1) == text != write(text, max_length=60, beam_width=1)
+    [answer] = beam_search(
+        Scripted(text), torch.zeros(1, 1, 1), SearchOptions(1), SpellingRules(WORDS, None, (), (), True)
+    )
+    assert WORDS.text(answer.tokens).strip() == text
+    assert write("A red bus. " * 12, max_length=100, beam_width=1).count("A red bus.") == 7
+
+
+def test_a_text_is_never_cut_within_a_character():
+    tokens = WORDS.encode("A cat 🐱🐱")
+    assert {WORDS.text(tokens[: WORDS.whole_characters(tokens[:-cut])]) for cut in (1, 2, 3, 4)} == {" A cat 🐱"}
+    assert write("猫和狗和猫", max_length=3, beam_width=1) == "猫和狗 …"
+
+
 def test_samples_keep_the_rules_too():
     rules, decoder = SpellingRules(WORDS, "A", (), ["cat"]), Scripted("A Cat.", "A cat.", "A dog and two red dogs.")
     arguments = torch.zeros(1, 1, 1), 10, SearchOptions(max_length=3), SamplingOptions(), rules, torch.manual_seed(0)
