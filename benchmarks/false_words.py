@@ -95,7 +95,7 @@ def measured(name: str, model: Model, examples: Sequence[Example], texts: Sequen
 def _interval(statistic: Callable[[list[Record]], float], photos: Sequence[list[Record]]) -> str:
     """With its 95% interval, from drawing the photos anew."""
     draws = np.random.default_rng(0).integers(len(photos), size=(_DRAWS, len(photos)))
-    low, high = np.percentile([statistic([row for at in draw for row in photos[at]]) for draw in draws], (2.5, 97.5))
+    low, high = np.nanpercentile([statistic([row for at in draw for row in photos[at]]) for draw in draws], (2.5, 97.5))
     return f"{statistic([row for rows in photos for row in rows]):.3g} ({low:.3g} to {high:.3g})"
 
 
@@ -153,7 +153,7 @@ def report_decoding(texts: Mapping[str, Sequence[Record]], examples: Sequence[Ex
 
 
 def _share_of_plain(rows: list[Record]) -> float:
-    own, plain = (np.divide(*sum(row[way] for row in rows)) for way in ("own", "plain"))
+    own, plain = (np.divide(*np.sum([row[way] for row in rows], 0)) for way in ("own", "plain"))
     return 100 * own / plain
 
 

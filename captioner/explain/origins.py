@@ -42,16 +42,17 @@ class Sources(figures.Saved):
     @property
     def summary(self) -> str:
         """In a plain sentence. It never says that the word is true or false, since this does not tell."""
-        if self.photo >= _SLIGHT:
-            times = f"{float(f'{2**self.photo:.2g}'):,g}" if self.photo < 16 else "over 50,000"
-            lead = "It comes from the photo, which" if self.photo >= _STRONG else "The photo helps a little, and"
-            said = f"{lead} makes it {times} times likelier."
+        texts = [(label, bits) for label, bits in self._texts()[:2] if bits >= _SLIGHT]
+        times = f"{float(f'{2**self.photo:.2g}'):,g}" if self.photo < 16 else "over 50,000"
+        if self.photo < _SLIGHT:
+            of_photo = "The photo hardly matters here." if self.photo > -1 else "Other photos would suit it better."
+        elif all(self.photo >= bits for bits in (_STRONG, *(bits for _, bits in texts))):
+            of_photo = f"It comes from the photo, which makes it {times} times likelier."
         else:
-            said = "The photo hardly matters here." if self.photo > -1 else "Other photos would suit this word better."
-        strongest = [label for label, bits in sorted(self._texts(), key=lambda row: -row[1])[:2] if bits >= _SLIGHT]
-        if not strongest:
-            return f"{said} No single earlier word matters much."
-        return f"{said} It {'also ' * (self.photo >= _SLIGHT)}follows from {' and '.join(strongest)}."
+            of_photo = f"The photo makes it {times} times likelier."
+        if not texts:
+            return f"{of_photo} No single earlier word matters much."
+        return f"{of_photo} It {'also ' * (self.photo >= _SLIGHT)}follows from {' and '.join(label for label, _ in texts)}."
 
     def _repr_html_(self) -> str:
         return notebook.figure(self.export, SOURCES_NOTE, [self.summary])

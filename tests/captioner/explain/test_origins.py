@@ -121,7 +121,7 @@ def test_what_has_no_meaning_for_a_model_is_refused(tiny_model, tiny_captioner):
             [(1, 0.2)],
             "It comes from the photo, which makes it 2,500 times likelier. No single earlier word matters much.",
         ),
-        (1, [(1, 2)], "The photo helps a little, and makes it 2 times likelier. It also follows from “gentle”."),
+        (3, [(1, 4)], "The photo makes it 8 times likelier. It also follows from “gentle”."),
     ],
 )
 def test_the_summary_says_what_was_measured(gain, earlier, summary):
