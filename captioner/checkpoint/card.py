@@ -17,6 +17,7 @@ from captioner.checkpoint.labels import (
     search_label,
     stand_in_label,
 )
+from captioner.decoders.custom import CustomDecoder
 from captioner.support.files import write_atomically
 
 _SCORES = {"bleu_1": "BLEU-1", "bleu_4": "BLEU-4", "rouge_l": "ROUGE-L", "cider": "CIDEr-D"}
@@ -59,6 +60,7 @@ class Card:
     credit: str = ""
     other_use: str = ""  # Markdown
     repo: str | None = None
+    decoder_class: str | None = None  # a user's own, without which it does not load
 
 
 def write_card(checkpoint: Checkpoint, folder: Path) -> None:
@@ -71,6 +73,7 @@ def card_text(checkpoint: Checkpoint, repo: str | None = None) -> str:
     notes = " ".join(filter(None, [stand_in_label(checkpoint), adapter_label(checkpoint)]))
     words = f"{len(checkpoint.vocabulary.words):,} words"
     words += "" if checkpoint.lexicon is None else f", and a lexicon of {len(checkpoint.lexicon):,} names"
+    decoder_class = checkpoint.decoder.config.name if isinstance(checkpoint.decoder, CustomDecoder) else None
     card = Card(
         name=config.name,
         description=config.description,
@@ -86,8 +89,9 @@ def card_text(checkpoint: Checkpoint, repo: str | None = None) -> str:
         recipe_file=CONFIG,
         metadata={"library_name": "captioner"},
         downloads=None if config.encoder.carried else "the encoder",
-        credit="" if "imported_from" in config.recipe else _OWN_WORK,
+        credit="" if "imported_from" in config.recipe or decoder_class else _OWN_WORK,
         repo=repo,
+        decoder_class=decoder_class,
     )
     return as_markdown(card)
 
@@ -96,6 +100,7 @@ def as_markdown(card: Card) -> str:
     parts = "\n".join(f"| {title} | {_text(text)} |" for title, text in card.parts.items())
     captions = f" The photos have {card.data.captions:,} captions." if card.data.captions else ""
     terms = card.data.terms or "The data's terms are not recorded. Check them before you use or share this model."
+    decoder = f", decoder={card.decoder_class}" if card.decoder_class else ""
     return f"""\
 ---
 {_metadata(card).to_yaml()}
@@ -111,7 +116,7 @@ PyPI.{f" The first load also downloads {card.downloads}." if card.downloads else
 ```python
 import captioner
 
-print(captioner.load("{card.repo or "path/to/this/folder"}").caption("photo.jpg").text)
+print(captioner.load("{card.repo or "path/to/this/folder"}"{decoder}).caption("photo.jpg").text)
 ```
 {card.other_use}
 | | |

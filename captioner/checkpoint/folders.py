@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Literal
 
 from huggingface_hub.errors import GatedRepoError, RepositoryNotFoundError
+from torch import nn
 
 from captioner.checkpoint import adapter_files
 from captioner.checkpoint.adapter_files import ADAPTER_CONFIG
@@ -71,11 +72,11 @@ def names_ensemble(model: object) -> bool:
     return isinstance(model, str) and "+" in model.strip("+") and not os.path.exists(os.path.expanduser(model))
 
 
-def read_checkpoint(folder: ModelFolder) -> Checkpoint:
+def read_checkpoint(folder: ModelFolder, module: type[nn.Module] | None = None) -> Checkpoint:
     folder.require_checkpoint()
     if folder.repo is None:
-        return load_checkpoint(folder.path)
-    checkpoint = load_checkpoint(folder.path, folder.source)
+        return load_checkpoint(folder.path, module=module)
+    checkpoint = load_checkpoint(folder.path, folder.source, module)
     if checkpoint.config.encoder.is_folder:
         raise ModelError(f"“{folder.source}” names a folder of this computer as its encoder, which a Hub repo may not.")
     return checkpoint

@@ -19,6 +19,7 @@ from captioner.checkpoint.seen import SeenCaptions
 from captioner.checkpoint.shipped import STARTERS, lexicon_model
 from captioner.checkpoint.tensors import MAX_BINARY_BYTES, Bits, detached, narrow, read_tensors, take
 from captioner.decoders import ARCHITECTURES, Decoder
+from captioner.decoders.custom import CustomConfig, CustomDecoder
 from captioner.encoders import EncoderConfig, tuned_digest
 from captioner.encoders.adapter import Adapter, AdapterConfig
 from captioner.language.lexicon import Lexicon, Name
@@ -33,7 +34,8 @@ SCORES, HISTORY, SEEN, CARD = "scores.json", "history.json", "seen.u32", "README
 LEXICON, LEXICON_VECTORS = "lexicon.json", "lexicon.safetensors"
 FILES = (WEIGHTS, CONFIG, VOCABULARY, SCORES, HISTORY, SEEN, CARD, LEXICON, LEXICON_VECTORS)
 _ADAPTER, _ENCODER = "adapter.", "encoder."
-_DIGEST = "encoder_sha256"
+_DIGEST, _FINGERPRINT = "encoder_sha256", "fingerprint"
+_ROUNDING = 0.02  # by which a fingerprint's log-probabilities may differ between devices
 
 T = TypeVar("T")
 
@@ -107,6 +109,8 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) ->
     head = {"format_version": version, "architecture": decoder.architecture, "decoder": decoder.config}
     if digest := tuned_digest(checkpoint.tuned_encoder):
         tensors[_DIGEST] = torch.tensor(list(bytes.fromhex(digest)), dtype=torch.uint8)
+    if isinstance(decoder, CustomDecoder):
+        tensors[_FINGERPRINT] = _fingerprint(decoder, checkpoint.config)
     if adapter is not None:
         tensors |= narrow(detached(adapter.state_dict(), _ADAPTER), bits)
         head["adapter"] = adapter.config
@@ -122,10 +126,10 @@ def save_checkpoint(checkpoint: Checkpoint, folder: Path, *, bits: Bits = 32) ->
     write_together({folder / name: content for name, content in contents.items()})
 
 
-def load_checkpoint(folder: Path, name: str | None = None) -> Checkpoint:
-    """Read the folder. Messages call it `name`, if given."""
+def load_checkpoint(folder: Path, name: str | None = None, module: type[nn.Module] | None = None) -> Checkpoint:
+    """Read the folder. Messages call it `name`, if given. A user's own decoder needs its class as `module`."""
     with _unusable(name or folder):
-        return _read(folder)
+        return _read(folder, module)
 
 
 def lexicon_files(lexicon: Lexicon) -> dict[str, bytes]:
@@ -176,27 +180,25 @@ def _read_config(folder: Path) -> dict[str, Any]:
     return raw
 
 
-def _read(folder: Path) -> Checkpoint:
+def _read(folder: Path, module: type[nn.Module] | None) -> Checkpoint:
     raw = _read_config(folder)
     architecture, decoder_settings = str(raw.pop("architecture", None)), raw.pop("decoder", None)
-    decoder_type = ARCHITECTURES.get(architecture)
-    if decoder_type is None:
+    if architecture not in (*ARCHITECTURES, CustomDecoder.architecture):
         raise ModelError(f"its architecture “{architecture}” is unknown. A newer captioner may have it.")
 
     adapter_config = _parse(AdapterConfig, raw.pop("adapter"), CONFIG) if "adapter" in raw else None
     config = _parse(ModelConfig, raw, CONFIG)
     config.encoder.check()
     vocabulary = Vocabulary(_parse(list[str], _read_json(folder, VOCABULARY), VOCABULARY))
-    decoder_config: Any = _parse(decoder_type.config_type, decoder_settings, CONFIG)
-    with torch.device("meta"):  # No memory is taken for sizes that the weights do not bear out.
-        try:
-            decoder = decoder_type(decoder_config, config.feature_size, len(vocabulary))
-            adapter = None if adapter_config is None else Adapter(adapter_config, config.feature_size)
-        except (RuntimeError, ValueError, TypeError, OverflowError) as error:
-            raise ModelError(f"{CONFIG} describes no possible decoder ({error}).") from error
+    decoder = _new_decoder(architecture, decoder_settings, module, config.feature_size, len(vocabulary))
+    with _without_weights():
+        adapter = None if adapter_config is None else Adapter(adapter_config, config.feature_size)
 
     stored = read_tensors(folder / WEIGHTS)
-    _take_weights(stored, decoder)
+    if isinstance(decoder, CustomDecoder):
+        _take_custom_weights(stored, decoder, config)
+    else:
+        _take_weights(stored, decoder)
     if adapter is not None:
         _take_weights(stored, adapter, _ADAPTER)
     tuned = {name.removeprefix(_ENCODER): stored.pop(name) for name in list(stored) if name.startswith(_ENCODER)}
@@ -221,6 +223,52 @@ def _read(folder: Path) -> Checkpoint:
     if (folder / HISTORY).exists():
         checkpoint.history = _parse(list[dict[str, float]], _read_json(folder, HISTORY), HISTORY)
     return checkpoint
+
+
+def _new_decoder(
+    architecture: str, settings: Any, module: type[nn.Module] | None, feature_size: int, vocabulary_size: int
+) -> Decoder:
+    if architecture == CustomDecoder.architecture:
+        name = _parse(CustomConfig, settings, CONFIG).name
+        if module is None:
+            raise ModelError(
+                f"its decoder is the class {name}, and a checkpoint holds no code. Define that class in Python, and "
+                f"call captioner.load(folder, decoder={name})."
+            )
+        return CustomDecoder(module, feature_size, vocabulary_size)  # It may hold tensors that are not stored.
+    if module is not None:
+        raise ModelError(f"its decoder is captioner's own {architecture}. Leave out the argument decoder.")
+    decoder_config: Any = _parse(ARCHITECTURES[architecture].config_type, settings, CONFIG)
+    with _without_weights():
+        return ARCHITECTURES[architecture](decoder_config, feature_size, vocabulary_size)
+
+
+@contextlib.contextmanager
+def _without_weights() -> Iterator[None]:
+    """No memory is taken for sizes that the weights do not bear out."""
+    try:
+        with torch.device("meta"):
+            yield
+    except (RuntimeError, ValueError, TypeError, OverflowError) as error:
+        raise ModelError(f"{CONFIG} describes no possible decoder ({error}).") from error
+
+
+def _take_custom_weights(stored: dict[str, Tensor], decoder: CustomDecoder, config: ModelConfig) -> None:
+    """A class can change after training, and the old weights in new code would give wrong captions without a word."""
+    other_class = f"{decoder.config.name} is not the class that it was trained with"
+    advice = "Restore that class, or train this one."
+    saved = {name: tensor.shape for name, tensor in stored.items() if name.startswith("module.")}
+    wanted = {name: tensor.shape for name, tensor in decoder.state_dict().items()}
+    if differing := saved.items() ^ wanted.items():
+        raise ModelError(f"{other_class}: they differ in {min(differing)[0].removeprefix('module.')}. {advice}")
+    _take_weights(stored, decoder)
+    answers = _fingerprint(decoder.eval(), config)
+    if not torch.allclose(answers, take(stored, _FINGERPRINT, answers, WEIGHTS, VOCABULARY), atol=_ROUNDING):
+        raise ModelError(f"{other_class}: the weights fit, but it computes something else from them. {advice}")
+
+
+def _fingerprint(decoder: CustomDecoder, config: ModelConfig) -> Tensor:
+    return decoder.fingerprint(max(config.encoder.size // config.encoder.stride, 1) ** 2)
 
 
 def _read_json(folder: Path, file: str) -> Any:

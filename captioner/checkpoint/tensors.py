@@ -44,7 +44,8 @@ def take(stored: dict[str, Tensor], name: str, expected: Tensor, file: str, sett
 
 
 def detached(tensors: Mapping[str, Tensor], prefix: str = "") -> dict[str, Tensor]:
-    return {prefix + name: tensor.detach().cpu().contiguous() for name, tensor in tensors.items()}
+    """Copies, since safetensors refuses two names for one tensor, as tied weights have."""
+    return {prefix + name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
 
 
 def narrow(tensors: dict[str, Tensor], bits: Bits) -> dict[str, Tensor]:

@@ -1,4 +1,7 @@
-"""One file per architecture, behind the interface in `base`. A file in this folder is found by itself."""
+"""One file per architecture, behind the interface in `base`. A file in this folder is found by itself.
+
+`custom` is not among `ARCHITECTURES`: it is built from a user's class, and not from settings.
+"""
 
 import importlib
 import pkgutil
@@ -11,7 +14,7 @@ ARCHITECTURES: dict[str, type[Decoder]] = {
     value.architecture: value
     for module in pkgutil.iter_modules(__path__)
     for value in vars(importlib.import_module(f"{__name__}.{module.name}")).values()
-    if isinstance(value, type) and issubclass(value, Decoder) and "architecture" in vars(value)
+    if isinstance(value, type) and issubclass(value, Decoder) and "config_type" in vars(value)
 }
 
 

@@ -8,6 +8,8 @@ from captioner.checkpoint.format import Checkpoint, Scores
 from captioner.checkpoint.labels import adapter_label, data_label, encoder_label, stand_in_label
 from captioner.checkpoint.seen import SeenCaptions
 from captioner.checkpoint.shipped import OFFERED
+from captioner.decoders import Decoder
+from captioner.decoders.custom import CustomDecoder
 from captioner.request import Request, SearchOptions
 from captioner.support.errors import OptionError
 
@@ -37,7 +39,6 @@ class About:
     def of(cls, checkpoint: Checkpoint) -> "About":
         config = checkpoint.config
         design, year = OFFERED.designs.get(config.name, (None, None))
-        no_heads = "Only a Transformer, such as m2 or lstnet, has layers and heads to show."
         return cls(
             *(config.name, config.description, encoder_label(checkpoint), data_label(checkpoint), config.search),
             design=design,
@@ -46,7 +47,7 @@ class About:
             scores=checkpoint.scores,
             history=checkpoint.history,
             seen=checkpoint.seen,
-            lacks={} if checkpoint.decoder.heads else {"heads": no_heads},
+            lacks=_lacks(checkpoint.decoder),
             names_things=checkpoint.lexicon is not None,
         )
 
@@ -59,3 +60,16 @@ class About:
     def require(self, view: View) -> None:
         if view in self.lacks:
             raise OptionError(self.lacks[view])
+
+
+def _lacks(decoder: Decoder) -> dict[View, str]:
+    lacks: dict[View, str] = {}
+    if not decoder.heads:
+        lacks["heads"] = "Only a Transformer, such as m2 or lstnet, has layers and heads to show."
+    if isinstance(decoder, CustomDecoder):
+        name = decoder.config.name
+        lacks["heads"] = f"{name} returns one map for each word, so there are no layers and heads to show."
+        lacks["context"] = f"{name} returns its attention, but not the scores before it or the context after it."
+        if len(decoder.word_tables) != 1:
+            lacks["neighbours"] = f"Word vectors are read from a decoder's one nn.Embedding, and {name} has none such."
+    return lacks

@@ -31,13 +31,17 @@ from captioner.support.errors import OptionError
 
 
 def load(
-    model: Source | Sequence[Source] = "enhanced", *, base: Source | None = None, device: str | torch.device = "cpu"
+    model: Source | Sequence[Source] = "enhanced",
+    *,
+    base: Source | None = None,
+    device: str | torch.device = "cpu",
+    decoder: type[torch.nn.Module] | None = None,
 ) -> Model:
     """Load a model by name, from a checkpoint folder, or from the Hub as "owner/repo[@revision]".
 
     A folder or a repo may also hold a captioner for transformers, of a family in `models.hub.families`,
     or LoRA adapters for one. `base` then takes the place of the model that their adapter_config.json names.
-    A list of them, or several joined by "+", gives their ensemble.
+    A list of them, or several joined by "+", gives their ensemble. A model from `lab.train` needs its class as `decoder`.
 
     CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
     so does this call: no other model takes its place.
@@ -46,13 +50,13 @@ def load(
     if names_ensemble(model):
         model = str(model).split("+")
     if isinstance(model, list | tuple) and model:
-        members = [load(member, base=base, device=device) for member in model]
+        members = [load(member, base=base, device=device, decoder=decoder) for member in model]
         return members[0] if len(members) == 1 else ensemble_of(members)
     with using_folder(model) as folder:  # type: ignore[arg-type]
         whole = _whole_model(folder, base)
-        if folder.kind != "checkpoint":
+        if folder.kind != "checkpoint" and decoder is None:
             return open_captioner(whole, torch_device, folder if folder.kind == "adapters" else None)
-        checkpoint = read_checkpoint(folder)
+        checkpoint = read_checkpoint(folder, decoder)
         return from_checkpoint(checkpoint, load_encoder(checkpoint.config.encoder, device, checkpoint.tuned_encoder))
 
 

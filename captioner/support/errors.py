@@ -9,6 +9,10 @@ if TYPE_CHECKING:
 class CaptionerError(Exception):
     """The base of every error that a user can cause."""
 
+    def _render_traceback_(self) -> list[str]:
+        """A notebook shows these lines in place of a traceback."""
+        return [f"{type(self).__name__}: {self}"]
+
 
 class PhotoError(CaptionerError):
     """A photo is missing, damaged, too large or no photo at all."""

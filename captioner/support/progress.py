@@ -17,10 +17,14 @@ watchers: list[Callable[[str, float], object]] = []
 before_pass = ContextVar[Callable[..., object]]("before_pass", default=lambda tokens=0: None)
 
 
+def in_notebook() -> bool:
+    return "ipykernel" in sys.modules
+
+
 class Bar(tqdm):
     def __init__(self, *arguments: Any, disable: bool | None = None, **options: Any) -> None:
         # A notebook's output is no terminal, and tqdm would take it for a log file.
-        watched = bool(watchers) or "ipykernel" in sys.modules
+        watched = bool(watchers) or in_notebook()
         super().__init__(*arguments, disable=disable or (False if watched else None), **options)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:

@@ -27,8 +27,10 @@ from training.recipes.settings import Recipe
 class CheckpointStudent:
     """New, or from `init`. What is validated and saved is the moving average of the trained weights."""
 
-    def __init__(self, recipe: Recipe, init: Source | None, device: torch.device) -> None:
-        self._recipe, self._device = recipe, device
+    def __init__(
+        self, recipe: Recipe, init: Source | None, device: torch.device, module: type[nn.Module] | None = None
+    ) -> None:
+        self._recipe, self._device, self._module = recipe, device, module
         self._parent = None if init is None else load_checkpoint_of(init)
         self.encoder, self.digest = starting_encoder(recipe, self._parent, device), init_digest(self._parent)
         self._tuned: TunedEncoder | None = None
@@ -77,7 +79,7 @@ class CheckpointStudent:
         captions = [caption for example in training for caption in example.captions]
         if run.reading > 1:
             check_words_apart(captions)
-        start = starting_checkpoint(self._recipe, self.encoder, data, captions, self._parent, run.tokenizer)
+        start = starting_checkpoint(self._recipe, self.encoder, data, captions, self._parent, run.tokenizer, self._module)
         if self._parent is not None and self._recipe.self_critical == "off":
             introduce_words(start, from_checkpoint(self._parent, self.encoder), training, features)
         return start

@@ -8,12 +8,14 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
+from torch import nn
 
 from captioner.checkpoint.folders import find_folder
 from captioner.checkpoint.format import Checkpoint, ModelConfig, TrainingData, load_lexicon
 from captioner.checkpoint.labels import data_label
 from captioner.checkpoint.seen import SeenCaptions
 from captioner.decoders import Decoder, build_decoder, decoder_type
+from captioner.decoders.custom import CustomDecoder
 from captioner.encoders import Encoder, describe_encoder, load_encoder, nearest_stride, tuned_digest
 from captioner.language.lexicon import Lexicon
 from captioner.language.vocabulary import Tokenizer, Vocabulary
@@ -53,9 +55,11 @@ def starting_checkpoint(
     captions: Sequence[str],
     init: Checkpoint | None,
     tokenizer: Tokenizer,
+    module: type[nn.Module] | None = None,
 ) -> Checkpoint:
     vocabulary, seen = Vocabulary.build(captions, recipe.min_word_count, tokenizer), SeenCaptions.of(captions)
-    if encoder.gives_regions and (recipe.finetune_blocks or decoder_type(recipe.decoder).needs_grid):
+    needs_grid = recipe.finetune_blocks or (module is None and decoder_type(recipe.decoder).needs_grid)
+    if encoder.gives_regions and needs_grid:
         raise OptionError(f"{encoder.config.name} gives regions. This recipe would need an encoder with a grid.")
     if encoder.blank.pooled is not None and recipe.finetune_blocks:
         raise OptionError("SigLIP cannot be fine-tuned here: its vectors would no longer match those of its texts.")
@@ -76,6 +80,8 @@ def starting_checkpoint(
         stands_in_for=None if encoder.config.name == recipe.published_encoder else recipe.published_encoder,
     )
     torch.manual_seed(recipe.seed)
+    if module is not None:
+        return Checkpoint(config, CustomDecoder(module, config.feature_size, len(vocabulary)), vocabulary, seen=seen)
     if init is None:
         decoder = build_decoder(recipe.decoder, config.feature_size, len(vocabulary))
         lexicon = _named_lexicon(recipe, encoder, captions) if decoder.places_names else None

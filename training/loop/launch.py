@@ -48,11 +48,13 @@ def train(
     base: Source | None = None,
     val_data: Source | None = None,
     watch: Watcher | None = None,
+    module: type[torch.nn.Module] | None = None,
 ) -> None:
     """Leave the best epoch's checkpoint in `out`. `limit` caps the photos of each split.
 
     Several data sets are mixed, in validation too unless `val_data` names one for that. `init` is a model to start
     from, for which `make_recipe` has an argument as well. If it is adapters, `base` can say where their model is.
+    `module` is a user's own decoder, which `lab.train` passes.
     """
     sources = [data] if isinstance(data, str | os.PathLike) else data
     inputs = Inputs(
@@ -69,7 +71,7 @@ def train(
     sets = [open_run_data(source, out, cache) for source in sources]
     val_sets = sets if val_data is None else [open_run_data(val_data, out, cache)]
     # Before any download of data, as it may be refused.
-    student = _student(recipe, init, base, accelerator.device)
+    student = _student(recipe, init, base, accelerator.device, module)
     encoder = student.encoder
 
     features = PhotoFeatures(encoder) if recipe.finetune_blocks else FeatureCache(encoder, cache)
@@ -112,11 +114,13 @@ def train(
             ) from error
 
 
-def _student(recipe: Recipe, init: Source | None, base: Source | None, device: torch.device) -> Student:
+def _student(
+    recipe: Recipe, init: Source | None, base: Source | None, device: torch.device, module: type[torch.nn.Module] | None
+) -> Student:
     if init is None or not isinstance(recipe.decoder, LoraSettings):
         if base is not None:
             raise OptionError("--base goes with an --init that is LoRA adapters.")
-        return CheckpointStudent(recipe, init, device)
+        return CheckpointStudent(recipe, init, device, module)
     from training.loop.adapters import AdapterStudent  # peft takes seconds to import.
 
     return AdapterStudent(recipe, init, device, base)

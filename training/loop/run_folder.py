@@ -15,6 +15,7 @@ import torch
 from torch import nn
 
 from captioner.checkpoint.format import WEIGHTS
+from captioner.checkpoint.tensors import detached
 from captioner.language.text import joined_words, tokenize
 from captioner.language.vocabulary import Tokenizer
 from captioner.support.errors import CaptionerError
@@ -91,9 +92,8 @@ class Run:
             tensors.update({f"optimizer/{index}/{name}": tensor for name, tensor in moments.items()})
         if not all(tensor.isfinite().all() for tensor in tensors.values()):
             raise self.diverged("a weight is no longer finite")
-        tensors = {name: tensor.cpu().contiguous() for name, tensor in tensors.items()}
         metadata = {"progress": json.dumps(dataclasses.asdict(progress))}
-        write_atomically(self.folder / STATE, safetensors.torch.save(tensors, metadata))
+        write_atomically(self.folder / STATE, safetensors.torch.save(detached(tensors), metadata))
 
     def restore(self, modules: nn.Module, optimizer: torch.optim.Optimizer) -> Progress:
         if not (self.folder / STATE).exists():
@@ -133,9 +133,14 @@ class Run:
         return stored
 
 
+def holds_progress(folder: Path) -> bool:
+    """Whether a run there has anything to lose."""
+    return (folder / SETTINGS).exists() and any((folder / file).exists() for file in (STATE, WEIGHTS))
+
+
 def _stored(folder: Path) -> dict[str, Any]:
     """The settings of the run there. None count while it has nothing to lose."""
-    if not (folder / SETTINGS).exists() or not any((folder / file).exists() for file in (STATE, WEIGHTS)):
+    if not holds_progress(folder):
         return {}
     try:
         stored = _IMPLIED | flatten(json.loads((folder / SETTINGS).read_bytes()))

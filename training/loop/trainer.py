@@ -43,6 +43,7 @@ from training.recipes.settings import Recipe
 from training.saving import save
 
 log = logging.getLogger(__name__)
+caption_log = log.getChild("captions")
 _LOG_EVERY_STEPS, _CAPTIONS_SHOWN = 10, 3
 Watcher = Callable[[int, Student], None]  # is given the number of steps done, before each step
 
@@ -112,7 +113,7 @@ class Trainer:
                 line += f", up to {tqdm.format_interval(left)} left"
             log.info(line)
             for number, (example, caption) in enumerate(shown, 1):
-                log.info("  %s: %s", printable(example.photo.name), printable(caption.text))
+                caption_log.info("  %s: %s", printable(example.photo.name), printable(caption.text))
                 if self._board is not None:
                     self._board.add_caption(self.progress.epoch * steps, number, example.photo, caption.text)
         if self.progress.epoch < recipe.epochs:

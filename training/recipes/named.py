@@ -9,7 +9,9 @@ import pydantic
 
 from captioner.checkpoint.format import Checkpoint
 from captioner.decoders import ARCHITECTURES
+from captioner.decoders.custom import CustomConfig
 from captioner.models.model import Model
+from captioner.request import SearchOptions
 from captioner.support.errors import OptionError, describe_invalid
 from training.recipes.catalogue import CATALOGUE
 from training.recipes.settings import LoraSettings, Recipe
@@ -58,6 +60,28 @@ def adapter_recipe(base: Model, changes: Mapping[str, Any]) -> Recipe:
     about, tower = base.about, base.encoder.config
     recipe = Recipe(about.name, about.description, tower.name, tower.name, tower.stride, LoraSettings(), about.search)
     return _changed(dataclasses.asdict(recipe), {"name_share": 0.0, **changes}, LoraSettings)
+
+
+def custom_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
+    """For a user's own decoder, given its class's name. It is sized for a few minutes on a CPU."""
+    encoder = RECIPES["baseline-starter"].encoder
+    recipe = Recipe(
+        name=name,
+        description=f"{name}, a decoder of your own",
+        encoder=encoder,
+        published_encoder=changes.get("encoder", encoder),  # It stands in for no other.
+        stride=32,
+        decoder=CustomConfig(name),
+        search=SearchOptions(beam_width=3, length_penalty=0.3),
+        batch_photos=16,
+        learning_rate=3e-3,
+        weight_decay=0.05,
+        warmup_steps=20,
+        anneal=True,
+        clip=5.0,
+        select="last",  # Val then chooses nothing, so it is fair for comparing two runs.
+    )
+    return _changed(dataclasses.asdict(recipe), changes, CustomConfig)
 
 
 def _changed(settings: dict[str, Any], changes: Mapping[str, Any], kind: type) -> Recipe:
