@@ -34,7 +34,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
     stand_ins = [name for name in PAIR if _is_shipped(name, abouts[name])]
     swaps = [(config.encoder.name, config.stands_in_for or "") for config in (_shipped(name).config for name in PAIR)]
     # Models that the owner has named come before the real pair.
-    left, right = (
+    left, right = studio.opening or (
         REAL_PAIR if len(stand_ins) == len(PAIR) and set(REAL_PAIR) <= abouts.keys() - studio.learning else PAIR
     )
     return {

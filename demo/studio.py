@@ -57,27 +57,40 @@ def load_models(
     bases, pair = bases_for([baseline, enhanced, *others], base), {"baseline": baseline, "enhanced": enhanced}
     models = {name: captioner.load(source, base=bases.get(source), device=device) for name, source in pair.items()}
     for source in others:
-        model = captioner.load(source, base=bases.get(source), device=device)
-        # A folder's full path is nothing for visitors to see.
-        parts = [source] if Path(source).is_dir() else source.split("+")
-        name = plain = "+".join(Path(part).resolve().name if Path(part).is_dir() else part for part in parts)
-        number = 1
-        while name in models:
-            number += 1
-            name = f"{plain} ({number})"
-        models[name] = model
+        models[unused_name(picker_name(source), models)] = captioner.load(source, base=bases.get(source), device=device)
     return models
+
+
+def picker_name(source: str) -> str:
+    """A folder's full path is nothing for visitors to see."""
+    parts = [source] if Path(source).is_dir() else source.split("+")
+    return "+".join(Path(part).resolve().name if Path(part).is_dir() else part for part in parts)
+
+
+def unused_name(plain: str, taken: Collection[str]) -> str:
+    name, number = plain, 1
+    while name in taken:
+        number += 1
+        name = f"{plain} ({number})"
+    return name
 
 
 class Studio:
     """Captions photos by path, and keeps the features of the latest so that new settings need no encoder."""
 
-    def __init__(self, models: dict[str, Model], *, judge: bool = True, device: str = "cpu") -> None:
+    def __init__(
+        self,
+        models: dict[str, Model],
+        *,
+        judge: bool = True,
+        device: str = "cpu",
+        opening: tuple[str, str] | None = None,
+    ) -> None:
         """The shipped models that are not among `models` are offered too, and load when they are first picked.
 
-        Without `judge`, nothing that needs SigLIP is.
+        Without `judge`, nothing that needs SigLIP is. `opening` names the two that the page first compares.
         """
-        self.models, self.has_judge, self.device = models, judge, device
+        self.models, self.has_judge, self.device, self.opening = models, judge, device, opening
         self.judge_model = lexicon_model()  # The judge reads its features.
         self._sources = {name: name for name in shipped_names() if judge or not needs_siglip(name)}
         self._photo = functools.lru_cache(_RECENT_PHOTOS)(lambda path: _Photo())

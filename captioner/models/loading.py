@@ -41,7 +41,7 @@ def load(
 
     A folder or a repo may also hold a captioner for transformers, of a family in `models.hub.families`,
     or LoRA adapters for one. `base` then takes the place of the model that their adapter_config.json names.
-    A list of them, or several joined by "+", gives their ensemble. A model from `lab.train` needs its class as `decoder`.
+    A list of them, or several joined by "+", gives their ensemble. A model of `lab.train` needs its class, `decoder`.
 
     CAPTIONER_BASELINE and CAPTIONER_ENHANCED point those two names at a folder or a repo. If that one fails,
     so does this call: no other model takes its place.

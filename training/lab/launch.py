@@ -46,7 +46,7 @@ def train(
     with printed_log():
         encoder = starting_encoder(recipe, None, device)
         try_decoder(decoder, encoder.blank.cells.flatten(0, 1).shape, device)
-        watch = caption_table(open_data(data).split("val", limit, boxes=False), encoder)
+        watch = caption_table(open_data(data), encoder)
         if holds_progress(folder):
             log.info("Training anew. The earlier run in “%s” is now in “%s”.", folder, _move_aside(folder))
         launch.train(recipe, data, folder, limit=limit, watch=watch, module=decoder)

@@ -13,8 +13,7 @@ from captioner.encoders import ImageEncoder
 from captioner.output.notebook import TILE_SIDE
 from captioner.photo import small_jpeg
 from captioner.support.progress import Bar, in_notebook
-from training.data import Example
-from training.data.splits import sample
+from training.data import DataSet
 from training.features.photos import encode_photos, image_or_fault
 from training.loop.student import Student
 from training.loop.trainer import Watcher, caption_log
@@ -39,16 +38,24 @@ def printed_log() -> Iterator[None]:
 
 
 class _Printer(logging.Handler):
+    def __init__(self) -> None:
+        super().__init__()
+        self._warnings = set[str]()  # The table reads the data too, which repeats them.
+
     def emit(self, record: logging.LogRecord) -> None:
-        if not (record.name == caption_log.name and in_notebook()):  # There the table has captions, under their photos.
-            Bar.write(record.getMessage(), file=sys.stdout)
+        message = record.getMessage()
+        is_in_table = record.name == caption_log.name and in_notebook()
+        if not is_in_table and message not in self._warnings:
+            Bar.write(message, file=sys.stdout)
+        if record.levelno >= logging.WARNING:
+            self._warnings.add(message)
 
 
-def caption_table(validation: Sequence[Example], encoder: ImageEncoder) -> Watcher | None:
+def caption_table(data: DataSet, encoder: ImageEncoder) -> Watcher | None:
     """None outside a notebook, where the log has captions after each epoch."""
     if not in_notebook():
         return None
-    opened = (image_or_fault(example.photo) for example in sample(validation, _PHOTOS))
+    opened = (image_or_fault(example.photo) for example in data.split("val", _PHOTOS, boxes=False))
     return _CaptionTable([image for image in opened if not isinstance(image, str)], encoder)
 
 

@@ -79,7 +79,9 @@ class CheckpointStudent:
         captions = [caption for example in training for caption in example.captions]
         if run.reading > 1:
             check_words_apart(captions)
-        start = starting_checkpoint(self._recipe, self.encoder, data, captions, self._parent, run.tokenizer, self._module)
+        start = starting_checkpoint(
+            self._recipe, self.encoder, data, captions, self._parent, run.tokenizer, self._module
+        )
         if self._parent is not None and self._recipe.self_critical == "off":
             introduce_words(start, from_checkpoint(self._parent, self.encoder), training, features)
         return start

@@ -73,6 +73,8 @@ def custom_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
         stride=32,
         decoder=CustomConfig(name),
         search=SearchOptions(beam_width=3, length_penalty=0.3),
+        typical_captions=3,  # of COCO's five, which saves two fifths of the time
+        min_word_count=3,
         batch_photos=16,
         learning_rate=3e-3,
         weight_decay=0.05,
