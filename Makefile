@@ -7,7 +7,7 @@ ARGS ?=
 # A build of PyTorch other than PyPI's, such as cpu or cu130
 TORCH ?=
 
-.PHONY: run test lint device-check pair real-pair paper-models starter
+.PHONY: run test lint class device-check pair real-pair paper-models starter
 
 # The two models in a folder that pair or real-pair has finished, or nothing.
 trained_in = $(if $(wildcard $(1)/report.html),$(wildcard $(1)/left $(1)/right))
@@ -32,6 +32,10 @@ lint: .venv/installed-dev node_modules
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	npm run --silent lint
+
+# The students' copy of the lab, from the one with the solutions.
+class: .venv/installed-dev
+	$(BIN)/jupyter-nbconvert docs/class-solutions.ipynb --to notebook --output class --Exporter.preprocessors nbgrader.preprocessors.ClearSolutions
 
 device-check: .venv/installed
 	$(BIN)/captioner-train device-check $(ARGS)

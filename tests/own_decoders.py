@@ -39,7 +39,7 @@ class Mine(nn.Module):
 
 
 class Blunt(nn.Module):
-    """No attention, one tensor for a state, tied weights, a layer that starts at zero, and a buffer that is not saved."""
+    """No attention, one tensor for a state, tied weights, a layer that starts at zero, and an unsaved buffer."""
 
     def __init__(self, feature_size, vocabulary_size):
         super().__init__()

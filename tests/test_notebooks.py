@@ -47,14 +47,6 @@ def test_kaggles_users_are_told_which_card_to_choose():
     assert "On Kaggle, choose the T4" in (made_up.ROOT / "docs/pair.ipynb").read_text(encoding="utf-8")
 
 
-def test_the_class_notebook(capsys):
-    names, (animation, tree) = run("class.ipynb")
-    printed = {line.partition(":")[0]: line for line in capsys.readouterr().out.splitlines()}
-    assert "dog" in names["caption"].words and "image/gif" in animation and "dog" in tree
-    assert "pizza" in printed["required"] and "dog" not in printed["banned"].split()
-    assert any("doubted: ['elephant'" in line for line in printed.values())
-
-
 def test_the_pair_notebook_ends_with_a_space_that_fetches_its_encoders(hub, shapes, tmp_path, monkeypatch):
     monkeypatch.setattr("logging.basicConfig", lambda **options: None)
     hub.add("ada/other-encoder", made_up.encoder_folder(tmp_path / "other", "test_efficientnet"))

@@ -76,6 +76,7 @@ def custom_recipe(name: str, changes: Mapping[str, Any]) -> Recipe:
         typical_captions=3,  # of COCO's five, which saves two fifths of the time
         min_word_count=3,
         batch_photos=16,
+        doubly_stochastic=0.0,  # In so short a run, the term keeps attention nearly flat.
         learning_rate=3e-3,
         weight_decay=0.05,
         warmup_steps=20,
