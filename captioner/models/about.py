@@ -10,10 +10,12 @@ from captioner.checkpoint.seen import SeenCaptions
 from captioner.checkpoint.shipped import OFFERED
 from captioner.decoders import Decoder
 from captioner.decoders.custom import CustomDecoder
-from captioner.request import Request, SearchOptions
+from captioner.request import MAX_LENGTH, Request, SearchOptions
 from captioner.support.errors import OptionError
 
-View = Literal["heads", "neighbours", "gradients", "context"]  # those that not every model has
+# Those that not every model has.
+View = Literal["maps", "heads", "neighbours", "gradients", "context", "blindfold", "cell words"]
+NO_TOKENS = "Only a model that reads the photo as tokens among its words, such as smolvlm, has words in its cells."
 
 
 @dataclasses.dataclass(frozen=True)
@@ -57,13 +59,21 @@ class About:
             raise OptionError(f"{self.name} takes no prompt. To give its first words, use prefix.", option="prompt")
         return (request.prompt or "").strip() or self.prompt
 
+    def is_asked(self, request: Request) -> bool:
+        """Whether the request has a prompt other than its own."""
+        return self.prompt_for(request) != self.prompt
+
+    def search_for(self, request: Request) -> SearchOptions:
+        """An answer may be long, and then a beam would favour one that stops early."""
+        return SearchOptions(1, max_length=MAX_LENGTH) if self.is_asked(request) else self.search
+
     def require(self, view: View) -> None:
         if view in self.lacks:
             raise OptionError(self.lacks[view])
 
 
 def _lacks(decoder: Decoder) -> dict[View, str]:
-    lacks: dict[View, str] = {}
+    lacks: dict[View, str] = {"cell words": NO_TOKENS}
     if not decoder.heads:
         lacks["heads"] = "Only a Transformer, such as m2 or lstnet, has layers and heads to show."
     if isinstance(decoder, CustomDecoder):
