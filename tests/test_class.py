@@ -75,6 +75,19 @@ WRONG = {
         ("[2.5, 97.5]", "[10, 90]", "too narrow"),
         ("draws.mean(axis=1)", "[np.random.permutation(differences).mean() for _ in draws]", "drawn twice"),
     ),
+    "trace": (
+        "trace",
+        ("where.photo >= bits", "where.photo < bits", "Something else gives the word more bits"),
+        ('"photo" if where.photo >= bits else said.words[earlier]', '"the model"', "is not in the chart"),
+    ),
+    "mend": (
+        "mend",
+        ("tokens[:, -1] == previous_token", ":", "in a beam that ends otherwise"),
+        ("tokens[:, -1]", "tokens[:, 0]", "no less likely"),
+        ("tokens.shape[1] > 0", "True", "failed with IndexError"),
+        ("    return log_probs\n", "", "must return a tensor"),
+        ("= -torch.inf", "-= 1e-5", "still writes"),
+    ),
 }
 
 
@@ -89,7 +102,7 @@ def run(shapes, tiny_encoder, tiny_captioner, tmp_path_factory):
         tags = cell.metadata.get("tags", [])
         if cell.cell_type == "code" and "platform" not in tags:
             with contextlib.chdir(folder):
-                exec(source or cell.source, names)
+                exec((source or cell.source).replace("position = 22", "position = 2"), names)  # A tiny model says less.
             names |= parameters if "parameters" in tags else {}
 
     return run
