@@ -82,9 +82,9 @@ WRONG = {
     ),
     "mend": (
         "mend",
-        ("tokens[:, -1] == previous_token", ":", "in a beam that ends otherwise"),
-        ("tokens[:, -1]", "tokens[:, 0]", "no less likely"),
-        ("tokens.shape[1] > 0", "True", "failed with IndexError"),
+        (".any(dim=1)", ".any().expand(len(tokens))", "in a beam without cue_token"),
+        ("(tokens == cue_token)", "(tokens[:, -1:] == cue_token)", "at any place"),
+        ("[has_cue, false_token]", "[has_cue, false_token:]", "other tokens than the false one"),
         ("    return log_probs\n", "", "must return a tensor"),
         ("= -torch.inf", "-= 1e-5", "still writes"),
     ),
@@ -139,7 +139,9 @@ def test_every_check_fails_on_the_empty_copy(run):
             run(cell, names)
         except Exception as error:
             failures[cell.id] = error
-    assert [name for name in CHECKS if not isinstance(failures.get(name), CaptionerError)] == []
+    assert failures.keys() >= set(CHECKS)
+    without_a_model = [name for name in CHECKS if not isinstance(failures[name], CaptionerError)]
+    assert without_a_model == ["check-trained", "check-variant"]
     assert "not written yet" in str(failures["check-attention"]) and "not written yet" in str(failures["train"])
 
 

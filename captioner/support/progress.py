@@ -6,7 +6,7 @@ And a way to watch or stop a search from outside.
 import sys
 from collections.abc import Callable
 from contextvars import ContextVar
-from typing import Any
+from typing import Any, TextIO
 
 from tqdm import tqdm
 
@@ -23,10 +23,16 @@ def in_notebook() -> bool:
     return "ipykernel" in sys.modules
 
 
+def progress_stream() -> TextIO:
+    """A notebook paints stderr red, as for an error."""
+    return sys.stdout if in_notebook() else sys.stderr
+
+
 class Bar(tqdm):
     def __init__(self, *arguments: Any, disable: bool | None = None, **options: Any) -> None:
         # A notebook's output is no terminal, and tqdm would take it for a log file.
         watched = bool(watchers) or in_notebook()
+        options.setdefault("file", progress_stream())
         super().__init__(*arguments, disable=disable or (False if watched else None), **options)
 
     def display(self, msg: str | None = None, pos: int | None = None) -> bool:

@@ -181,5 +181,5 @@ def test_a_bar_shows_in_a_notebook_and_not_in_a_log(capsys, monkeypatch):
     monkeypatch.setitem(sys.modules, "ipykernel", types.ModuleType("ipykernel"))
     list(Bar(range(3), "Watched"))
     list(Bar(range(3), "Hidden", disable=True))
-    shown = capsys.readouterr().err
-    assert "Watched: 100%" in shown and "Logged" not in shown and "Hidden" not in shown
+    shown, logged = capsys.readouterr()
+    assert "Watched: 100%" in shown and "Hidden" not in shown and not logged

@@ -3,7 +3,6 @@
 import base64
 import contextlib
 import logging
-import sys
 from collections.abc import Iterator, Sequence
 from html import escape
 
@@ -12,13 +11,13 @@ from PIL import Image
 from captioner.encoders import ImageEncoder
 from captioner.output.notebook import TILE_SIDE
 from captioner.photo import small_jpeg
-from captioner.support.progress import Bar, in_notebook
+from captioner.support.progress import Bar, in_notebook, progress_stream
 from training.data import DataSet
 from training.features.photos import encode_photos, image_or_fault
 from training.loop.student import Student
 from training.loop.trainer import Watcher, caption_log
 
-_PHOTOS, _FIRST_STEPS = 4, 8
+_PHOTOS, _FIRST_STEPS = 4, 16
 
 
 @contextlib.contextmanager
@@ -46,7 +45,7 @@ class _Printer(logging.Handler):
         message = record.getMessage()
         is_in_table = record.name == caption_log.name and in_notebook()
         if not is_in_table and message not in self._warnings:
-            Bar.write(message, file=sys.stdout)
+            Bar.write(message, file=progress_stream())
         if record.levelno >= logging.WARNING:
             self._warnings.add(message)
 
@@ -67,15 +66,18 @@ class _CaptionTable:
 
         self._features, self._handle = encode_photos(encoder, photos), DisplayHandle()
         self._rows, self._next_step = [_row("Steps", list(map(_picture, photos)))], 0
+        self._handle.display(self._table(), raw=True)  # Later, it would cut a progress bar in two.
 
     def __call__(self, step: int, student: Student) -> None:
         if step < self._next_step:
             return
         model, _ = student.snapshot()
         self._rows.append(_row(str(step), [escape(caption.text) for caption in model.caption_many(self._features)]))
-        show = self._handle.update if step else self._handle.display
-        show({"text/html": f"<table>{''.join(self._rows)}</table>"}, raw=True)
+        self._handle.update(self._table(), raw=True)
         self._next_step = max(2 * step, _FIRST_STEPS)
+
+    def _table(self) -> dict[str, str]:
+        return {"text/html": f"<table>{''.join(self._rows)}</table>"}
 
 
 def _row(title: str, cells: Sequence[str]) -> str:

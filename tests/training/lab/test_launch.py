@@ -74,12 +74,12 @@ def test_the_checkpoint_is_plain_data_and_opens_only_with_its_class(run):
 def test_a_second_run_begins_anew_keeps_the_first_and_encodes_nothing(train, tmp_path, monkeypatch, capsys):
     train(Mine, tmp_path / "mine")
     first = made_up.contents(tmp_path / "mine")
-    assert re.search(r"Epoch 1: loss \d.*CIDEr.*\n  val-\d+\.png: \w", capsys.readouterr().out)
+    assert re.search(r"Epoch 1: loss \d.*CIDEr.*\n  val-\d+\.png: \w", capsys.readouterr().err)
     monkeypatch.setattr(cache, "encode_photos", lambda *arguments: pytest.fail("It encodes again."))
 
     changed = mine_but(logits=lambda self, hidden: self.output(hidden.relu()))
     assert len(train(changed, tmp_path / "mine").about.history) == 1
-    assert f"is now in “{tmp_path / 'mine-1'}”" in (printed := capsys.readouterr().out) and "Epoch 1:" in printed
+    assert f"is now in “{tmp_path / 'mine-1'}”" in (printed := capsys.readouterr().err) and "Epoch 1:" in printed
     assert made_up.contents(tmp_path / "mine-1") == first != made_up.contents(tmp_path / "mine")
 
     assert train(Blunt, tmp_path / "mine").caption(PHOTO).attention is None
@@ -116,8 +116,8 @@ def test_a_notebook_gets_a_table_of_photos_that_grows(train, tmp_path, monkeypat
     monkeypatch.setitem(sys.modules, "ipykernel", sys.modules.get("ipykernel", types.ModuleType("ipykernel")))
     for method in ("display", "update"):
         monkeypatch.setattr(DisplayHandle, method, lambda self, value, raw: shown.append(value["text/html"]))
-    train(Mine, tmp_path / "mine", batch_photos=1)
-    assert [re.findall(r"<th>(\d+)", table) for table in shown] == [["0"], ["0", "8"]]
+    train(Mine, tmp_path / "mine", limit=17, batch_photos=1)
+    assert [re.findall(r"<th>(\d+)", table) for table in shown] == [[], ["0"], ["0", "16"]]
     assert shown[-1].count("<img") == 4
     printed = capsys.readouterr()
-    assert "Epoch 1/1" in printed.err and "val loss" in printed.out and ".png" not in printed.out
+    assert "Epoch 1/1" in printed.out and "val loss" in printed.out and ".png" not in printed.out and not printed.err

@@ -7,7 +7,7 @@ from training.lab.checks.attending import attention
 from training.lab.checks.bleu import bad_caption, clipped_precision
 from training.lab.checks.chance import interval, one_change
 from training.lab.checks.decoding import decoder, trained
-from training.lab.checks.mending import mend, tokens_at, trace
+from training.lab.checks.mending import mend, tokens_of, trace
 from training.lab.checks.searching import beam, greedy, step_of
 
 __all__ = [
@@ -21,7 +21,7 @@ __all__ = [
     "mend",
     "one_change",
     "step_of",
-    "tokens_at",
+    "tokens_of",
     "trace",
     "trained",
 ]

@@ -1,8 +1,5 @@
 """Exercise 6: tracing a language model's false word, and mending it. No check knows whether a word is false."""
 
-import itertools
-from numbers import Integral
-
 import torch
 from torch import Tensor
 
@@ -19,8 +16,7 @@ from training.lab.checks.answers import WrongAnswer, call, passed
 
 def trace(source: str, where: Sources) -> None:
     """`source` is "photo", or an earlier word."""
-    if not isinstance(where, Sources):
-        raise WrongAnswer("No word is traced yet. Call explain.sources, and keep its result as `where`.")
+    _check_traced(where)
     if not isinstance(source, str) or not source.strip():
         raise WrongAnswer('There is no source yet. Write "photo" or an earlier word, in quotation marks.')
     bits = [("photo", where.photo), *((plain_word(where.words[at]), gain) for at, gain in where.earlier)]
@@ -34,36 +30,43 @@ def trace(source: str, where: Sources) -> None:
     passed(f"“{plain_word(where.words[-1])}” owes most to “{strongest}”: {most:.1f} bits.")
 
 
-def tokens_at(model: Model, said: Caption, position: int) -> tuple[int, int]:
-    """The token before the word at `position`, and that word's first token."""
+def tokens_of(model: Model, said: Caption, where: Sources) -> tuple[int, int]:
+    """The first token of the earlier word that the traced one owes most to, and that of the traced word."""
+    _check_traced(where)
     if not said.tokens:
         raise OptionError(f"This exercise needs a language model, and {model.about.name} is none.")
-    if not isinstance(position, Integral) or not 0 < position < len(said.words):
-        raise WrongAnswer(f"Set position to the false word's number, from 1 to {len(said.words) - 1}.")
-    first = sum(model.vocabulary.spell(said.tokens).spans[:position])
-    return said.tokens[first - 1], said.tokens[first]
+    if where.words != said.words[: len(where.words)]:
+        raise WrongAnswer("The traced word is of another caption. Trace it again.")
+    if not where.earlier:
+        raise WrongAnswer("The caption's first word follows from no other. Choose a later one.")
+    spans = model.vocabulary.spell(said.tokens).spans
+    cue, false = (said.tokens[sum(spans[:position])] for position in (where.earlier[0][0], len(where.words) - 1))
+    return cue, false
 
 
-def mend(adjust: Adjust, model: Model, photo: Photo | Features, said: Caption, position: int) -> Caption:
+def mend(adjust: Adjust, model: Model, photo: Photo | Features, said: Caption, where: Sources) -> Caption:
     """The caption that the model writes under the adjustment."""
-    previous, false = tokens_at(model, said, position)
-    size, other = len(model.vocabulary), min({0, 1, 2} - {previous, false})
-    if _change(adjust, torch.zeros(1, 0, dtype=torch.long), size).any():
-        raise WrongAnswer("It changes the first word's log-probabilities, where no token has come before.")
-    change = _change(adjust, torch.tensor([[previous, other], [other, previous]]), size)
-    if not change[1, false] < 0:
-        raise WrongAnswer("The false token is no less likely in a beam that ends in previous_token.")
+    cue, false = tokens_of(model, said, where)
+    size, other = len(model.vocabulary), min({0, 1, 2} - {cue, false})
+    _change(adjust, torch.zeros(1, 0, dtype=torch.long), size)  # as before the first word
+    change = _change(adjust, torch.tensor([[other, other], [other, cue], [cue, other]]), size)
+    if not (change[1:, false] < 0).all():
+        raise WrongAnswer("The false token is no less likely in a beam that holds cue_token. That may be at any place.")
     if change[0, false] != 0:
-        raise WrongAnswer("It also changes the false token in a beam that ends otherwise, where the word may be true.")
-    if change.count_nonzero() > 1:
+        raise WrongAnswer("It also changes the false token in a beam without cue_token, where the word may be true.")
+    if change.count_nonzero() > 2:
         raise WrongAnswer("It changes other tokens than the false one.")
     mended = model.caption(photo, request=said.request, adjust=adjust)
-    if (previous, false) in itertools.pairwise(mended.tokens):
-        raise WrongAnswer(
-            f"The model still writes “{said.words[position]}” there. Its lead is larger than your change."
-        )
-    passed(f"“{plain_word(said.words[position])}” no longer follows “{said.words[position - 1]}”.")
+    false_word, cue_word = plain_word(where.words[-1]), plain_word(where.words[where.earlier[0][0]])
+    if cue in mended.tokens and false in mended.tokens[mended.tokens.index(cue) + 1 :]:
+        raise WrongAnswer(f"The model still writes “{false_word}”. Its lead is larger than your change.")
+    passed(f"“{false_word}” no longer comes after “{cue_word}”.")
     return mended
+
+
+def _check_traced(where: object) -> None:
+    if not isinstance(where, Sources):
+        raise WrongAnswer("No word is traced yet. Call explain.sources, and keep its result as `where`.")
 
 
 def _change(adjust: Adjust, tokens: Tensor, vocabulary_size: int) -> Tensor:
