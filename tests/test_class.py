@@ -7,7 +7,6 @@ import types
 
 import nbformat
 import pytest
-from nbgrader.preprocessors import ClearSolutions
 
 from captioner import CaptionerError
 from tests.made_up import ROOT
@@ -122,6 +121,8 @@ def solved(run):
 
 def test_the_students_copy_is_made_from_the_solved_one():
     """If not, run `make class`."""
+    from nbgrader.preprocessors import ClearSolutions  # It takes seconds, which collection would pay in each process.
+
     cleared, _ = ClearSolutions().preprocess(nbformat.from_dict(SOLVED), {})
     assert cleared.cells == EMPTY.cells and "SOLUTION" not in nbformat.writes(EMPTY)
 

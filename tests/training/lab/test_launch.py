@@ -9,16 +9,33 @@ import types
 import numpy as np
 import pytest
 from IPython.display import DisplayHandle
+from torch import nn
 
 import captioner
 from captioner import CaptionerError, ModelError, OptionError, explain
-from tests import made_up
-from tests.own_decoders import Blunt, Mine, mine_but
+from tests import made_up, own_decoders
+from tests.own_decoders import Blunt, mine_but
 from training import lab
 from training.disk import locked
 from training.features import cache
 
 PHOTO = made_up.shape_photo("red", "ring")
+
+
+class Mine(own_decoders.Mine):
+    """The tiny encoder's cells differ so little that it would take many epochs to notice them."""
+
+    def __init__(self, feature_size, vocabulary_size):
+        super().__init__(feature_size, vocabulary_size)
+        self.norm = nn.BatchNorm1d(feature_size)
+
+    def start(self, cells):
+        return super().start(self.norm(cells.mean(1))[:, None])
+
+
+class Changed(Mine):
+    def logits(self, hidden):
+        return self.output(hidden.relu())
 
 
 @pytest.fixture(scope="module")
@@ -33,13 +50,13 @@ def train(shapes, tiny_encoder):
 @pytest.fixture(scope="module")
 def run(train, tmp_path_factory):
     folder = tmp_path_factory.mktemp("lab") / "mine"
-    return folder, train(Mine, str(folder), limit=96, epochs=8, batch_photos=8, learning_rate=0.02)
+    return folder, train(Mine, str(folder), limit=96, epochs=6, batch_photos=8, learning_rate=0.02)
 
 
 def test_it_learns_to_read_the_photo(run, shapes):
     _, model = run
     assert made_up.shapes_named_right(model, shapes) >= 24
-    assert (model.about.name, model.about.notes, len(model.about.history)) == ("Mine", (), 8)
+    assert (model.about.name, model.about.notes, len(model.about.history)) == ("Mine", (), 6)
 
 
 def test_steering_and_the_explanations_work(run):
@@ -60,13 +77,13 @@ def test_the_checkpoint_is_plain_data_and_opens_only_with_its_class(run):
     assert {file.suffix for file in folder.glob("*.*")} <= {".json", ".safetensors", ".md", ".toml", ".u32", ""}
     assert json.loads((folder / "config.json").read_text())["decoder"] == {"name": "Mine"}
     assert "decoder=Mine" in (folder / "README.md").read_text(encoding="utf-8")
-    assert captioner.load(folder, decoder=mine_but()).caption(PHOTO).log_prob == model.caption(PHOTO).log_prob
+    assert captioner.load(folder, decoder=Mine).caption(PHOTO).log_prob == model.caption(PHOTO).log_prob
     with pytest.raises(ModelError, match=r"holds no code.*load\(folder, decoder=Mine\)"):
         captioner.load(folder)
     with pytest.raises(ModelError, match="Blunt is not the class that it was trained with: they differ in embedding"):
         captioner.load(folder, decoder=Blunt)
     with pytest.raises(ModelError, match="the weights fit, but it computes something else"):
-        captioner.load(folder, decoder=mine_but(logits=lambda self, hidden: self.output(hidden.relu())))
+        captioner.load(folder, decoder=Changed)
     with pytest.raises(ModelError, match="Leave out the argument decoder"):
         captioner.load("baseline", decoder=Mine)
 
@@ -77,13 +94,12 @@ def test_a_second_run_begins_anew_keeps_the_first_and_encodes_nothing(train, tmp
     assert re.search(r"Epoch 1: loss \d.*CIDEr.*\n  val-\d+\.png: \w", capsys.readouterr().err)
     monkeypatch.setattr(cache, "encode_photos", lambda *arguments: pytest.fail("It encodes again."))
 
-    changed = mine_but(logits=lambda self, hidden: self.output(hidden.relu()))
-    assert len(train(changed, tmp_path / "mine").about.history) == 1
+    assert len(train(Changed, tmp_path / "mine").about.history) == 1
     assert f"is now in “{tmp_path / 'mine-1'}”" in (printed := capsys.readouterr().err) and "Epoch 1:" in printed
     assert made_up.contents(tmp_path / "mine-1") == first != made_up.contents(tmp_path / "mine")
 
     assert train(Blunt, tmp_path / "mine").caption(PHOTO).attention is None
-    assert captioner.load(tmp_path / "mine-2", decoder=changed).about.name == "Mine"
+    assert captioner.load(tmp_path / "mine-2", decoder=Changed).about.name == "Changed"
     assert logging.getLogger("training").propagate and not logging.getLogger("training").handlers
 
 
