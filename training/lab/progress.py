@@ -42,7 +42,7 @@ class _Printer(logging.Handler):
         self._warnings = set[str]()  # The table reads the data too, which repeats them.
 
     def emit(self, record: logging.LogRecord) -> None:
-        message = record.getMessage()
+        message = record.getMessage().replace("--set ", "")  # Here a setting is a keyword, and no flag.
         is_in_table = record.name == caption_log.name and in_notebook()
         if not is_in_table and message not in self._warnings:
             Bar.write(message, file=progress_stream())
