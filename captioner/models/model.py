@@ -157,12 +157,14 @@ class Model:
         return grid.maps(visible_cells(Mask.of(mask), None, grid.shape, grid.boxes).float()) > 0
 
     def _captions(self, photos: Sequence[Features], request: Request) -> list[Caption]:
-        """Required words and names multiply the beams, so those photos have a search of their own."""
+        """Required words and names multiply the beams, so those photos have a search of their own.
+
+        So has every photo under a user's adjustment, which may keep track of its text.
+        """
         plans = [Plan.of(self, features, request) for features in photos]
         setups = [Setup(self, features, request, plan.candidates) for features, plan in zip(photos, plans, strict=True)]
-        shared = [
-            at for at, setup in enumerate(setups) if setup.can_share and not (setup.candidates or request.require)
-        ]
+        is_alone = request.require or request.adjust
+        shared = [at for at, setup in enumerate(setups) if setup.can_share and not (setup.candidates or is_alone)]
         groups = [shared] * bool(shared) + [[at] for at in range(len(photos)) if at not in shared]
         captions = dict[int, Caption]()
         for group in groups:
