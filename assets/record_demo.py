@@ -21,7 +21,11 @@ _TOUR = Path(__file__).parents[1] / "docs/tour"
 _PICTURES = {
     "compare": ("photo=kitten", "#compare", 650),
     "learn": ("tab=learn&step=looking", "#learn", 660),
-    "why": ("photo=dog&tab=why&model=smolvlm&prompt=Describe this image in detail.&max_length=90&word=11", "[data-view=why]", 900),
+    "why": (
+        "photo=dog&tab=why&model=smolvlm&prompt=Describe this image in detail.&max_length=90&word=11",
+        "[data-view=why]",
+        900,
+    ),
     "honest": ("photo=dog&tab=why&model=m2&ask=cause", ".questions", 1050),
     "steer": ("photo=dog&tab=steer&model=m2&require=truck", "#steer", 720),
     "search": ("photo=dog&tab=why&model=m2&ask=else", "[data-view=tree]", 640),

@@ -6,6 +6,7 @@ A field that cannot be typed has a "check" in its metadata, which refuses a valu
 """
 
 import dataclasses
+import inspect
 import typing
 from collections.abc import Callable, Iterable, Sequence
 from numbers import Integral, Real
@@ -90,8 +91,11 @@ def _heads(given: Any) -> tuple[tuple[int, int], ...]:
 
 
 def _function(given: Any) -> Adjust:
-    if not callable(given):
-        raise OptionError(f"adjust takes a function of log_probs and tokens, not {given!r:.60}.", option="adjust")
+    try:
+        inspect.signature(given).bind("log_probs", "tokens")
+    except (TypeError, ValueError) as error:
+        message = f"adjust takes a function of two arguments, log_probs and tokens, not {given!r:.60}."
+        raise OptionError(message, option="adjust") from error
     return given
 
 

@@ -16,7 +16,7 @@ from captioner import Caption, Features, Model, OptionError
 from captioner.checkpoint.format import shipped_lexicon
 from captioner.explain import Inside
 from captioner.language.subwords import Subwords
-from captioner.language.text import join_words, plain_word, written_words
+from captioner.language.text import plain_word, written_words
 from captioner.request import OPTIONS, Option, Request
 from captioner.support.progress import while_writing
 from demo.figures import shown
@@ -190,7 +190,11 @@ def marked_text(caption: Caption, window: Window = None) -> str:
     if window is None:
         return caption.text + " … (cut off)" * caption.cut_off
     goes_on = caption.cut_off or window[1] < len(caption.words)
-    return "… " * (window[0] > 0) + join_words(caption.words[slice(*window)]) + " …" * goes_on
+    return (
+        "… " * (window[0] > 0)
+        + text_before(caption, window[1])[len(text_before(caption, window[0])) :].strip()
+        + " …" * goes_on
+    )
 
 
 def rivals_value(inside: Inside) -> list[list[Answer]]:

@@ -40,7 +40,7 @@ def inputs(folder, photo, prompt):
     if prompt is None:
         return {"pixel_values": tf.AutoImageProcessor.from_pretrained(folder)(photo, return_tensors="pt").pixel_values}
     kind, processor = tf.AutoConfig.from_pretrained(folder).model_type, tf.AutoProcessor.from_pretrained(folder)
-    text = f"<image>{prompt}" if kind == "paligemma" else f"USER: <image>\n{prompt} ASSISTANT:"
+    text = {"paligemma": f"<image>{prompt}", "blip-2": prompt}.get(kind, f"USER: <image>\n{prompt} ASSISTANT:")
     if processor.chat_template:
         turn = {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}
         text = processor.apply_chat_template([turn], add_generation_prompt=True)

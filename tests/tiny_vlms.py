@@ -117,6 +117,36 @@ def smolvlm():
     return config, tf.SmolVLMProcessor(images, tokenizer, tf.SmolVLMVideoProcessor(), 16, template("<image>"))
 
 
+def mistral3():
+    """Its prompt has a mark between the photo's rows."""
+    tokenizer = tokenizer_with("[IMG]", "[IMG_BREAK]", "[IMG_END]")
+    vision = _SIZES | {"model_type": "pixtral", "image_size": 512, "patch_size": 6, "head_dim": 8}
+    text = text_config(tokenizer, model_type="mistral", head_dim=8)
+    config = tf.Mistral3Config(vision_config=vision, text_config=text, image_token_index=3, tie_word_embeddings=False)
+    images = tf.PixtralImageProcessor(size={"longest_edge": 192}, patch_size=6)
+    return config, tf.PixtralProcessor(images, tokenizer, 6, 2, template("[IMG]"))
+
+
+def ovis2():
+    """The marks around its photo come from the vision tower too."""
+    marks = "<IMG_ATOM>", "<image>", "<IMG_START>", "<IMG_GRID>", "<IMG_COL>", "<IMG_ROW>", "<IMG_END>"
+    tokenizer, vision = (
+        tokenizer_with(*marks),
+        {"image_size": 32, "patch_size": 4, "hidden_stride": 2, "vocab_size": 64},
+    )
+    ids = {"image_token_id": 3, "visual_indicator_token_ids": [5, 6, 7, 8, 9], "vocab_size": len(tokenizer)}
+    config = tf.Ovis2Config(
+        vision_config=_SIZES | vision,
+        text_config=text_config(tokenizer),
+        hidden_size=32,
+        tie_word_embeddings=False,
+        **ids,
+    )
+    return config, tf.Ovis2Processor(
+        tf.Ovis2ImageProcessor(size=_SQUARE), tokenizer, template("<image>"), image_seq_length=16
+    )
+
+
 def idefics2():
     """Its 16 tokens of a photo are learned queries, which only look like a grid of 4 × 4."""
     tokenizer = tokenizer_with("<image>", "<fake_token_around_image>", "<end_of_utterance>")
@@ -131,7 +161,20 @@ def idefics2():
     return config, tf.Idefics2Processor(images, tokenizer, 16, template("<image>"))
 
 
+def blip2():
+    """It has four queries, and wants a photo at every step."""
+    tokenizer, text = tokenizer_with("<image>"), {"model_type": "opt", "ffn_dim": 32, "word_embed_proj_dim": 32}
+    config = tf.Blip2Config(
+        vision_config=_SIZES | {"image_size": 32, "patch_size": 8},
+        qformer_config=_SIZES | {"encoder_hidden_size": 32},
+        text_config=text_config(tokenizer, **text),
+        num_query_tokens=4,
+        image_token_index=3,
+    )
+    return config, tf.Blip2Processor(tf.BlipImageProcessor(size=_SQUARE), tokenizer, 4)
+
+
 BUILDERS = {
     build.__name__: build
-    for build in (qwen2_5_vl, qwen3_vl, qwen3_5, gemma3, paligemma, llava_onevision, smolvlm, idefics2)
+    for build in (qwen2_5_vl, qwen3_vl, qwen3_5, gemma3, paligemma, llava_onevision, smolvlm, mistral3, ovis2, idefics2, blip2)
 }

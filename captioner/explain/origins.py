@@ -3,7 +3,7 @@
 import dataclasses
 import math
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from typing import TypeVar
 
 import torch
@@ -19,6 +19,7 @@ from captioner.models.setup import Setup
 from captioner.output import figures, notebook
 from captioner.photo import Photo
 from captioner.search.likelihood import token_log_probs
+from captioner.support.errors import OptionError
 
 T = TypeVar("T")
 SOURCES_NOTE = (
@@ -27,6 +28,7 @@ SOURCES_NOTE = (
 )
 _EARLIER, _OF_THE_PROMPT = 6, 3  # so many are measured, where a pass is costly
 _MOST_UNRANKED = 40
+_ARTICLES = "a", "an", "the"  # A noun always misses its own, which tells nothing.
 _SLIGHT, _STRONG = 0.5, 2.0  # bits
 
 
@@ -42,7 +44,7 @@ class Sources(figures.Saved):
     @property
     def summary(self) -> str:
         """In a plain sentence. It never says that the word is true or false, since this does not tell."""
-        texts = [(label, bits) for label, bits in self._texts()[:2] if bits >= _SLIGHT]
+        texts = [(label, bits) for label, bits in self._texts(_ARTICLES)[:2] if bits >= _SLIGHT]
         times = f"{float(f'{2**self.photo:.2g}'):,g}" if self.photo < 16 else "over 50,000"
         if self.photo < _SLIGHT:
             of_photo = "The photo hardly matters here." if self.photo > -1 else "Other photos would suit it better."
@@ -51,8 +53,10 @@ class Sources(figures.Saved):
         else:
             of_photo = f"The photo makes it {times} times likelier."
         if not texts:
-            return f"{of_photo} No single earlier word matters much."
-        return f"{of_photo} It {'also ' * (self.photo >= _SLIGHT)}follows from {' and '.join(label for label, _ in texts)}."
+            is_grammar = any(bits >= _SLIGHT for _, bits in self._texts())
+            return of_photo if is_grammar else f"{of_photo} No single earlier word matters much."
+        labels = " and ".join(label for label, _ in texts)
+        return f"{of_photo} It {'also ' * (self.photo >= _SLIGHT)}follows from {labels}."
 
     def _repr_html_(self) -> str:
         return notebook.figure(self.export, SOURCES_NOTE, [self.summary])
@@ -61,9 +65,10 @@ class Sources(figures.Saved):
         rows = [("the photo", self.photo), *self._texts()[: _EARLIER + _OF_THE_PROMPT]]
         return figures.bars(f"Where “{_bare(self.words[-1])}” came from", rows, "bits", kind)
 
-    def _texts(self) -> list[tuple[str, float]]:
-        rows = [(f"“{_bare(self.words[at])}”", bits) for at, bits in self.earlier]
-        rows += [(f"the prompt's “{_bare(word)}”", bits) for word, bits in self.prompt]
+    def _texts(self, without: Collection[str] = ()) -> list[tuple[str, float]]:
+        earlier = [("", _bare(self.words[at]), bits) for at, bits in self.earlier]
+        of_prompt = [("the prompt's ", _bare(word), bits) for word, bits in self.prompt]
+        rows = [(f"{whose}“{word}”", bits) for whose, word, bits in earlier + of_prompt if word.lower() not in without]
         return sorted(rows, key=lambda row: -row[1])
 
 
@@ -82,6 +87,8 @@ def sources(
     """
     setup = Setup.to_read(model, features := model.encode(photo), caption)
     passage = Passage.at(setup, caption, position)
+    if gains is not None and len(gains) != len(passage.all_words):
+        raise OptionError(f"gains has {len(gains)} numbers for {len(passage.all_words)} words.", option="gains")
     gain = photo_gain(model, features, caption, window=passage.window)[0] if gains is None else gains[position]
     candidates, prompts = _candidates(setup, passage)
     whole, *shortened = _without_each(setup, passage, candidates)

@@ -57,6 +57,8 @@ def _checked(result: object, given: Tensor) -> Tensor:
         gave = f"the shape {list(result.shape)}" if isinstance(result, Tensor) else type(result).__name__
         message = f"adjust must return a tensor [beams, vocabulary], here {list(given.shape)}, and it gave {gave}."
         raise OptionError(message, option="adjust")
+    if not result.is_floating_point():
+        raise OptionError(f"adjust must return scores like log_probs, and it gave {result.dtype}.", option="adjust")
     if not (result < torch.inf).all():
         message = "adjust gave NaN or +inf, as −inf minus −inf would. To rule a token out, give it −inf."
         raise OptionError(message, option="adjust")

@@ -42,9 +42,9 @@ def layers(context: Context, word: NonNegativeInt | None) -> Answer:
     about, lens = context.model.about, explain.lens(*of_word)
     return {
         "word": lens.word,
-        "lens": rounded(lens.probabilities, 8),
+        "lens": lens.probabilities.tolist(),
         "leaders": list(map(shown, lens.leaders)),
-        "blindfold": None if "blindfold" in about.lacks else rounded(explain.blindfold(*of_word), 8),
+        "blindfold": None if "blindfold" in about.lacks else explain.blindfold(*of_word).tolist(),
         "notes": [LENS_NOTE, about.lacks.get("blindfold", BLINDFOLD_NOTE + _TOLD_BEFOREHAND * about.names_things)],
     }
 

@@ -13,12 +13,14 @@ from pydantic import Field
 
 from captioner import Caption, Features, Model, OptionError
 from captioner.explain import erase, look_inside
+from captioner.language.text import written_words
 from captioner.request import Mask
 from demo.limits import MASK_SIDE, Text
 from demo.questions import Answer, Context, Question, Window, caption_value, rivals_value, words_in
 from demo.studio import Studio
 
 _Paint = Annotated[str, Field(pattern=f"^([01]{{{MASK_SIDE**2}}})?$")]  # row by row
+_GOING_ON = 20  # words, at least, after a beginning
 _Use = Literal["focus", "hide", "erase"]
 
 
@@ -78,7 +80,10 @@ def _steered(
             masks[use], counted = mask, model.cells_under(features, mask).tolist()
     if not ("1" in paint or grounding or any(words.values())):
         return _Steered(context.caption, features, words, counted)
-    with context.drafting(request := request.changed(**words, **masks), paint, use) as stopped:
+    request = request.changed(**words, **masks)
+    if (limit := context.bounded.max_length) != request.max_length:  # The two texts are compared as far as both go.
+        request = request.changed(max_length=max(limit or 0, len(written_words(words["prefix"])) + _GOING_ON))
+    with context.drafting(request, paint, use) as stopped:
         return _Steered(context.studio.written(model, features, request, stopped)[0], features, words, counted)
 
 

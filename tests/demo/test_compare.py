@@ -243,7 +243,7 @@ def test_pickers_go_by_history_and_only_the_shipped_pair_is_called_stand_ins(stu
     own = page_setup(Studio({"enhanced": tiny_model}), EXAMPLES)
     names = [model["name"] for model in own["models"]]
     assert names[:7] == ["nic", "baseline", "hard", "m2", "lstnet", "free-running", "enhanced"]
-    assert names[7:] == ["smolvlm", "smolvlm-tuned", "m2-open"]
+    assert names[7:] == ["smolvlm", "smolvlm-tuned", "smolvlm2", "m2-open"]
     assert not {"m2-open", "smolvlm-tuned"} & {*studio.names} and page_setup(studio, EXAMPLES)["best"] is None
     assert page_setup(studio, EXAMPLES)["standIns"]["names"] == ["baseline", "enhanced"]
     assert own["standIns"]["names"] == []
@@ -313,8 +313,8 @@ def test_the_judge_comes_after_the_panels_with_its_downloads_progress(visit, stu
             re.compile("m2-open's caption fits better.*so the judge favours it")
         )
         open_tab(page, "Why")
-        expect(part(page, "runners-up").locator(".bar")).to_have_count(6)
         page.get_by_role("button", name="What else might it have said?").click()
+        expect(part(page, "runners-up").locator(".bar")).to_have_count(6)
         expect(part(page, "second-beam")).to_contain_text("“astronaut”. So it keeps two beams")
         open_tab(page, "Steer")
         enter(page, "sentence", "a woman with a harpsichord")

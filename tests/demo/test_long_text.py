@@ -71,7 +71,8 @@ def test_the_photo_stays_in_view_and_the_other_views_show_a_window(visit, script
     words(page, "why").get_by_role("button", name="猫").click()
     expect(part(page, "rivals").locator(".chosen .bar-label")).to_have_text("猫")
     expect(part(page, "tree")).to_contain_text("🐱")
-    expect(page.locator("#why")).not_to_contain_text("\ufffd")
+    for name in ("why", "inside", "layers", "tree"):
+        expect(view(page, name)).not_to_contain_text("\ufffd")
     open_tab(page, "Steer")
     words(page, "steer").get_by_role("button", name="catfish").click()
     expect(view(page, "steered rivals")).to_contain_text("In place of “catfish”")

@@ -137,7 +137,7 @@ def test_a_long_prompt_is_read_with_fewer_photos_at_once(studio):
         explain.integrated_gradients(model, CAT, said, steps=2)
     finally:
         before_pass.reset(reset)
-    length = len(model.decoder.prompt_tokens(said.prompt)) + len(said.tokens)
+    length = len(model.decoder.prompt_tokens(said.prompt)) + len(said.tokens) - 1  # The last is only predicted.
     assert sorted(set(costs))[-2:] == [1000 // length * length, 16 * length]
 
 

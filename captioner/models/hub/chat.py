@@ -24,10 +24,21 @@ class Chat:
             raise ModelError("it does not read a photo as tokens in its prompt.")
         self._untiled = {name: False for name in _TILING if hasattr(processor.image_processor, name)}
         self.count = functools.lru_cache(256)(self._count)
+        self._choose_render()
+        self._check_photo_stands_alone()
+
+    def inputs(self, image: Image.Image, prompt: str = PROMPT) -> dict[str, Any]:
+        text, first = self.render(prompt), self._processor.tokenizer.bos_token
+        marks = {"add_special_tokens": False} if first and text.startswith(first) else {}
+        with quietly():
+            inputs = self._processor(text=[text], images=[image], return_tensors="pt", **self._untiled, **marks)
+        return {name: value for name, value in inputs.items() if name != "labels"}
+
+    def _choose_render(self) -> None:
         faults = []
         for render in self._ways_to_render():
+            self.render = render
             try:
-                self.render = render
                 if PROMPT in (text := render(PROMPT)) and "'type':" not in text and self._count((64, 64)):
                     return
             except Exception as error:  # A template raises whatever its author chose.
@@ -36,12 +47,11 @@ class Chat:
             raise ModelError(f"its processor cannot join a photo and a prompt: {faults[0]!s:.200}") from faults[0]
         raise ModelError("its chat template leaves out the photo or the prompt.")
 
-    def inputs(self, image: Image.Image, prompt: str = PROMPT) -> dict[str, Any]:
-        text, first = self.render(prompt), self._processor.tokenizer.bos_token
-        marks = {"add_special_tokens": False} if first and text.startswith(first) else {}
-        with quietly():
-            inputs = self._processor(text=[text], images=[image], return_tensors="pt", **self._untiled, **marks)
-        return {name: value for name, value in inputs.items() if name != "labels"}
+    def _check_photo_stands_alone(self) -> None:
+        """A photo is encoded once for all prompts."""
+        inputs = self.inputs(Image.new("RGB", (64, 64)))
+        if second := next((name for name in inputs if name.endswith("_input_ids")), None):
+            raise ModelError(f"it encodes a photo anew for each prompt, which it also reads as {second}.")
 
     def _count(self, size: Size) -> int:
         """The tokens of a picture of that size."""

@@ -145,14 +145,17 @@ class HubDecoder(TrainableDecoder):
     def by_layer(self, state: State, tokens: Tensor) -> Tensor:
         states: list[Tensor] = []
         state = self._asking(states=states).skip(state, tokens)
-        last = [layer[0, -1] for layer in states[-len(self.family.layers) :]]
-        return self._log_probs(self._read_out(state, torch.stack(last)))
+        last = [layer[..., 0, -1, :] for layer in states[-len(self.family.layers) :]]
+        return self._log_probs(self._read_out(state, torch.stack(last, -2)))
 
     def by_cell(self, state: State, wanted: Tensor) -> Tensor:
         states: list[Tensor] = []
-        state = self._asking(states=states).skip(state, wanted.new_zeros(1, 1, 1))
-        cells = states[len(self.family.layers) - 1][0, self._prompt.places[self._layout.cells[0]]]
-        parts = cells.split(max(_LOGITS_AT_ONCE // self.family.language.config.vocab_size, 1))
+        tokens, cache, photo = self._prompt.tokens[None], self.family.new_cache(), self._photo(state.memory[0])
+        # All are kept, since a network may leave out of its last layers the tokens whose logits nobody wants.
+        self._asking(states=states)._pass(photo, tokens, 0, cache, tokens.shape[1], False, None)
+        state = CachedState(state.memory, state.carry, cache, tokens.shape[1])
+        cells = states[len(self.family.layers) - 1][..., 0, self._prompt.places[self._layout.cells[0]], :]
+        parts = cells.split(max(_LOGITS_AT_ONCE // self.family.language.config.vocab_size, 1), -2)
         return torch.cat([self._read_out(state, part)[:, wanted] for part in parts]).float()
 
     @torch.enable_grad()
@@ -168,11 +171,13 @@ class HubDecoder(TrainableDecoder):
         return twin
 
     def _read_out(self, state: State, states: Tensor) -> Tensor:
-        """[M, V] from [M, width]. They pass for the last layer's output, so the network ends as it always does."""
+        """[M, V] from [..., M, width]. They pass for the last layer's output, so the network ends as it always does."""
         assert isinstance(state, CachedState)
         token, length = torch.zeros(1, 1, dtype=torch.long, device=states.device), state.length
-        reader = self._asking(last_states=states[None])
-        return reader._pass(None, token, length, forked(state.cache), len(states), False, None).logits.flatten(0, 1)
+        reader = self._asking(last_states=states.unsqueeze(-3))
+        return reader._pass(None, token, length, forked(state.cache), states.shape[-2], False, None).logits.flatten(
+            0, 1
+        )
 
     def _side_by_side(self, features: Tensor, tokens: Tensor, photos: Tensor) -> Tensor:
         """The logits [N, T, V] of captions [N, T], each of one of the photos, which are read once."""

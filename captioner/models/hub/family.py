@@ -38,9 +38,7 @@ class Family(nn.Module, abc.ABC):
     def __init__(self, network: Any, processor: Any, tokenizer: Any) -> None:
         super().__init__()
         self.network, self.processor, self.tokenizer = network.eval().requires_grad_(False), processor, tokenizer
-        self.reads_in_order = (
-            False  # The prompt's text has no effect on the photo's tokens, so those can be read first.
-        )
+        self.reads_in_order = False  # `self_check` finds that out.
 
     @classmethod
     def check_processor(cls, processor: Any, config: Any) -> None:
@@ -88,7 +86,12 @@ class Family(nn.Module, abc.ABC):
 
     @functools.cached_property
     def fixed_frame(self) -> FixedFrame:
-        return FixedFrame.of(lambda image: self.inputs(image)["pixel_values"].float().cpu())
+        def pixels(image: Image.Image) -> Tensor:
+            """They go by several names."""
+            tensors = (value for value in self.inputs(image).values() if isinstance(value, Tensor))
+            return max((tensor for tensor in tensors if tensor.is_floating_point()), key=Tensor.numel).float().cpu()
+
+        return FixedFrame.of(pixels)
 
     def inputs(self, image: Image.Image) -> dict[str, Any]:
         """As `generate` takes them, with any default prompt."""

@@ -3,6 +3,7 @@
 import dataclasses
 import functools
 import itertools
+import statistics
 from collections.abc import Callable, Iterator
 
 import torch
@@ -14,6 +15,7 @@ from captioner.models.hub.framing import Size, grid_of
 from captioner.models.hub.maps import blots
 
 _MOST_CLASS_TOKENS = 5
+_CORNERS, _ENOUGH_TOKENS = [(True, False), (False, True), (False, False), (True, True)], 64
 _LEAST_AGREEMENT = 0.8  # 0.5 is chance.
 
 
@@ -62,7 +64,7 @@ def possible_layouts(count: int, size: Size) -> Iterator[Layout]:
     """Those that would explain so many tokens for a picture of this size, the plainest first."""
     for rows in range(count, 0, -1):
         columns = round(rows * size[0] / size[1])
-        if 0 <= (extra := count - rows * columns) <= _MOST_CLASS_TOKENS and rows > 1:
+        if 0 <= (extra := count - rows * columns) <= min(_MOST_CLASS_TOKENS, rows) and rows > 1:
             yield from (Layout(count, rows, columns, (View(first),)) for first in dict.fromkeys([extra, 0]))
         if extra == rows > 1:
             yield Layout(count, rows, columns, (View(0, 1),))
@@ -82,19 +84,26 @@ def proven_layout(
     None if there is no such layout, as where the tokens are learned queries.
     """
     picture, other = (blots(seed).resize(size) for seed in (0, 1))
-    before = see(picture)
-    corner = size[0] // 2, 0, size[0], size[1] // 2  # Rows that were taken for columns would put it elsewhere.
-    picture.paste(other.crop(corner), corner)
-    change = 1 - F.cosine_similarity(before, see(picture), dim=-1).cpu()
-    agreements = {layout: _agreement(layout, change) for layout in layouts(len(before))}
+    before, changes = see(picture), {}
+    # Rows that were taken for columns would put the first elsewhere. A few tokens may fit one corner by chance.
+    for right, low in _CORNERS if len(before) < _ENOUGH_TOKENS else _CORNERS[:1]:
+        left, top = right * size[0] // 2, low * size[1] // 2
+        box = left, top, left + size[0] // 2, top + size[1] // 2
+        (painted := picture.copy()).paste(other.crop(box), box[:2])
+        changes[right, low] = 1 - F.cosine_similarity(before, see(painted), dim=-1).cpu()
+    agreements = {
+        layout: statistics.mean(_agreement(layout, change, *corner) for corner, change in changes.items())
+        for layout in layouts(len(before))
+    }
     best = max(agreements, key=agreements.__getitem__, default=None)
     return best if best is not None and agreements[best] >= _LEAST_AGREEMENT else None
 
 
-def _agreement(layout: Layout, change: Tensor) -> float:
+def _agreement(layout: Layout, change: Tensor, right: bool, low: bool) -> float:
     """How often a cell within the corner has changed more than one outside it, in the view where that is rarest."""
-    rows, columns = torch.arange(layout.rows)[:, None], torch.arange(layout.columns)
-    inside = ((rows + 1 <= layout.rows / 2) & (columns >= layout.columns / 2)).flatten()
-    outside = ((rows >= layout.rows / 2) | (columns + 1 <= layout.columns / 2)).flatten()
+    # How far each row and column lies toward the corner. One in the very middle counts for neither side.
+    down = (torch.arange(layout.rows) - (layout.rows - 1) / 2)[:, None] * (1 if low else -1)
+    across = (torch.arange(layout.columns) - (layout.columns - 1) / 2) * (1 if right else -1)
+    inside, outside = ((down > 0) & (across > 0)).flatten(), ((down < 0) | (across < 0)).flatten()
     views = change[torch.tensor(layout.cells)]
     return float((views[:, inside, None] > views[:, None, outside]).float().mean((1, 2)).nan_to_num().min())

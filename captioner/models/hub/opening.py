@@ -152,7 +152,7 @@ def _configure(folder: Path) -> tuple[type[Family], Any]:
         not takes_tokens or config.get_text_config().is_encoder_decoder or config.is_encoder_decoder
     ):
         raise ModelError(
-            f"its family is “{model_type}”, which does not read a photo as tokens in a language model's prompt."
+            f"its family is “{model_type}”, to which transformers cannot hand a photo as tokens in its prompt."
         )
     return OLDER.get(model_type, Prompted), config
 

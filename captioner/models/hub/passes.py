@@ -27,6 +27,7 @@ class Pass:
     layer: int = 0  # the next that attends
     # These are filled if they are lists:
     states: list[Tensor] | None = None  # [N, T, width] after each layer
+    inputs: list[Tensor] | None = None  # [N, T, width] before the first
     embedded: list[Tensor] | None = None  # [N, T, width], ready to be asked for their gradients
     last_states: Tensor | None = None  # They take the place of the last layer's output.
 
@@ -44,6 +45,7 @@ current: ContextVar[Pass | None] = ContextVar("pass", default=None)
 
 def watch_states(embedding: nn.Module, layers: Sequence[nn.Module]) -> None:
     embedding.register_forward_hook(_after_embedding)
+    layers[0].register_forward_pre_hook(_before_layers, with_kwargs=True)
     for layer in layers:
         layer.register_forward_hook(functools.partial(_after_layer, layer is layers[-1]))
 
@@ -53,6 +55,11 @@ def _after_embedding(module: nn.Module, inputs: Any, rows: Tensor) -> Tensor | N
         return None
     this.embedded.append(rows.detach().requires_grad_())
     return this.embedded[-1].clone()  # A network may write into it.
+
+
+def _before_layers(module: nn.Module, inputs: Sequence[Tensor], options: dict[str, Any]) -> None:
+    if (this := current.get()) is not None and this.inputs is not None:
+        this.inputs.append(inputs[0] if inputs else options["hidden_states"])
 
 
 def _after_layer(is_last: bool, module: nn.Module, inputs: Any, output: Tensor | tuple[Any, ...]) -> Any:

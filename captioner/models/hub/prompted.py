@@ -4,6 +4,7 @@ Each does things of its own at its top level, such as positions with three axes,
 other. So it is called there, as `generate` calls it, and with the photo's kept features in place of its pixels.
 """
 
+import dataclasses
 import functools
 import inspect
 from collections.abc import Iterator
@@ -31,7 +32,9 @@ class Prompted(Family):
         holder = network.base_model if hasattr(network.base_model, "get_image_features") else network
         self._encode = holder.get_image_features
         self._for_the_tower = set(inspect.signature(self._encode).parameters)
-        self._example: Any = None  # of the tower's outputs, to be copied in form
+        pixels = inspect.signature(network.forward).parameters.get("pixel_values")
+        self._always_wants_a_photo = pixels is not None and pixels.default is pixels.empty
+        self._example: Any = None  # one picture's outputs of the tower, and those of their fields that go by token
 
     @classmethod
     def check_processor(cls, processor: Any, config: Any) -> None:
@@ -77,7 +80,7 @@ class Prompted(Family):
         }
         if "pooler_output" not in fields:
             raise ModelError(f"its prompt has {count} tokens for a photo, and its vision tower gives another number.")
-        self._example = self._example or (type(output), fields)
+        self._example = self._example or (output, fields)
         return torch.cat(list(_parts(list(fields.values()))), -1).float()
 
     def adopt(self) -> None:
@@ -106,13 +109,17 @@ class Prompted(Family):
     def read(self, photo: Tensor | None, prompt: Prompt, tokens: Tensor, done: int, cache: Any, kept: int) -> Tensor:
         inputs = {name: _window(name, prompt, tokens, done) for name in prompt.inputs}
         if photo is not None:
-            kind, fields = self._example
+            example, fields = self._example
             parts = iter(photo.split([part.shape[-1] for part in _parts(list(fields.values()))], -1))
-            output = kind(**{name: _in_the_form_of(value, parts) for name, value in fields.items()})
+            output = dataclasses.replace(
+                example, **{name: _in_the_form_of(value, parts) for name, value in fields.items()}
+            )
             inputs["mm_encoder_outputs"] = {"image": output}
         inputs = self.network.prepare_inputs_for_generation(
             tokens, cache=cache, use_cache=True, is_first_iteration=not done, logits_to_keep=kept, **inputs
         )
+        if self._always_wants_a_photo:  # After the prompt there is no place for one, so any will do.
+            inputs = {"pixel_values": None, "mm_encoder_outputs": {"image": self._example[0]}} | inputs
         return self.network(**inputs).logits[:, -kept:]
 
 

@@ -19,7 +19,7 @@ from captioner.models.hub.maps import blots
 from captioner.models.hub.passes import Pass
 from captioner.support.files import default_cache_folder, write_atomically
 
-_EDITION = 1  # Raise it when our way through a network changes, so that each model is checked again.
+_EDITION = 2  # Raise it when our way through a network changes, so that each model is checked again.
 _TOKENS = 4
 _MOST_ERROR = {torch.float32: 1e-3, torch.bfloat16: 0.15}  # as a share of the logits' spread
 
@@ -72,6 +72,7 @@ def generated(family: Family, picture: Image.Image) -> Expected:
         **lengths,
         do_sample=False,
         num_beams=1,
+        num_return_sequences=1,
         output_logits=True,
         return_dict_in_generate=True,
     )
@@ -107,11 +108,28 @@ def fault_of(family: Family, decoder: InferenceDecoder, cells: Tensor, expected:
 
 @torch.no_grad()
 def reads_in_order(family: Family, photo: Tensor, size: Size) -> bool:
-    """Whether the tokens of a photo [1, n, D] stay the same when the prompt's last token changes."""
-    photo, prompt, states = photo.to(family.network.dtype), family.prompt(None, size, photo.shape[1]), []
-    for last in (prompt.tokens[-1:], prompt.tokens.new_tensor(family.ends[:1])):
-        with Pass(prompt.places, len(prompt.tokens), states=[]).running() as this:
-            family.read(photo, prompt, torch.cat([prompt.tokens[:-1], last])[None], 0, family.new_cache(), 1)
-        assert this.states
-        states.append(this.states[-1][..., prompt.places, :])
-    return torch.equal(*states)
+    """Whether the prompt can be read in two parts: up to the end of the photo [1, n, D], and then the rest.
+
+    It cannot if the photo's tokens read later text, or if marks among or behind them are made from the photo too.
+    """
+    photo, prompt = photo.to(family.network.dtype), family.prompt(None, size, photo.shape[1])
+    first, end = int(prompt.places[0]), int(prompt.places[-1]) + 1
+    if end - first > len(prompt.places) or end == len(prompt.tokens):
+        return False
+
+    def read(photo: Tensor | None, tokens: Tensor, done: int, cache: object) -> Pass:
+        with Pass(prompt.places, done + len(tokens), states=[], inputs=[]).running() as this:
+            family.read(photo, prompt, tokens[None], done, cache, 1)
+        return this
+
+    whole, cache = read(photo, prompt.tokens, 0, family.new_cache()), family.new_cache()
+    changed = read(
+        photo, torch.cat([prompt.tokens[:-1], prompt.tokens.new_tensor(family.ends[:1])]), 0, family.new_cache()
+    )
+    read(photo, prompt.tokens[:end], 0, cache)
+    rest = read(None, prompt.tokens[end:], end, cache)
+    assert whole.states and changed.states and whole.inputs and rest.inputs
+    # Late layers may skip tokens.
+    layer = max(at for at, states in enumerate(whole.states) if states.shape[-2] == len(prompt.tokens))
+    is_causal = torch.equal(*(each[layer][..., first:end, :] for each in (whole.states, changed.states)))
+    return is_causal and torch.allclose(whole.inputs[0][..., end:, :], rest.inputs[0], rtol=0.02, atol=0.02)

@@ -4,7 +4,7 @@ import { agree, change, emptyAlbum } from "./album-records.js";
 import { hasWords, otherWords } from "./album-words.js";
 import { modelOf } from "./setup.js";
 import * as shelf from "./shelf.js";
-import { set, state } from "./store.js";
+import { beamOf, set, state } from "./store.js";
 
 /** @param {(album: Album) => Partial<Album>} changes a pure function */
 export const revise = (changes) => change((album) => ({ ...album, ...changes(album) }));
@@ -19,7 +19,7 @@ export const complain = (...messages) => revise(({ faults }) => ({ faults: [...n
 /** The first one drafts the captions. Until it has photos or a choice, an album has Compare's models and beam width. */
 export const models = () =>
   [state.right, state.left].map((usual, at) => modelOf(state.album.models?.[at] ?? "")?.name ?? usual);
-export const beam = () => state.album.beam ?? state.beam;
+export const beam = () => state.album.beam ?? beamOf(state);
 
 /** Other drafts take the place of those that nobody has accepted. @param {Partial<Pick<Album, "models" | "beam">>} settings */
 export function choose(settings) {

@@ -9,7 +9,7 @@ export class Draft {
   #latest = null;
   #hash = "";
   #photo = h("img", { alt: "The photo" });
-  #text = h("p", { className: "strip long", tabIndex: 0, "data-part": "draft" });
+  #text = h("p", { className: "draft-text", tabIndex: 0, "data-part": "draft" });
   #stop = button("Stop", () => {
     if (!this.#latest) return;
     this.#stop.disabled = true;

@@ -37,7 +37,7 @@ export const DEFAULTS = {
   get model() {
     return setup.right;
   },
-  beam: setup.beam,
+  beam: null,
   prompt: "",
   options: {},
   style: "outline",
@@ -60,9 +60,6 @@ export const DEFAULTS = {
   filter: "",
   order: "added",
 };
-
-/** An answer may be long, and then a wide beam is slow, and favours one that stops early. @param {string} prompt */
-export const usualBeam = (prompt) => (prompt.trim() ? 1 : DEFAULTS.beam);
 
 /** @param {string} text */
 const isText = (text) => text.length <= limits.text;
@@ -103,7 +100,7 @@ export function toLink(state) {
   for (const key of ownKeys()) query.delete(key);
   if (state.photo !== DEFAULTS.photo) query.set("photo", exampleOf(state.photo)?.name ?? OWN);
   for (const key of /** @type {(keyof typeof DEFAULTS)[]} */ (Object.keys(LINKED))) {
-    const usual = { ...DEFAULTS, model: state.right, beam: usualBeam(state.prompt) }[key];
+    const usual = key === "model" ? state.right : DEFAULTS[key];
     if (state[key] !== usual && (key !== "step" || state.tab === "learn")) query.set(key, String(state[key]));
   }
   for (const [key, text] of Object.entries(state.options)) query.set(key, text);
@@ -136,6 +133,5 @@ export function fromLink(wasHere) {
     }
   }
   if (state.model !== query.get("model")) state.model = state.right;
-  if (!query.has("beam")) state.beam = usualBeam(state.prompt);
   return { view: state, complaints };
 }

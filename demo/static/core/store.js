@@ -1,8 +1,8 @@
 // The page's one state. album-records.js keeps the album for all tabs, and history.js the rest for this one.
 
 import { forget, record, restore } from "./history.js";
-import { DEFAULTS, FOR_ONE_PHOTO, toLink, usualBeam } from "./link.js";
-import { modelOf, whenRefreshed } from "./setup.js";
+import { DEFAULTS, FOR_ONE_PHOTO, toLink } from "./link.js";
+import { modelOf, setup, whenRefreshed } from "./setup.js";
 
 /** @typedef {(state: State, typing: boolean) => void} Listener */
 const ONE_STEP_MS = 1500; // Changes of one input that follow closer than this are one step for Back.
@@ -53,7 +53,6 @@ export function set(changes, typing = false) {
     ...(changed("model") && { penalty: null, head: null, off: "", lookup: "" }),
     ...(changed("model", "beam", "prompt", "options") && { word: null, rival: "", chosen: null }),
     ...(changed("beam", "prompt", "options") && { stopped: {} }),
-    ...(before.beam === usualBeam(before.prompt) && { beam: usualBeam(changes.prompt ?? before.prompt) }),
     ...changes,
   };
   const keys = Object.keys(changes).join();
@@ -63,6 +62,14 @@ export function set(changes, typing = false) {
   if (keys !== "album") record(state, moved && !goesOn);
   tell(typing);
 }
+
+/** The names of the models that the open tab is about. @param {State} now */
+export const onScreen = (now) =>
+  ({ compare: [now.left, now.right], learn: [now.model], why: [now.model], steer: [now.model] })[now.tab] ?? [];
+
+/** An answer to a prompt may be long, and then a wide beam is slow, and favours one that stops early. @param {State} now */
+export const beamOf = (now) =>
+  now.beam ?? (now.prompt.trim() && onScreen(now).some((name) => modelOf(name)?.prompt) ? 1 : setup.beam);
 
 /** The word that the visitor picked, or else the caption's first noun. @param {Caption} caption */
 export const markedWord = (caption) => Math.min(state.word ?? caption.noun, caption.words.length - 1);

@@ -150,7 +150,8 @@ declare global {
     right: string;
     /** The one that Learn, Why and Steer are about. */
     model: string;
-    beam: number;
+    /** Null until the visitor chooses one. */
+    beam: number | null;
     prompt: string;
     /** Those of `Setup.options` that a link has set. */
     options: Record<string, string>;
@@ -331,7 +332,7 @@ declare global {
 
   const Plotly: {
     react(host: HTMLElement, data: object[], layout: object, config: object): Promise<void>;
-    relayout(host: Element, changes: object): void;
+    relayout(host: Element, changes: object): Promise<void>;
     restyle(host: Element, changes: object, trace: number): void;
     purge(host: Element): void;
     toImage(figure: object, options: object): Promise<string>;

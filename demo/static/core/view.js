@@ -4,21 +4,24 @@
 import { button, fill, h } from "./dom.js";
 import { Draft } from "./draft.js";
 import { modelOf } from "./setup.js";
-import { state, watch } from "./store.js";
+import { beamOf, state, watch } from "./store.js";
 import { ask, imageOf, json } from "./transport.js";
 
 const TYPING_MS = 600;
 
-/** The usual start of a request. @param {string} question @param {State} state @returns {Asked} */
-export const about = (question, { photo, model, beam, prompt, options, stopped }) => ({
-  question,
-  photo,
-  model,
-  beam,
-  ...(modelOf(model)?.prompt && prompt.trim() && { prompt }),
-  ...(Object.keys(options).length > 0 && { options }),
-  ...(modelOf(model)?.large && Object.keys(stopped).length > 0 && { stopped }),
-});
+/** The usual start of a request. @param {string} question @param {State} now @returns {Asked} */
+export function about(question, now) {
+  const { photo, model, prompt, options, stopped } = now;
+  return {
+    question,
+    photo,
+    model,
+    beam: beamOf(now),
+    ...(modelOf(model)?.prompt && prompt.trim() && { prompt }),
+    ...(Object.keys(options).length > 0 && { options }),
+    ...(modelOf(model)?.large && Object.keys(stopped).length > 0 && { stopped }),
+  };
+}
 
 /** @param {number} seconds */
 export const duration = (seconds) =>

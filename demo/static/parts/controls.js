@@ -2,7 +2,7 @@
 
 import { button, fill, h } from "../core/dom.js";
 import { limits, modelOf, setup } from "../core/setup.js";
-import { set, state, watch } from "../core/store.js";
+import { beamOf, set, state, watch } from "../core/store.js";
 
 /** A view puts its error into the place under it. @param {KeyOf<string>} key @param {string} label @param {string} placeholder */
 export function textField(key, label, placeholder, lines = 1) {
@@ -68,7 +68,7 @@ export function modelLabel(label = "Model", read = (now) => now.model, write = (
 }
 
 /** @param {(state: State) => number} read @param {(width: number) => void} write */
-export function beamSlider(read = (now) => now.beam, write = (beam) => set({ beam })) {
+export function beamSlider(read = beamOf, write = (beam) => set({ beam })) {
   const root = slider("Beam width", { min: 1, max: limits.beam, step: 1 }, read, write);
   root.classList.add("beam");
   return Object.assign(root, { title: "How many drafts the search keeps at once" });

@@ -41,7 +41,8 @@ export async function plot(host, ...figures) {
 /** Show only these columns of a figure that has one for each word. @param {HTMLElement} host @param {number[] | undefined} window */
 export function plotWindow(host, window) {
   const place = host.querySelector(".js-plotly-plot");
-  if (place && window) Plotly.relayout(place, { "xaxis.range": window.map((word) => word - 0.5) });
+  // It rejects if another figure takes this one's place meanwhile.
+  if (place && window) Plotly.relayout(place, { "xaxis.range": window.map((word) => word - 0.5) }).catch(() => null);
 }
 
 /** A PNG on white. @param {Figure} figure @param {string} title */

@@ -2,12 +2,8 @@
 
 import { button, fill, h, part } from "../core/dom.js";
 import { modelOf } from "../core/setup.js";
-import { set, watch } from "../core/store.js";
+import { onScreen, set, watch } from "../core/store.js";
 import { checkbox, textField } from "./controls.js";
-
-/** @param {State} now */
-const onScreen = (now) =>
-  ({ compare: [now.left, now.right], learn: [now.model], why: [now.model], steer: [now.model] })[now.tab] ?? [];
 
 export function promptBar() {
   const [field, explained] = [textField("prompt", "Prompt", ""), h("p", "note")];

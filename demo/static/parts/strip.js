@@ -10,6 +10,12 @@ export const nameAt = ({ words, named }, at) =>
     return at === position || (at > position && soFar.split(" ").length <= word.split(" ").length);
   });
 
+/** The mark behind a caption that did not end by itself. @param {Caption} caption */
+export const ending = (caption) =>
+  caption.cut_off && Object.values(state.stopped).includes(caption.caption)
+    ? h("span", "note cut", " … stopped")
+    : cutOff(caption.cut_off);
+
 export class Strip {
   root = h("p", { className: "strip", role: "toolbar" });
   /** @type {HTMLButtonElement[]} */
@@ -42,9 +48,7 @@ export class Strip {
       node.onpointermove = ({ pointerType }) => pointerType === "mouse" && this.onHover?.(at);
       return node;
     });
-    const isStopped = Object.values(state.stopped).includes(caption.caption);
-    const ending = isStopped ? h("span", "note cut", " … stopped") : cutOff(caption.cut_off);
-    fill(this.root, ...asWritten(caption, this.buttons), ending);
+    fill(this.root, ...asWritten(caption, this.buttons), ending(caption));
   }
 
   /** @param {number} word */

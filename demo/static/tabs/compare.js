@@ -2,7 +2,7 @@
 
 import { button, card, fill, h, note, part, row } from "../core/dom.js";
 import { modelOf, SIDES, setup } from "../core/setup.js";
-import { set, state, watch } from "../core/store.js";
+import { beamOf, set, state, watch } from "../core/store.js";
 import { about, View } from "../core/view.js";
 import { beamSlider, checkbox, menu, modelLabel, styleSwitch, whenChanged } from "../parts/controls.js";
 import { pairLine } from "../parts/pair.js";
@@ -138,7 +138,7 @@ export function compareTab() {
   watch((now) => {
     stage.classList.toggle("outlined", now.style === "outline");
     stage.classList.toggle("with-numbers", now.numbers);
-    fill(drafts, now.beam > 1 ? "drafts kept at once" : "draft kept");
+    fill(drafts, beamOf(now) > 1 ? "drafts kept at once" : "draft kept");
   });
   whenChanged(["style", "raw", "tab", "numbers"], () => player.render());
   beam.append(drafts, toLearn("Why?", "searching"));

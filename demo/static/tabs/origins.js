@@ -83,13 +83,13 @@ function sourcesView(gains, strip) {
 
 /** A column for each probability, on a scale up to the highest. @param {string} label @param {number[]} chances @param {number} first its first tick @param {string[]} [words] */
 function columns(label, chances, first, words) {
-  const [most, every] = [Math.max(...chances, 1e-8), chances.length > 12 ? 5 : 1];
+  const [most, every] = [Math.max(...chances, Number.MIN_VALUE), chances.length > 12 ? 5 : 1];
   const nodes = chances.map((chance, at) =>
     h(
       "div",
       { title: `${first + at}: ${percent(chance)}` },
       h("i", { style: `--share: ${chance / most}` }),
-      h("small", "", (first + at) % every === 0 && String(first + at)),
+      h("small", "", (first + at) % every === 0 && `${words && chances.length < 7 ? "Layer " : ""}${first + at}`),
       words && h("span", "", (every === 1 || words[at] !== words[at - 1]) && words[at]),
     ),
   );
@@ -99,18 +99,23 @@ function columns(label, chances, first, words) {
 /** The first place from which the chances stay above this. @param {number[]} chances @param {number} level */
 const staysAbove = (chances, level) => chances.findLastIndex((chance) => chance < level) + 1;
 
-/** @param {number[]} chances */
-function decided(chances) {
-  const last = chances[chances.length - 1];
-  return `It ends at ${percent(last)}, and has at least half of that from layer ${staysAbove(chances, last / 2) + 1} of ${chances.length} on.`;
+/** @param {string} word @param {number[]} chances */
+function decided(word, chances) {
+  const [last, layers] = [chances[chances.length - 1], chances.length];
+  const layer = staysAbove(chances, last / 2) + 1;
+  const when =
+    layer < layers
+      ? `has half of that or more from layer ${layer} of ${layers} on`
+      : `gets most of that only in the last of ${layers} layers`;
+  return `“${word}” ends at ${percent(last)}, and ${when}.`;
 }
 
-/** @param {number[]} chances by the number of layers that see the photo */
-function read(chances) {
+/** @param {string} word @param {number[]} chances by the number of layers that see the photo */
+function read(word, chances) {
   const [blind, seeing] = [chances[0], chances[chances.length - 1]];
-  const both = `It has ${percent(seeing)}, and ${percent(blind)} if no layer may read the photo.`;
-  if (seeing < 1.5 * blind) return `${both} So it hardly needs to.`;
-  return `${both} It has read most of what it needs by layer ${staysAbove(chances, (blind + seeing) / 2)}.`;
+  const both = `“${word}” has ${percent(blind)} if no layer may read the photo, and ${percent(seeing)} if all may.`;
+  if (seeing <= 1.5 * blind) return both;
+  return `${both} Half of that rise has come by layer ${staysAbove(chances, (blind + seeing) / 2)}.`;
 }
 
 /** @param {View<Sources>} sources */
@@ -128,15 +133,15 @@ function layersView(sources) {
         const byLayer = columns(`The probability of “${word}” after each layer`, chances, 1, leaders);
         fill(
           lens,
-          h("p", "", decided(chances)),
+          h("p", "", decided(word, chances)),
           byLayer,
-          note("Under each layer is the word that leads there. ", notes[0]),
+          note(`The columns are for “${word}”. Under each layer stands the word that leads there. `, notes[0]),
         );
         fill(
           blindfold,
-          blinded && h("p", "", read(blinded)),
+          blinded && h("p", "", read(word, blinded)),
           blinded && columns(`The probability of “${word}” if so many first layers see the photo`, blinded, 0),
-          note(blinded && "Only so many first layers may read the photo. ", notes[1]),
+          note(blinded && "The numbers count the first layers that may read the photo. ", notes[1]),
         );
       },
     },

@@ -27,7 +27,7 @@ function sampling(why) {
       after: [why],
       ask(now) {
         const asked = why.windowed("samples", now);
-        const beam = asked?.window ? now.beam : undefined; // In a window they go on from the caption.
+        const beam = asked?.window ? asked.beam : undefined; // In a window they go on from the caption.
         return withMore(asked, { beam, temperature: now.temperature, top_p: now.topP, seed: now.seed });
       },
       draw: ({ samples }) =>

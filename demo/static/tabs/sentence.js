@@ -24,7 +24,7 @@ export function sentenceSection(steered) {
   const showWord = (word = panels[0]?.word) => {
     for (const panel of panels) picture.showWord(Object.assign(panel, { word, style: state.style }));
     strip.mark(word);
-    for (const { caption } of panels) plotWindow(surprise, windowOf(caption, word));
+    for (const { caption } of read.answer ? panels : []) plotWindow(surprise, windowOf(caption, word));
   };
   const strip = new Strip(showWord);
   whenChanged(["style", "raw"], showWord);

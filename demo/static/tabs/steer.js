@@ -1,6 +1,6 @@
 // Steer: by words, and by paint.
 
-import { among, asWritten, button, card, cutOff, fill, h, note, part, percent, plain, quoted } from "../core/dom.js";
+import { among, asWritten, button, card, fill, h, note, part, percent, plain, quoted } from "../core/dom.js";
 import { limits, setup } from "../core/setup.js";
 import { set, state, watch, windowOf } from "../core/store.js";
 import { about, View } from "../core/view.js";
@@ -9,7 +9,7 @@ import { easel } from "../parts/easel.js";
 import { painted, unpack } from "../parts/mask.js";
 import { Picture } from "../parts/overlay.js";
 import { pictures, saveViews, titleOf } from "../parts/save.js";
-import { Strip } from "../parts/strip.js";
+import { ending, Strip } from "../parts/strip.js";
 import { sentenceSection } from "./sentence.js";
 
 /** @typedef {{prefix: string, require: string[], ban: string[]}} Read */
@@ -65,7 +65,7 @@ function groundingSlider() {
     (now) => now.grounding,
     (grounding) => set({ grounding }, true),
   );
-  return h("div", "", input, note(text));
+  return h("div", "grounding", input, note(text));
 }
 
 /** A button that asks the detector, and requires what it sees. */
@@ -135,8 +135,11 @@ export function steerTab() {
         ];
         strip.show(caption, `Steered caption by ${asked.model}`);
         strip.contrast(answer.before.words);
-        const unsteered = answer.before.words.map((word) => h(isKept(word) ? "span" : "del", "", word));
-        fill(before, ...asWritten(answer.before, unsteered), cutOff(answer.before.cut_off));
+        const unsteered = answer.before.words.map((word, at) => {
+          const isUnreached = caption.cut_off && at >= caption.words.length;
+          return h(isKept(word) || isUnreached ? "span" : "del", "", word);
+        });
+        fill(before, ...asWritten(answer.before, unsteered), ending(answer.before));
         before.tabIndex = before.classList.toggle("paragraphs", Boolean(windowOf(answer.before))) ? 0 : -1;
         showWord(firstNew < 0 ? caption.noun : firstNew);
       },
@@ -237,10 +240,9 @@ export function steerTab() {
           button("Clear the paint", () => set({ paint: "" })),
         ),
         useNote,
-        setup.judge && groundingSlider(),
         h("div", "fields words", ...fields, h("div", "controls", ...detector(), startOver)),
       ),
-      card("The steered caption", view.root, rivalsView.root),
+      card("The steered caption", setup.judge && groundingSlider(), h("div", "steered", view.root, rivalsView.root)),
     ),
     ...sentenceSection(view),
   ];

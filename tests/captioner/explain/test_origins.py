@@ -15,12 +15,13 @@ from tests import made_up, tiny_captioners
 
 PHOTO = captioner.load_photo(made_up.CAT).resize((32, 32))
 OTHER = made_up.shape_photo("red", "ring").resize((32, 32))
+OURS = "baseline", "nic", "m2", "lstnet"
 HUBS = "idefics3", "qwen3_vl", "paligemma", "git", "blip", "vit-gpt2"
 
 
 @pytest.fixture
 def model(request, tiny_captioner, tiny_runs):
-    return tiny_captioner(request.param)[1] if request.param in HUBS else captioner.load(tiny_runs(request.param))
+    return tiny_captioner(request.param)[1] if request.param not in OURS else captioner.load(tiny_runs(request.param))
 
 
 def sentence_of(model):
@@ -47,7 +48,7 @@ def test_each_source_is_what_the_word_loses_without_it(model):
     assert explain.sources(model, PHOTO, sentence_of(model), 0).earlier == []
 
 
-@pytest.mark.parametrize("model", [*HUBS, "m2", "lstnet"], indirect=True)
+@pytest.mark.parametrize("model", [*HUBS, "gemma3", "mistral3", "ovis2", "m2", "lstnet"], indirect=True)
 def test_the_last_layer_and_no_blindfold_give_the_word_and_a_full_blindfold_forgets_the_photo(model):
     sentence, layers = sentence_of(model), model.decoder.heads[0]
     probability = model.score(PHOTO, sentence).probabilities[1]
@@ -121,11 +122,12 @@ def test_what_has_no_meaning_for_a_model_is_refused(tiny_model, tiny_captioner):
             [(1, 0.2)],
             "It comes from the photo, which makes it 2,500 times likelier. No single earlier word matters much.",
         ),
+        (3, [(2, 9)], "It comes from the photo, which makes it 8 times likelier."),
         (3, [(1, 4)], "The photo makes it 8 times likelier. It also follows from “gentle”."),
     ],
 )
 def test_the_summary_says_what_was_measured(gain, earlier, summary):
-    assert Sources(["ocean,", "gentle", "waves"], gain, earlier, []).summary == summary
+    assert Sources(["ocean,", "gentle", "the", "waves"], gain, earlier, []).summary == summary
 
 
 def test_each_result_draws_itself_and_saves_as_pdf(tiny_captioner, tmp_path):

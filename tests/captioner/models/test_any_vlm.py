@@ -20,7 +20,7 @@ from training.losses.batches import caption_batch
 
 CAT = captioner.load_photo(made_up.CAT)
 GREEDY = {"beam_width": 1, "block_repeats": False, "max_length": 4}
-WITH_A_GRID = [name for name in ("llava", *tiny_vlms.BUILDERS) if name != "idefics2"]
+WITH_A_GRID = [name for name in ("llava", *tiny_vlms.BUILDERS) if name not in ("idefics2", "blip2", "ovis2")]
 
 
 @pytest.fixture(autouse=True)
@@ -130,6 +130,7 @@ def test_a_photo_keeps_its_shape_up_to_the_most_cells(tiny_captioner, tmp_path):
 def test_a_model_gives_the_views_that_it_can_and_says_why_not_the_others(tiny_captioner):
     queries, recurrent = tiny_captioner("idefics2")[1], tiny_captioner("qwen3_5")[1]
     said = queries.caption(CAT, **GREEDY)
+    assert "maps" in tiny_captioner("blip2")[1].about.lacks
     assert said.attention is None and explain.look_inside(queries, CAT, said).rivals
     assert explain.blindfold(queries, CAT, said, 0).shape == (3,)
     for view in (lambda: queries.caption(CAT, hide=[[1, 0]]), lambda: explain.integrated_gradients(queries, CAT, said)):

@@ -190,7 +190,7 @@ def test_weights_in_torchs_own_format_open_too(hub, tiny_captioner, tmp_path):
     [
         ({"model_type": "qwen99"}, "its family is “qwen99”, which this version of transformers does not know"),
         ({"model_type": "bert"}, "writes no text about a photo"),
-        ({"model_type": "mllama"}, "does not read a photo as tokens"),
+        ({"model_type": "mllama"}, "cannot hand a photo as tokens"),
         ({"auto_map": {"AutoModel": "modeling.Mine"}}, "needs remote code"),
         ({"quantization_config": {"bits": 4}}, "quantised"),
         ({"text_config": {"model_type": "llama", "intermediate_size": 10**7}}, "too large for the memory"),

@@ -69,6 +69,8 @@ def test_a_predictor_puts_another_photo_in_the_models_place(model):
     ("options", "cause"),
     [
         ({"adjust": 3}, "takes a function"),
+        ({"adjust": lambda log_probs: log_probs}, "two arguments"),
+        ({"adjust": lambda log_probs, tokens: log_probs > -3}, "it gave torch.bool"),
         ({"adjust": lambda log_probs, tokens: None}, "it gave NoneType"),
         ({"adjust": lambda log_probs, tokens: log_probs[0]}, r"here \[1, \d+\], and it gave the shape"),
         ({"adjust": lambda log_probs, tokens: log_probs * torch.nan}, "NaN"),
