@@ -40,6 +40,7 @@ def page_setup(studio: Studio, examples: Mapping[str, ExamplePhoto]) -> dict[str
     return {
         "left": left,
         "right": right,
+        "explained": "left" if studio.opening else "right",
         "standIns": {
             "names": stand_ins * (len(stand_ins) == len(PAIR)),
             "text": f"These are stand-ins: {', and '.join(' for '.join(map(encoder_title, swap)) for swap in swaps)}.",
@@ -92,7 +93,7 @@ def _about(name: str, about: About, studio: Studio) -> dict[str, Any]:
     data = f" on {scores.data} {split}" if scores and not is_shipped else ""
     score = f"CIDEr {scores.metrics['cider']:.0f}{data}" if scores else None
     learning = f"still learning, val CIDEr {scores.metrics['cider']:.0f}" if scores and name in studio.learning else ""
-    design = about.design and f"{about.design}, {about.year}"
+    design = ", ".join(str(part) for part in (about.design, about.year) if part)
     return {
         "id": studio.identity(name),
         "name": name,

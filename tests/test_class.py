@@ -29,6 +29,7 @@ WRONG = {
         ("while END not in tokens:", "for _ in range(30):", "a caption that has ended"),
         ("step(tokens).argmax()", "step(tokens[-1:]).argmax()", "never to end"),
         ("step(tokens).argmax()", "step(tokens).topk(2).indices[int(not tokens)]", "token 1 is not the likeliest"),
+        ("return tokens", "return tokens[:-1]", "from its first word to END"),
         ("return tokens", "return baseline.vocabulary.decode(tokens)", "must return a list of whole numbers"),
     ),
     "beam": (
@@ -42,7 +43,7 @@ WRONG = {
         "precision",
         ("(said & allowed).total()", "sum(said[gram] for gram in said if gram in allowed)", "a repeated word"),
         ("allowed |=", "allowed +=", "add up their counts"),
-        ("- n + 1", "- 1", "Which number do you divide by"),
+        ("- n + 1", "- 1", "Do you take every n-gram"),
         ("max(said.total(), 1)", "said.total()", "failed with ZeroDivisionError"),
     ),
     "bad-caption": (
@@ -54,6 +55,7 @@ WRONG = {
         "decoder",
         ("weights, (hidden, memory)", "weights, state", "forgets every word but the last"),
         ("self.output(hidden),", "self.output(hidden).log_softmax(1),", "log-probabilities"),
+        ("self.output(hidden),", "self.output(state[0]),", "a word late"),
         ("weights, (hidden, memory)", "None, (hidden, memory)", "no map to show"),
         ("(cells, state[0])", "(cells, self.start(cells)[0])", "the same for every word"),
     ),

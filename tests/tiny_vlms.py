@@ -176,5 +176,17 @@ def blip2():
 
 BUILDERS = {
     build.__name__: build
-    for build in (qwen2_5_vl, qwen3_vl, qwen3_5, gemma3, paligemma, llava_onevision, smolvlm, mistral3, ovis2, idefics2, blip2)
+    for build in (
+        qwen2_5_vl,
+        qwen3_vl,
+        qwen3_5,
+        gemma3,
+        paligemma,
+        llava_onevision,
+        smolvlm,
+        mistral3,
+        ovis2,
+        idefics2,
+        blip2,
+    )
 }

@@ -141,6 +141,9 @@ def _in_inputs(decoder: CustomDecoder, reading: Reading) -> str | None:
         return "ignores the photo: its logits are the same for any cells. What it reads of them must reach the logits."
     if _same(read(decoder, reading.cells, reading.tokens.roll(1, 0)).logits, reading.logits):
         return "ignores the words so far: its logits are the same for any tokens. They must reach the logits."
+    last_changed = torch.cat([reading.tokens[:, :-1], reading.tokens[:, -1:].roll(1, 0)], 1)
+    if _same(read(decoder, reading.cells, last_changed).logits, reading.logits):
+        return "is a word late: a step's logits ignore that step's own tokens. Which state are they made from?"
     return None
 
 

@@ -35,7 +35,7 @@ export const DEFAULTS = {
     return setup.right;
   },
   get model() {
-    return setup.right;
+    return setup[setup.explained];
   },
   beam: null,
   prompt: "",
@@ -100,7 +100,7 @@ export function toLink(state) {
   for (const key of ownKeys()) query.delete(key);
   if (state.photo !== DEFAULTS.photo) query.set("photo", exampleOf(state.photo)?.name ?? OWN);
   for (const key of /** @type {(keyof typeof DEFAULTS)[]} */ (Object.keys(LINKED))) {
-    const usual = key === "model" ? state.right : DEFAULTS[key];
+    const usual = key === "model" ? state[setup.explained] : DEFAULTS[key];
     if (state[key] !== usual && (key !== "step" || state.tab === "learn")) query.set(key, String(state[key]));
   }
   for (const [key, text] of Object.entries(state.options)) query.set(key, text);
@@ -132,6 +132,6 @@ export function fromLink(wasHere) {
       complaints.push(`This app has no ${key} “${text.slice(0, 60)}”, so that part of the link was left out.`);
     }
   }
-  if (state.model !== query.get("model")) state.model = state.right;
+  if (state.model !== query.get("model")) state.model = state[setup.explained];
   return { view: state, complaints };
 }

@@ -84,6 +84,8 @@ declare global {
     /** The models that the panels open on. */
     left: string;
     right: string;
+    /** The side whose model Learn, Why and Steer open on. */
+    explained: Side;
     standIns: { names: string[]; text: string };
     models: Model[];
     examples: Example[];

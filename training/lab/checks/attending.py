@@ -71,7 +71,10 @@ def _with_weights(layer_class: type[nn.Module], decoder: SoftAttentionDecoder) -
 
 
 def _answer(layer: nn.Module, cells: Tensor, hidden: Tensor, prior: Tensor) -> tuple[Tensor, Tensor]:
-    answer = call(layer, cells.clone(), hidden.clone(), prior.clone())
+    try:
+        answer = call(layer, cells.clone(), hidden.clone(), prior.clone())
+    except WrongAnswer as error:
+        raise WrongAnswer(f"{error}\nHere N = {len(cells)}, L = {cells.shape[1]} and D = {cells.shape[2]}.") from error
     if not isinstance(answer, tuple) or len(answer) != 2 or not all(isinstance(part, Tensor) for part in answer):
         raise WrongAnswer("forward must return two tensors: the weights and the context.")
     count, places, width = cells.shape

@@ -12,9 +12,9 @@ from training.lab.checks.answers import WrongAnswer, call, passed
 _GOOD_BLEU = 80
 # Each is a caption, its references, n, and a question for whoever gets this one wrong and those before it right.
 _CASES = (
-    ("a dog runs fast", ["a dog sits on the grass"], 1, "Which number do you divide by?"),
+    ("a dog runs fast", ["a dog sits on the grass"], 1, "Do you take every n-gram, and divide by their number?"),
     ("a dog runs fast", ["a cat sits", "the dog runs"], 1, "Do you look in every reference?"),
-    ("the the the the", ["the dog runs"], 1, "How often may a repeated word count?"),
+    ("the the the the", ["the dog runs"], 1, "How often may a repeated word count, and out of how many?"),
     ("a dog and a cat", ["a dog with a ball"], 1, "May a word count twice, if a reference has it twice?"),
     ("a a a a", ["a dog", "a cat and a bird"], 1, "Do the references add up their counts?"),
     ("a dog runs fast", ["a dog sits", "she runs fast"], 2, "How many pairs do four words have, and which are they?"),
@@ -43,7 +43,9 @@ def bad_caption(caption: str, references: Sequence[str]) -> None:
         raise WrongAnswer("There is no caption yet. Write it as a text, in quotation marks.")
     named = objects_in(caption, categories_of([]))
     if not (absent := named.difference(*(objects_in(reference, named) for reference in references))):
-        raise WrongAnswer("The check finds nothing false in it. Name an everyday object or animal that is not there.")
+        raise WrongAnswer(
+            "The check finds nothing false in it. It knows only COCO's 80 objects, such as dog, car or pizza."
+        )
     score = 100 * bleu_scores(bleu_counts(words, list(map(benchmark_tokens, references))))[-1]
     if score < _GOOD_BLEU:
         raise WrongAnswer(

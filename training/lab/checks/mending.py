@@ -18,7 +18,7 @@ def trace(source: str, where: Sources) -> None:
     """`source` is "photo", or an earlier word."""
     _check_traced(where)
     if not isinstance(source, str) or not source.strip():
-        raise WrongAnswer('There is no source yet. Write "photo" or an earlier word, in quotation marks.')
+        raise WrongAnswer('source must be a text: "photo", or the earlier word itself, in quotation marks.')
     bits = [("photo", where.photo), *((plain_word(where.words[at]), gain) for at, gain in where.earlier)]
     strongest, most = max(bits, key=lambda row: row[1])
     if (named := plain_word(source.strip())) not in dict(bits):
@@ -51,7 +51,10 @@ def mend(adjust: Adjust, model: Model, photo: Photo | Features, said: Caption, w
     _change(adjust, torch.zeros(1, 0, dtype=torch.long), size)  # as before the first word
     change = _change(adjust, torch.tensor([[other, other], [other, cue], [cue, other]]), size)
     if not (change[1:, false] < 0).all():
-        raise WrongAnswer("The false token is no less likely in a beam that holds cue_token. That may be at any place.")
+        raise WrongAnswer(
+            "The false token is no less likely in a beam that holds cue_token. That may be at any place. "
+            "If you have traced another word since, run the cell with adjust again."
+        )
     if change[0, false] != 0:
         raise WrongAnswer("It also changes the false token in a beam without cue_token, where the word may be true.")
     if change.count_nonzero() > 2:
@@ -60,7 +63,7 @@ def mend(adjust: Adjust, model: Model, photo: Photo | Features, said: Caption, w
     false_word, cue_word = plain_word(where.words[-1]), plain_word(where.words[where.earlier[0][0]])
     if cue in mended.tokens and false in mended.tokens[mended.tokens.index(cue) + 1 :]:
         raise WrongAnswer(f"The model still writes “{false_word}”. Its lead is larger than your change.")
-    passed(f"“{false_word}” no longer comes after “{cue_word}”.")
+    passed(f"“{false_word}” no longer comes after “{cue_word}”. Whether it was false is for you to judge.")
     return mended
 
 

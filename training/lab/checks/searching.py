@@ -44,7 +44,10 @@ def step_of(model: Model, photo: Photo | Features) -> NextToken:
         if END in history:
             raise WrongAnswer("step was asked to go on with a caption that has ended.")
         if len(history) > _MAX_LENGTH:
-            raise WrongAnswer(f"step was asked to go on past the length limit, where only END was possible. {_NARROWS}")
+            raise WrongAnswer(
+                f"step was asked to go on past the length limit, where only END was possible. "
+                f"Do you keep the highest totals? {_NARROWS}"
+            )
         log_probs = allowed_scores(after(history)[0], torch.tensor([[history]]), False, Constraints())[0, 0]
         if len(history) == _MAX_LENGTH:
             log_probs[torch.arange(len(log_probs)) != END] = -math.inf
@@ -108,19 +111,20 @@ def _hint(theirs: Caption, ours: Caption, width: int) -> str:
 
 
 def _caption(model: Model, features: Features, answer: Any) -> Caption:
-    """With or without the end."""
     tokens = _token_list(answer, len(model.vocabulary), "The search must return")
-    words = tokens[:-1] if tokens[-1:] == [END] else tokens
-    if not words or {START, END} & set(words):
-        raise WrongAnswer(f"The search returned {tokens}. It must return a caption's tokens, from its first word on.")
+    words = tokens[:-1]
+    if not words or {START, END} & set(words) or tokens[-1] != END:
+        raise WrongAnswer(
+            f"The search returned {tokens}. It must return a caption's tokens, from its first word to END."
+        )
     return model.score(features, model.vocabulary.spell(words).text, request=_PLAIN)
 
 
 def _token_list(value: Any, vocabulary_size: int, demand: str) -> list[int]:
     try:
         tokens = list(map(operator.index, value))
-    except TypeError:
-        tokens = [-1]
+    except TypeError as error:
+        raise WrongAnswer(f"{demand} a list of whole numbers, and {value!r:.80} is no such list.") from error
     if not all(0 <= token < vocabulary_size for token in tokens):
-        raise WrongAnswer(f"{demand} a list of whole numbers from 0 to {vocabulary_size - 1}, and not {value!r:.80}.")
+        raise WrongAnswer(f"{demand} tokens from 0 to {vocabulary_size - 1}, and not {value!r:.80}.")
     return tokens
