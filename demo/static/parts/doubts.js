@@ -18,7 +18,9 @@ export function withDoubts({ text, doubted }) {
     );
   return spaced(
     words.map((word, at) =>
-      isDoubted(at) ? h("mark", { title: "The judge doubts this" }, word) : h("span", "", word),
+      isDoubted(at)
+        ? h("mark", { title: "The judge doubts this, and is right about two times in three" }, word)
+        : h("span", "", word),
     ),
   );
 }
