@@ -161,6 +161,30 @@ def test_a_text_with_no_rival_is_the_caption(tmp_path, more):
     assert captions(tmp_path) == [("a.jpg", ("Who let the dog out?",))]
 
 
+@pytest.mark.parametrize("question", ["What is here?", "Describe this photo in as much detail as you can."])
+@pytest.mark.parametrize(
+    "fields",
+    [
+        lambda asked, said: {"caption": said, "prompt": asked},
+        lambda asked, said: {"talk": [{"from": "human", "value": f"<image>\n{asked}"}, {"from": "gpt", "value": said}]},
+        lambda asked, said: {"talk": [{"from": "Visitor", "value": asked}, {"from": "GPT ", "value": said}]},
+        lambda asked, said: {"talk": [{"from": "user", "value": asked}, {"from": "bot", "value": said}]},
+        lambda asked, said: {
+            "messages": [
+                {"role": "system", "content": "You are of great help to all."},
+                {"role": "user", "content": [{"type": "image"}, {"type": "text", "text": asked}]},
+                {"role": "assistant", "content": [{"type": "text", "text": said}]},
+            ]
+        },
+    ],
+)
+def test_a_caption_keeps_the_prompt_that_it_answers(tmp_path, fields, question):
+    made_up.shape_photo("red", "ring").save(tmp_path / "a.jpg")
+    (tmp_path / "list.jsonl").write_text(json.dumps({"image": "a.jpg"} | fields(question, "A red ring.")))
+    [example] = open_data(tmp_path).split("all")
+    assert (example.captions, example.prompts) == (("A red ring.",), (question,))
+
+
 def test_references_lose_a_chats_markers(tmp_path):
     assert write_texts(tmp_path, a="ASSISTANT: A dog.<|im_end|>") == {"a.jpg": ("A dog.",)}
 

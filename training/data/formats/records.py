@@ -28,13 +28,14 @@ _SAID = "value", "content", "text", "parts"
 def read_records(records: Iterable[Record]) -> list[Entry]:
     if records := list(records):
         check_chosen(list({key: None for _, fields in records for key in fields}), records[0][0])
+    questions = [_question(fields) for _, fields in records]
     records = [
-        (place, _question(fields) | dict(zip(as_chosen(list(fields)), map(_plain, fields.values()), strict=True)))
+        (place, dict(zip(as_chosen(list(fields)), map(_plain, fields.values()), strict=True)))
         for place, fields in records
     ]
     names, entries = field_roles(records), []
-    for place, fields in records:
-        fields = {names.get(key, key): value for key, value in fields.items()}
+    for (place, fields), question in zip(records, questions, strict=True):
+        fields = question | {names.get(key, key): value for key, value in fields.items()}
         fields |= {role: "" for role in ("file_name", "caption") if not named_like(role, list(fields))}
         entries.append(columns_by_heading(list(fields), place).entry(list(fields.values()), place))
     return entries
@@ -135,17 +136,21 @@ def _first(fields: Mapping[str, Any], *keys: str) -> Any:
     return next((fields[key] for key in keys if key in fields), None)
 
 
-def _turns(value: Any) -> list[tuple[str, Any]]:
-    """Who says what, if it is a conversation."""
+def _exchange(value: Any) -> tuple[Any, Any] | None:
+    """A conversation's first question and answer. One known speaker is enough to tell who the other is."""
     items = [turn for turn in value if isinstance(turn, dict)] if isinstance(value, list) else []
-    turns = [(str(_first(turn, "from", "role", "speaker")).lower(), _first(turn, *_SAID)) for turn in items]
-    return turns if any(speaker in _ASKING | _ANSWERING for speaker, _ in turns) else []
+    turns = [(str(_first(turn, "from", "role", "speaker")).strip().lower(), _first(turn, *_SAID)) for turn in items]
+    speakers = {speaker for speaker, _ in turns}
+    if not speakers & (_ASKING | _ANSWERING):
+        return None
+    answering = speakers & _ANSWERING or speakers - _ASKING
+    questions = (said for speaker, said in turns if speaker not in {"system", *answering})
+    return next(questions, None), next((said for speaker, said in turns if speaker in answering), None)
 
 
 def _question(fields: Mapping[str, Any]) -> dict[str, Any]:
     """That of a conversation among them, as a field of its own."""
-    asked = [said for value in fields.values() for speaker, said in _turns(value) if speaker in _ASKING - {"system"}]
-    return {"prompt": _plain(asked[0])} if asked else {}
+    return next(({"prompt": _plain(exchange[0])} for exchange in map(_exchange, fields.values()) if exchange), {})
 
 
 def _plain(value: Any) -> Any:
@@ -155,7 +160,7 @@ def _plain(value: Any) -> Any:
         return _plain(value[keys[0]]) if keys else value
     if not isinstance(value, list):
         return value
-    if turns := _turns(value):
-        return _plain(next((said for speaker, said in turns if speaker not in _ASKING), None))
+    if exchange := _exchange(value):
+        return _plain(exchange[1])
     items = list(map(_plain, value))
     return items[0] if len(items) == 1 and names_photo(str(items[0])) else items
