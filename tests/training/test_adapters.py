@@ -15,6 +15,7 @@ from captioner.checkpoint.adapter_files import ADAPTER_CONFIG, ADAPTER_WEIGHTS, 
 from captioner.checkpoint.format import shipped_lexicon
 from captioner.cli import command
 from captioner.language.lexicon import RARE
+from captioner.models import second_look
 from captioner.models.naming.prompts import PromptNamer
 from captioner.models.setup import Setup, read_sentence
 from demo.examples import EXAMPLES
@@ -134,8 +135,8 @@ def test_a_caption_with_one_of_the_models_marks_is_named(tiny_captioner, catfish
 def test_a_told_name_is_read_and_only_the_caption_is_predicted(tiny_captioner):
     model, texts = tiny_captioner("idefics3")[1], ("A banjo.", "It is red.")
     recipe, photos = adapter_recipe(model, {"name_share": 0.99, "name_swaps": 0}), [model.encode(PHOTO)]
-    batch, hints = told_batch(model, [Example(0, None, texts)], recipe)
-    predictions = model.decoder.given(hints)(model.connector.cells(photos), batch)
+    batch = told_batch(model, [Example(0, None, texts)], recipe)
+    predictions = model.decoder(model.connector.cells(photos), batch)
     chosen = predictions.logits.log_softmax(-1).gather(1, predictions.targets[:, None])[:, 0]
     prompts = f"{model.about.prompt} [banjo]", None
     expected = [model.score(PHOTO, text, prompt=prompt).log_prob for text, prompt in zip(texts, prompts, strict=True)]
@@ -152,8 +153,8 @@ def test_a_swapped_name_takes_the_subjects_place_with_its_number_and_article(tin
     torch.manual_seed(0)
 
     def told():
-        batch, hints = told_batch(model, [Example(0, None, (caption,))], recipe)
-        prompt, text = map(model.vocabulary.text, (hints.prompt, batch.tokens[0].tolist()))
+        batch = told_batch(model, [Example(0, None, (caption,))], recipe)
+        [prompt], text = batch.prompts, model.vocabulary.text(batch.tokens[0].tolist())
         return listed(re.search(r"\[(.*)\]", prompt)[1].strip()).name, text.strip()
 
     for name, text in (told() for _ in range(10)):
@@ -186,7 +187,7 @@ def test_a_setting_that_no_other_caption_has_is_cut(written, others, learned):
 def test_only_a_caption_that_is_told_a_name_is_cut(tiny_captioner, share, learned):
     model, example = tiny_captioner("idefics3")[1], Example(0, None, ("A banjo on a desk.", "A banjo."))
     torch.manual_seed(0)
-    batch, _ = told_batch(model, [example], adapter_recipe(model, {"name_share": share, "name_swaps": 0}))
+    batch = told_batch(model, [example], adapter_recipe(model, {"name_share": share, "name_swaps": 0}))
     assert model.vocabulary.text(batch.tokens[0].tolist()).strip() == learned
 
 
@@ -218,7 +219,7 @@ def test_the_recipe_ships_adapters_that_are_told_siglips_name_unless_naming_is_o
     assert model.score(features, said, prompt=model.about.prompt).prompt == said.prompt
     assert model.score(features, said.text).prompt == model.about.prompt
     assert "astronaut" not in model.caption(features, ban="astronaut").prompt
-    monkeypatch.setattr(model.namer._encoder, "encode", lambda *_: pytest.fail("SigLIP was run."))
+    monkeypatch.setattr(second_look._encoder(model.encoder.device), "encode", lambda *_: pytest.fail("SigLIP was run."))
     assert model.caption(dataclasses.replace(features)).prompt == said.prompt  # as each step of an attribution makes
     assert model.caption(photo, naming=False).prompt == model.about.prompt
     assert model.caption(photo, prompt="Who?").prompt == "Who?"
