@@ -35,7 +35,7 @@ _SETTLED = "![...document.querySelectorAll('[data-phase=outdated], progress')].s
 
 
 def settle(page: Page) -> None:
-    for _ in range(2):  # One answer leads to the next question.
+    for _ in range(3):  # One answer leads to the next question.
         page.wait_for_timeout(1000)
         page.wait_for_function(_SETTLED, timeout=300_000)
 
