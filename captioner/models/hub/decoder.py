@@ -118,20 +118,22 @@ class HubDecoder(TrainableDecoder):
             yield from self._steps(output, tokens.shape[:2])
 
     def forward(self, features: Tensor, batch: CaptionBatch) -> Predictions:
-        """Captions go through together if they have one prompt, and their photos one size."""
-        sizes = [None] * len(features) if self._hints.size is None else list(map(tuple, self._hints.size.tolist()))
+        """Captions go through together if their photos have one size, and their prompts one opening."""
         prompts = batch.prompts or [None] * len(batch.photos)
-        keys = [(prompt, sizes[photo]) for prompt, photo in zip(prompts, batch.photos.tolist(), strict=True)]
-        parts = []
+        readers = [
+            self.given(dataclasses.replace(self._hints.of_photos(batch.photos[at : at + 1]), prompt=prompt))
+            for at, prompt in enumerate(prompts)
+        ]
+        keys, parts = [(reader._size, reader._opening) for reader in readers], []
         for key in dict.fromkeys(keys):
-            captions = batch.photos.new_tensor([at for at, other in enumerate(keys) if other == key])
-            photos, owners = batch.photos[captions].unique(return_inverse=True)
-            reader = self.given(dataclasses.replace(self._hints.of_photos(photos), prompt=key[0]))
-            logits = reader._side_by_side(features[photos], batch.tokens[captions, :-1], owners)
-            rows, places = (
-                (torch.arange(logits.shape[1], device=photos.device) < batch.lengths[captions, None]).nonzero().T
-            )
-            parts.append((logits[rows, places], batch.tokens[captions[rows], places + 1], captions[rows]))
+            members = [at for at, other in enumerate(keys) if other == key]
+            captions = batch.photos.new_tensor(members)
+            own, owners = batch.photos[captions].unique(return_inverse=True)
+            reader = self.given(dataclasses.replace(self._hints.of_photos(own), prompt=prompts[members[0]]))
+            asked = [readers[at]._prompt.tokens for at in members]
+            texts = [batch.tokens[at, 1 : int(batch.lengths[at]) + 1] for at in members]
+            logits = reader._side_by_side(features[own], owners, asked, texts)
+            parts.append((logits, torch.cat(texts), captions.repeat_interleave(batch.lengths[captions])))
         logits, targets, captions = map(torch.cat, zip(*parts, strict=True))
         order = captions.argsort(stable=True)
         return Predictions(logits[order], targets[order], captions[order], None)
@@ -179,14 +181,19 @@ class HubDecoder(TrainableDecoder):
             0, 1
         )
 
-    def _side_by_side(self, features: Tensor, tokens: Tensor, photos: Tensor) -> Tensor:
-        """The logits [N, T, V] of captions [N, T], each of one of the photos, which are read once."""
-        seats = torch.arange(len(photos), device=photos.device) - torch.searchsorted(photos, photos)
-        table = tokens.new_zeros(len(features), int(seats.max()) + 1, tokens.shape[1])
-        table[photos, seats] = tokens
-        cells = features[:, : self._layout.rows * self._layout.columns]  # without any padding
-        logits = self._read(self.start(cells), table, tokens.shape[1])[0].logits
-        return logits[photos * table.shape[1] + seats]
+    def _side_by_side(self, features: Tensor, owners: Tensor, prompts: list[Tensor], texts: list[Tensor]) -> Tensor:
+        """The logits [all the texts' tokens, V]. What the prompts have in common is read once for each photo."""
+        heads = torch.stack([prompt[: min(map(len, prompts))] for prompt in prompts])
+        shared = int((heads == heads[0]).all(0).cumprod(0).sum())
+        tails = [torch.cat([prompt[shared:], text]) for prompt, text in zip(prompts, texts, strict=True)]
+        rows, cache = nn.utils.rnn.pad_sequence(tails, batch_first=True), self.family.new_cache()
+        photo = self._photo(features[:, : self._layout.rows * self._layout.columns])  # without any padding
+        first = self._pass(photo, heads[0, :shared].expand(len(photo), -1), 0, cache, 1, False, None).logits
+        cache.reorder_cache(owners)
+        logits = torch.cat([first[owners], self._pass(None, rows, shared, cache, rows.shape[1], False, None).logits], 1)
+        places = torch.arange(logits.shape[1], device=owners.device)
+        starts, ends = (owners.new_tensor(list(map(len, parts)))[:, None] for parts in (prompts, tails))
+        return logits[(places >= starts - shared) & (places < ends)]
 
     def _read(self, state: State, tokens: Tensor, kept: int, watched: bool = False) -> tuple[_Output, State]:
         """The output for the last `kept` of the tokens [B, K, T]."""
@@ -254,6 +261,12 @@ class HubDecoder(TrainableDecoder):
     @property
     def _prompt(self) -> Prompt:
         return self._prompts(self._hints.prompt, self._size)
+
+    @property
+    def _opening(self) -> tuple[int, ...]:
+        """The prompt up to the photo's end, or all of it if the network cannot read it in parts."""
+        end = int(self._prompt.places[-1]) + 1 if self.family.reads_in_order else None
+        return tuple(self._prompt.tokens[:end].tolist())
 
     @torch.inference_mode(False)  # It is kept, and may next serve a gradient.
     def _make_prompt(self, text: str | None, size: Size) -> Prompt:

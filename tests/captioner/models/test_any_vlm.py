@@ -11,6 +11,7 @@ import transformers as tf
 
 import captioner
 from captioner import ModelError, OptionError, explain
+from captioner.decoders.base import Hints
 from captioner.models.hub import attention, framing, self_check
 from captioner.models.setup import Setup
 from tests import made_up, tiny_captioners, tiny_vlms
@@ -116,7 +117,7 @@ def test_a_photo_keeps_its_shape_up_to_the_most_cells(tiny_captioner, tmp_path):
     assert [caption.attention.shape[1:] for caption in captions] == [(4, 6), (5, 3)]
     examples = [Example(0, files[0], ("a cat", "a bus"), prompts=("Why?", "")), Example(1, files[1], ("a dog",))]
     stack = model.encoder.from_row(cache.rows(files))
-    reader = model.decoder.given(captioner.decoders.base.Hints(size=stack.size))
+    reader = model.decoder.given(Hints(size=stack.size))
     predictions = reader(stack.cells.flatten(1, 2), caption_batch(examples, model.vocabulary, 9))
     chosen = predictions.logits.log_softmax(-1).gather(1, predictions.targets[:, None])[:, 0]
     expected = [
@@ -190,6 +191,21 @@ def test_a_template_may_want_its_content_as_one_string(tiny_captioner, tmp_path)
     folder = shutil.copytree(tiny_captioner("llava")[0], tmp_path / "joy")
     (folder / "chat_template.jinja").write_text("USER: <image>\n{{ messages[0].content.strip() }} ASSISTANT:")
     assert captioner.load(folder).caption(CAT, **GREEDY).text == tiny_captioner("llava")[1].caption(CAT, **GREEDY).text
+
+
+@pytest.mark.parametrize("family", ["llava", *tiny_vlms.BUILDERS])
+def test_training_reads_each_caption_as_it_is_scored_under_its_own_prompt(tiny_captioner, family):
+    model = tiny_captioner(family)[1]
+    photos = [model.encode(photo.resize((32, 32))) for photo in photos_for(model)]
+    prompts = ("Is it a cat?", "", "Is it a cat on a mat?") if model.about.prompt else ()
+    examples = [Example(0, None, ("a cat", "two dogs on a mat", "a bus"), prompts=prompts), Example(1, None, ("red",))]
+    stack = model.encoder.from_row(torch.stack(list(map(model.encoder.to_row, photos))))
+    batch = caption_batch(examples, model.vocabulary, 20)
+    predictions = model.decoder.given(Hints(stack.pooled, size=stack.size))(stack.cells.flatten(1, 2), batch)
+    chosen = model.decoder._log_probs(predictions.logits).gather(1, predictions.targets[:, None])[:, 0]
+    texts = [(photo, text) for photo, example in zip(photos, examples, strict=True) for text in example.captions]
+    expected = [model.score(*pair, prompt=prompt).log_prob for pair, prompt in zip(texts, batch.prompts, strict=True)]
+    assert torch.zeros(4).index_add(0, predictions.captions, chosen).tolist() == pytest.approx(expected, abs=0.02)
 
 
 @pytest.mark.parametrize("family", ["qwen3_vl", "paligemma"])
