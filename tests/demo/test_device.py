@@ -59,6 +59,7 @@ def test_the_pretend_device_refuses_what_a_gpu_does():
 def test_every_view_answers_as_on_the_cpu(kind, request, tiny_run, tiny_runs, tiny_captioner, tmp_path, monkeypatch):
     monkeypatch.setenv("CAPTIONER_PRECISION", "fp32")
     monkeypatch.setattr(causes, "OTHER_PHOTOS", [photo := tmp_path / "photo.png"] * 2)
+    monkeypatch.setattr(causes, "_encoded", {})  # Other tests share the encoders, and use the real photos.
     if kind in HUB:
         source = tiny_captioner(kind)[0]
     elif kind == "open":

@@ -10,8 +10,7 @@ from captioner import explain
 from captioner.checkpoint import adapter_files
 from captioner.checkpoint.folders import find_folder
 from captioner.checkpoint.shipped import STARTERS
-from captioner.models import loading
-from captioner.models.naming import prompts
+from captioner.models import loading, second_look
 from demo.examples import EXAMPLES
 from tests import tiny_captioners
 from tests.made_up import CAT
@@ -64,7 +63,7 @@ def test_a_name_in_the_prompt_does_not_pass_for_habit(model, astronaut):
 
 
 def test_without_naming_it_needs_no_siglip_and_writes_what_plain_transformers_does(model, monkeypatch):
-    monkeypatch.setattr(prompts, "load_encoder", lambda *_: pytest.fail("SigLIP was loaded."))
+    monkeypatch.setattr(second_look, "_encoder", lambda *_: pytest.fail("SigLIP was loaded."))
     said = model.caption(photo := captioner.load_photo(CAT), 1, block_repeats=False, naming=False)
     base = find_folder(SMOLVLM).path
     assert "cat" in said.text and said.text == tiny_captioners.generated(base, photo, said.prompt, 30, FOLDER)[1]
@@ -72,7 +71,7 @@ def test_without_naming_it_needs_no_siglip_and_writes_what_plain_transformers_do
 
 def test_the_app_fetches_both_networks_before_it_loads(monkeypatch):
     told = []
-    monkeypatch.setattr(loading, "fetch", lambda folder, device, progress: progress(folder.source))
+    monkeypatch.setattr(loading, "fetch", lambda folder, device, progress, *_: progress(folder.source))
     monkeypatch.setattr(loading, "fetch_encoder", lambda config, progress: progress(config.name))
     loading.fetch_model(TUNED, lambda what, source: told.append((what, source.partition("/")[0])))
     assert told == [("SmolVLM-256M-Instruct", "HuggingFaceTB"), ("SigLIP-B/16", "google")]
