@@ -47,8 +47,8 @@ ADAPTERS = {name: _entry(name) for name in _FILE["adapters"]}
 # For `captioner-train pair`:
 PAIR_RECIPE, PAIR_DATA, PAIR_OUT = "enhanced-starter", "coco-starter", Path("runs/pair")
 PAIR_ENCODERS = tuple(CATALOGUE[name].settings["encoder"] for name in PAIR)
-# For `captioner-train real-pair`: the first epochs of each starter recipe, which bring most of its val CIDEr.
-REAL_PAIR_EPOCHS = {"baseline": 5, "enhanced": 6}
+# For `captioner-train real-pair`: the epochs of each starter recipe, as chosen on val.
+REAL_PAIR_EPOCHS = {"baseline": 8, "enhanced": 6}
 # Version 0.2 trained each moved decoder with its map. A run that it began can go on only with these.
 MAP_RUN_PHOTOS = 2500
 MAP_RUN_SETTINGS = {
