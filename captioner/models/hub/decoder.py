@@ -218,7 +218,7 @@ class HubDecoder(TrainableDecoder):
         owners = torch.arange(len(photo), device=photo.device).repeat_interleave(beams)
         if blind is not None and not self.family.reads_in_order:
             return self._pass(photo[owners], tokens.expand(len(owners), -1), 0, cache, 1, watched, blind)
-        shared = len(tokens) if blind is None else int(self._prompt.places[-1]) + 1
+        shared = len(tokens) if blind is None else self._prompt.photo_end
         output = self._pass(photo, tokens[:shared].expand(len(photo), -1), 0, cache, 1, watched, None)
         if beams > 1:
             cache.reorder_cache(owners)
@@ -265,7 +265,7 @@ class HubDecoder(TrainableDecoder):
     @property
     def _opening(self) -> tuple[int, ...]:
         """The prompt up to the photo's end, or all of it if the network cannot read it in parts."""
-        end = int(self._prompt.places[-1]) + 1 if self.family.reads_in_order else None
+        end = self._prompt.photo_end if self.family.reads_in_order else None
         return tuple(self._prompt.tokens[:end].tolist())
 
     @torch.inference_mode(False)  # It is kept, and may next serve a gradient.

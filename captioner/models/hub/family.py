@@ -26,6 +26,11 @@ class Prompt:
     places: Tensor  # [n]: where the photo's tokens stand among all that attention can read
     inputs: dict[str, Tensor] = dataclasses.field(default_factory=dict)  # what else the network wants with them
 
+    @property
+    def photo_end(self) -> int:
+        """The place after the photo's last token."""
+        return int(self.places[-1]) + 1
+
 
 class Family(nn.Module, abc.ABC):
     """Until `adopt` is called, the network computes as transformers made it."""

@@ -113,7 +113,7 @@ def reads_in_order(family: Family, photo: Tensor, size: Size) -> bool:
     It cannot if the photo's tokens read later text, or if marks among or behind them are made from the photo too.
     """
     photo, prompt = photo.to(family.network.dtype), family.prompt(None, size, photo.shape[1])
-    first, end = int(prompt.places[0]), int(prompt.places[-1]) + 1
+    first, end = int(prompt.places[0]), prompt.photo_end
     if end - first > len(prompt.places) or end == len(prompt.tokens):
         return False
 
