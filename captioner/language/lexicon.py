@@ -87,9 +87,13 @@ class Lexicon:
         cosines = F.normalize(pooled.float().cpu(), dim=-1) @ (self.vectors if vectors is None else vectors).T
         return self.scale * cosines + self.bias
 
+    def margins(self, pooled: Tensor) -> Tensor:
+        """[names]: how far each one's fit lies above the level at which it is doubted."""
+        return self.fits(pooled) - self._doubt_levels
+
     def doubts(self, pooled: Tensor) -> Tensor:
         """[names]: those that the photo does not bear out."""
-        return self.fits(pooled) < self._doubt_levels
+        return self.margins(pooled) < 0
 
     def mentions(self, words: Sequence[str]) -> Iterator[Mention]:
         """The names in a sentence, from left to right. The longest wins, so "hot dog" is no "dog"."""

@@ -17,6 +17,8 @@ from captioner.language.vocabulary import BaseVocabulary
 from captioner.search.predictor import Predictor
 
 _NATS = 4.0  # off a doubted name, at strength 1
+# The margin at which that cost has faded out. With none, a model swaps a doubted name for one that only just passes.
+_SAFE_MARGIN = 3.0
 _CANDIDATES, _LEAST_SHARE = 3, 0.05  # those looked into at a step, and their least probability beside the best one's
 _MOST_TOKENS = 4  # read ahead
 # The first tokens of a few rare names, such as "to" in "toad", but far too common to look into.
@@ -39,7 +41,7 @@ class Grounding:
     ) -> None:
         """`pooled` is SigLIP's vector of the photo."""
         self._lexicon, self._vocabulary, self._predict = lexicon, vocabulary, predict
-        self._costs = _NATS * strength * lexicon.doubts(pooled).float()  # by name
+        self._costs = _NATS * strength * (1 - lexicon.margins(pooled) / _SAFE_MARGIN).clamp(0, 1)  # by name
         self._spellings = spellings = _spellings(lexicon, vocabulary)
         costs, nothing = self._costs[spellings.names], torch.zeros(len(vocabulary))
         self._at_worst = nothing.scatter_reduce(0, spellings.firsts, costs, "amax").tolist()  # by token

@@ -83,12 +83,12 @@ def test_a_faulty_function_is_named(tiny_model, options, cause):
         tiny_model.caption(PHOTO, **options)
 
 
-def doubting(*doubted):
+def doubting(doubted, margin=-9):
     """A lexicon whose fits are all 0."""
     names = ["cat", "catfish", "dog", "hot dog", "red bus", "bus", "mat", "fish", "ring", "square"]
     like = shipped_lexicon().names[0]
     entries = [
-        dataclasses.replace(like, singular=name, plural=f"{name}s", doubt_below=9 if name in doubted else -9)
+        dataclasses.replace(like, singular=name, plural=f"{name}s", doubt_below=-margin if name == doubted else -9)
         for name in names
     ]
     return Lexicon(entries, torch.zeros(len(names), 2), "", 1, 0)
@@ -115,6 +115,19 @@ def test_grounding_holds_back_whole_names_however_they_are_spelled(doubted, sent
     )
     rules = AdjustedRules(SpellingRules(WORDS, None, (), ()), [[grounding]])
     assert WORDS.text(beam_search(decoder, cells, SearchOptions(width), rules)[0].tokens).strip() == expected
+
+
+@pytest.mark.parametrize(
+    ("margin", "strength", "cost"),
+    [(-5, 1, 4), (0, 1, 4), (0.75, 1, 3), (1.5, 1, 2), (1.5, 2, 4), (3, 1, 0), (7, 3, 0)],
+)
+def test_a_name_that_only_just_passes_the_judge_still_costs_something(margin, strength, cost):
+    predict = Predictor(Scripted("A cat.", "A dog."), torch.zeros(1, 1, 1), WORDS.start, len(WORDS))
+    *article, cat = WORDS.encode("A cat")
+    before = torch.tensor([article])
+    log_probs = predict(before)
+    adjusted = Grounding(doubting("cat", margin), torch.ones(2), strength, WORDS, predict)(log_probs, before)
+    assert float(log_probs[0, cat] - adjusted[0, cat]) == pytest.approx(cost)
 
 
 def test_grounding_is_an_option_of_the_library_and_the_commands(
