@@ -44,8 +44,10 @@ def kept(
 
 def described(name: str, model: Model, examples: Sequence[Example], **options: Any) -> list[Record]:
     def work(batch: list[Example], photos: list[Features]) -> Iterator[Record]:
-        for caption in model.caption_many(photos, request=REQUEST, **options):
-            yield {"text": caption.text, "tokens": caption.tokens, "cut_off": caption.cut_off}
+        groups = [[photo] for photo in photos] if "adjust" in options else [photos]  # A predictor follows one text.
+        for group in groups:
+            for caption in model.caption_many(group, request=REQUEST, **options):
+                yield {"text": caption.text, "tokens": caption.tokens, "cut_off": caption.cut_off}
 
     return kept(name, model, examples, work)
 

@@ -10,16 +10,18 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 import numpy as np
 import torch
 from numpy.typing import NDArray
+from PIL import Image
 from sklearn.metrics import roc_auc_score
 
 import captioner
-from benchmarks.descriptions import Record, boxed_photos, described, kept, reread
+from benchmarks.descriptions import REQUEST, Record, boxed_photos, described, kept, reread
 from benchmarks.token_activation import token_activation_maps
 from captioner import Caption, Features, Model, explain
 from captioner.checkpoint.format import shipped_lexicon
 from captioner.language.text import tokenize
 from captioner.models.second_look import siglip_vector
 from captioner.models.setup import Setup
+from captioner.request import Adjust
 from training.data import Example
 from training.evaluation.chair import chair_counts, mentions
 from training.evaluation.grounding import named_objects, peak
@@ -157,10 +159,23 @@ def _share_of_plain(rows: list[Record]) -> float:
     return 100 * own / plain
 
 
+def contrastive(model: Model, grey: Image.Image) -> Adjust:
+    """The example of docs/library.md."""
+    on_grey = model.predictor(grey, request=REQUEST)
+
+    def adjust(log_probs: torch.Tensor, tokens: torch.Tensor) -> torch.Tensor:
+        unlikely = log_probs < log_probs.amax(1, keepdim=True) - 2.3
+        return (2 * log_probs - on_grey(tokens)).masked_fill(unlikely, float("-inf")).log_softmax(1)
+
+    return adjust
+
+
 def main(data: str, split: str, count: str) -> None:
     model, examples = captioner.load("smolvlm"), boxed_photos(data, split, int(count))
     texts = {"Greedy": described(f"{split}-plain", model, examples)}
     texts["grounding=1"] = described(f"{split}-grounded", model, examples, grounding=1.0)
+    adjust = contrastive(model, explain.erase(examples[0].photo, [[1]]))
+    texts["With contrastive decoding"] = described(f"{split}-both", model, examples, grounding=1.0, adjust=adjust)
     report_decoding(texts, examples)
     records = measured(f"{split}-signs", model, examples, texts["Greedy"])
     report_signs(records)
