@@ -54,6 +54,10 @@ class Constraints:
         return len(self.prefix)
 
     @property
+    def required_tokens(self) -> list[int]:
+        return self.automaton[0]
+
+    @property
     def is_free(self) -> bool:
         return self == Constraints()
 

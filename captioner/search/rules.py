@@ -46,6 +46,10 @@ class Rules(Protocol):
         """The words that the caption must have, the prefix included."""
 
     @property
+    def required_tokens(self) -> list[int]:
+        """Those that the required phrases may be written with."""
+
+    @property
     def is_free(self) -> bool:
         """Nothing is forced or banned."""
 

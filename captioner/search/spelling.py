@@ -72,6 +72,8 @@ class SpellingRules:
         self._banned, self.spare = _pattern(banned, _LETTER), _SPARE_CANDIDATES + 2 * len(banned)
         self.prefix_length = len(written_words(beginning))
         self.forced_length = self.prefix_length + sum(len(written_words(phrase)) for phrase in required)
+        ways = (way for phrase in self.required for way in (*phrase.spellings, *phrase.openings))
+        self.required_tokens = sorted(set(itertools.chain.from_iterable(ways)))
         self.is_free = not (self.prefix or required or banned)
 
     def most_tokens(self, options: SearchOptions) -> int:

@@ -83,6 +83,29 @@ def test_a_faulty_function_is_named(tiny_model, options, cause):
         tiny_model.caption(PHOTO, **options)
 
 
+def only_the_best(log_probs, tokens):
+    return log_probs.masked_fill(log_probs < log_probs.amax(1, keepdim=True), -torch.inf)
+
+
+@pytest.mark.parametrize("width", [1, 3])
+def test_what_the_user_asks_for_wins_over_what_a_function_rules_out(model, width):
+    options = {"adjust": only_the_best, "max_length": 8}
+    begun = [
+        model.caption(PHOTO, width, prefix="ring a blue", **options),
+        *model.sample(PHOTO, 2, prefix="ring a blue", seed=0, **options),
+    ]
+    assert all(caption.text.startswith("ring a blue") for caption in begun)
+    assert "square" in model.caption(PHOTO, width, require=["square"], **options).text.lower()
+
+
+def test_a_ban_on_all_that_a_function_leaves_does_not_cut_the_text_short(tiny_model):
+    plain = tiny_model.caption(PHOTO, 1, ban=["ring"])
+    assert tiny_model.caption(PHOTO, 1, ban=["ring"], adjust=only_the_best).text == plain.text
+    rules = AdjustedRules(SpellingRules(WORDS, None, (), ["cat"]), [[only_the_best]])
+    path = beam_search(Scripted("A cat.", "A dog."), torch.zeros(1, 1, 1), SearchOptions(1), rules)[0]
+    assert path.finished and WORDS.text(path.tokens).strip() == "A dog."
+
+
 def doubting(doubted, margin=-9):
     """A lexicon whose fits are all 0."""
     names = ["cat", "catfish", "dog", "hot dog", "red bus", "bus", "mat", "fish", "ring", "square"]
