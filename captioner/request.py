@@ -117,9 +117,7 @@ class Request:
     block_repeats: bool | None = _option(None, "let a caption repeat a phrase, as papers do", "--allow-repeats")
     max_length: int | None = _option(None, f"the limit in words, with one for the end, 1 to {MAX_LENGTH}")
     naming: bool = _option(True, "give a model that has a lexicon no name from it", "--no-naming")
-    grounding: float = _option(
-        0.0, f"how hard to hold back things that the photo does not bear out, 0 to {MAX_GROUNDING}"
-    )
+    grounding: float = _option(0.0, f"how hard to hold back things that the judge is unsure of, 0 to {MAX_GROUNDING}")
     # The decoder reads only where `focus` is painted, and nowhere that `hide` is.
     focus: Mask | None = dataclasses.field(default=None, metadata={"check": Mask.of})
     hide: Mask | None = dataclasses.field(default=None, metadata={"check": Mask.of})

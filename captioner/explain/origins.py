@@ -54,7 +54,7 @@ class Sources(figures.Saved):
             of_photo = f"The photo makes it {times} times likelier."
         if not texts:
             is_grammar = any(bits >= _SLIGHT for _, bits in self._texts())
-            return of_photo if is_grammar else f"{of_photo} No single earlier word matters much."
+            return of_photo if is_grammar or not self._texts() else f"{of_photo} No single earlier word matters much."
         labels = " and ".join(label for label, _ in texts)
         return f"{of_photo} It {'also ' * (self.photo >= _SLIGHT)}follows from {labels}."
 

@@ -19,7 +19,7 @@ export function withDoubts({ text, doubted }) {
   return spaced(
     words.map((word, at) =>
       isDoubted(at)
-        ? h("mark", { title: "The judge doubts this, and is right about two times in three" }, word)
+        ? h("mark", { title: "The judge doubts this, and is right six or seven times in ten" }, word)
         : h("span", "", word),
     ),
   );

@@ -33,7 +33,7 @@ export function verdictView(name, options, authors) {
         return h("div", "line", h("b", "", names[at]), h("span", "sentence", ...withDoubts(answer[side]), fit));
       }),
       note(
-        "The judge is SigLIP, a model that matches photos with sentences. The fit is its log-odds that a sentence describes this photo: 0 is an even chance, and higher is better. True captions often get less than 0, so only compare them. Of the objects that it doubts, about two in three are really absent.",
+        "The judge is SigLIP, a model that matches photos with sentences. The fit is its log-odds that a sentence describes this photo: 0 is an even chance, and higher is better. True captions often get less than 0, so only compare them. Of the objects that it doubts, six or seven in ten are really absent.",
         favours,
       ),
     );

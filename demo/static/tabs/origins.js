@@ -81,6 +81,9 @@ function sourcesView(gains, strip) {
   return view;
 }
 
+/** A lone comma would look like a speck. @param {string} word */
+const legible = (word) => (/[\p{L}\p{N}]/u.test(word) ? word : "(mark)");
+
 /** A column for each probability, on a scale up to the highest. @param {string} label @param {number[]} chances @param {number} first its first tick @param {string[]} [words] */
 function columns(label, chances, first, words) {
   const [most, every] = [Math.max(...chances, Number.MIN_VALUE), chances.length > 12 ? 5 : 1];
@@ -130,7 +133,7 @@ function layersView(sources) {
       doing: "Going through the layers",
       ask: (now) => (modelOf(now.model)?.lacks.heads ? null : { ...about("layers", now), word: now.word }),
       draw({ word, lens: chances, leaders, blindfold: blinded, notes }) {
-        const byLayer = columns(`The probability of “${word}” after each layer`, chances, 1, leaders);
+        const byLayer = columns(`The probability of “${word}” after each layer`, chances, 1, leaders.map(legible));
         fill(
           lens,
           h("p", "", decided(word, chances)),

@@ -58,7 +58,7 @@ function steered(question, now) {
 
 function groundingSlider() {
   const range = { min: 0, max: limits.grounding, step: 0.25 };
-  const text = "The judge holds back the names of things that the photo does not bear out. 0 is off.";
+  const text = "It holds back the names of things that the judge is unsure of, and so some true ones too. 0 is off.";
   const input = slider(
     "Grounding",
     range,

@@ -123,6 +123,7 @@ def test_what_has_no_meaning_for_a_model_is_refused(tiny_model, tiny_captioner):
             "It comes from the photo, which makes it 2,500 times likelier. No single earlier word matters much.",
         ),
         (3, [(2, 9)], "It comes from the photo, which makes it 8 times likelier."),
+        (3, [], "It comes from the photo, which makes it 8 times likelier."),
         (3, [(1, 4)], "The photo makes it 8 times likelier. It also follows from “gentle”."),
     ],
 )
