@@ -5,7 +5,7 @@ from playwright.sync_api import expect
 
 from captioner import explain
 from tests.made_up import CAT
-from tests.running_app import part, pick, save, view, words
+from tests.running_app import PHONE, part, pick, save, view, words
 
 
 def figures(page, name):
@@ -45,6 +45,13 @@ def test_why_opens_on_where_the_word_came_from(visit, studio):
     sure = {word for _, _, word in explain.cell_words(studio.models["smolvlm"], CAT).sure()}
     expect(part(page, "cell-words").locator("span").first).to_be_visible()
     assert set(part(page, "cell-words").locator("span").all_inner_texts()) <= sure
+
+
+def test_on_a_phone_the_answer_is_on_the_first_screen(visit):
+    page = visit("photo=cat&tab=why&model=smolvlm&max_length=12", **PHONE)
+    expect(part(page, "origin")).to_contain_text("photo")
+    answer, tabs = part(page, "origin").bounding_box(), page.get_by_role("tablist").bounding_box()
+    assert answer["y"] + answer["height"] < tabs["y"]
 
 
 def test_a_click_switches_a_head_off_and_a_link_keeps_it_so(visit, studio):
