@@ -50,7 +50,8 @@ def signs(
     present = {box.category for box in example.boxes}.union(*(mentions(text, categories) for text in example.captions))
     gains = explain.photo_gain(model, setup.features, caption, window=range(max(firsts.values()) + 1))
     lexicon, vocabulary = shipped_lexicon(), model.vocabulary
-    fits = lexicon.fits(siglip_vector(setup.features, setup.request, model.encoder.device, "The judge needs SigLIP."))
+    pooled = siglip_vector(setup.features, setup.request, model.encoder.device, "The judge needs SigLIP.")
+    margins = lexicon.margins(pooled)
     spans = vocabulary.spell(caption.tokens).spans
     starts = [caption.tokens[sum(spans[:at])] for at in firsts.values()]
     nouns = {vocabulary.whole_words[name.text] for name in lexicon.names if name.text in vocabulary.whole_words}
@@ -68,8 +69,7 @@ def signs(
             "cells": float(in_cells[place]),
             "probability": float(torch.tensor(caption.probabilities[at]).log()),
             "place": -at,
-            "fit": None if index is None else float(fits[index]),
-            "judge": 0.0 if index is None else float(fits[index]) - lexicon.names[index].doubt_below,
+            "judge": 0.0 if index is None else float(margins[index]),
         }
 
 
