@@ -9,19 +9,16 @@ TORCH ?=
 
 .PHONY: run test lint class device-check pair real-pair paper-models starter
 
-# The two models in a folder that pair or real-pair has finished, or nothing.
-trained_in = $(if $(wildcard $(1)/report.html),$(wildcard $(1)/left $(1)/right))
-adapted_in = $(dir $(wildcard $(1)/baseline/config.json $(1)/enhanced/config.json))
-both = $(if $(word 2,$(1)),$(1:/=))
+# The first folder that pair has finished, or else real-pair, and the flags that open it.
 PAIR ?= $(RUNS)/pair $(wildcard $(RUNS)/*)
-found = $(foreach run,$(PAIR),$(call both,$(call trained_in,$(run))) ) \
-	$(foreach run,$(PAIR),$(call both,$(call adapted_in,$(run))) )
-left = $(word 1,$(found))
-right = $(word 2,$(found))
+holding = $(firstword $(foreach run,$(PAIR),$(if $(word $(words $(1)),$(wildcard $(addprefix $(run)/,$(1)))),$(run))))
+compared = $(call holding,report.html left right)
+real = $(call holding,baseline/config.json enhanced/config.json)
+own = $(if $(compared),--baseline $(compared)/left --enhanced $(compared)/right,$(if $(real),--real-pair $(real)))
 
 run: .venv/installed
-	$(if $(left),@echo "Opening your own pair: $(left) and $(right). For the shipped models: make run PAIR=")
-	$(BIN)/python app.py --open$(if $(left), --baseline $(left) --enhanced $(right))
+	$(if $(own),@echo "Opening your own pair in $(or $(compared),$(real)). For the shipped models: make run PAIR=")
+	$(BIN)/python app.py --open $(own)
 
 # The tests' models are too small to use a second thread, so each core gets a process.
 test: .venv/installed-dev

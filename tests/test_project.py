@@ -133,14 +133,14 @@ def test_make_run_opens_a_finished_pair_and_says_so(tmp_path):
     def opened(*more):
         *said, (_, _, _, *flags) = make("run", f"RUNS={tmp_path}", *more)
         assert ("your own pair" in str(said)) == bool(flags)
-        return [Path(folder).relative_to(tmp_path).as_posix() for folder in flags[1::2]]
+        return [flag.removeprefix(f"{tmp_path}/") for flag in flags]
 
     touch("real-pair/baseline/config.json", "mine/left/config.json", "mine/right/config.json")
     assert opened() == []
     touch("real-pair/enhanced/config.json")
-    assert opened() == ["real-pair/baseline", "real-pair/enhanced"]
+    assert opened() == ["--real-pair", "real-pair"]
     touch("mine/report.html")
-    assert opened() == ["mine/left", "mine/right"]
+    assert opened() == ["--baseline", "mine/left", "--enhanced", "mine/right"]
     assert opened("PAIR=") == []
 
 
