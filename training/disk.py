@@ -34,7 +34,7 @@ def check_room(
     folder: Path,
     needed: int,
     task: str,
-    advice: str = "Choose another place with --cache, or fewer photos with --limit.",
+    advice: str = "Free some space, or choose another place with --cache or fewer photos with --limit.",
 ) -> None:
     """Refuse a task that would fill the disk. The folder need not exist yet."""
     free = shutil.disk_usage(next(place for place in (folder, *folder.resolve().parents) if place.exists())).free

@@ -31,12 +31,14 @@ class Pace:
     step_seconds: float  # for a batch of cached features
 
 
-def state_downloads(source: DataSet, limit: int | None, encoders: Sequence[str]) -> None:
+def state_downloads(source: DataSet, limit: int | None, encoders: Sequence[str]) -> int:
+    """Return the bytes of those whose size is known."""
     sizes = {encoder_title(name): bytes_to_fetch(name) for name in encoders} | {source.name: source.to_download(limit)}
     parts = [
         f"{name} {'of unknown size' if size is None else size_text(size)}" for name, size in sizes.items() if size != 0
     ]
     log.info("Downloads: %s.", ", ".join(parts) or "none")
+    return sum(filter(None, sizes.values()))
 
 
 def size_text(count: int) -> str:

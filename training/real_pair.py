@@ -98,6 +98,8 @@ def real_pair(
             sides = [side for side in sides if not side.is_finished]
         if not sides:
             return _summary(out)
+        for side in sides:
+            _check_data(side, work.source)
         strides = work.state_costs(sides)
     if sides or (out / UNFINISHED).exists():
         with locked(out):
@@ -134,7 +136,7 @@ class _Work:
     def state_costs(self, sides: Sequence[_Side]) -> dict[_Side, int]:
         """Return the stride of each one's encoder."""
         limit = max(map(self._limit, sides), key=lambda photos: photos or math.inf)
-        state_downloads(self.source, limit, [side.encoder for side in sides])
+        downloads = state_downloads(self.source, limit, [side.encoder for side in sides])
         strides, seconds, needed, stored = {}, 0.0, 0, 0
         for side in sides:
             shipped, sizes = load_checkpoint(side.shipped), self.source.split_sizes(self._limit(side))
@@ -151,13 +153,14 @@ class _Work:
             captioned = (recipe.epochs + 3) * val + sizes.get("test", 0)  # Three are for the preview and the choice.
             steps = (recipe.epochs * training + CAPTIONING_STEPS * captioned + _FITTING_STEPS * fitted) / len(batch)
             seconds += fitted * photo_seconds(old) + encoded * pace.photo_seconds + steps * pace.step_seconds
-            needed += fitted * _row_bytes(old) + encoded * _row_bytes(new)
-            stored += sum(stored_bytes(encoder.config.name, self.cache) for encoder in (old, new))
+            for encoder, rows in ((old, fitted), (new, encoded)):
+                needed += (size := rows * _row_bytes(encoder))
+                stored += min(size, stored_bytes(encoder.config.name, self.cache))
         place, minutes = self.cache or default_cache_folder(), math.ceil(seconds / 60)
         log.info("Disk: %s for features, in %s. They are deleted at the end.", size_text(needed), place)
         estimate = {"news": "estimate"}
         log.info("Time, at this device's pace just now: about %d min, less what is done.", minutes, extra=estimate)
-        check_room(place, needed - stored, "Caching the features")
+        check_room(place, downloads + needed - stored, "The real pair")
         return strides
 
     def run(self, strides: Mapping[_Side, int]) -> None:
@@ -279,6 +282,15 @@ def _check_encoder(side: _Side, folder: Path, to_delete: Path) -> Checkpoint:
             "Delete that folder, or choose another with --out."
         )
     return checkpoint
+
+
+def _check_data(side: _Side, source: DataSet) -> None:
+    """A model that learned from other captions would lose on these, though it may be the better for its owner."""
+    if side.is_finished and (old := load_checkpoint(side.finished)).history and old.config.data.name != source.name:
+        raise OptionError(
+            f"“{side.finished}” learned from “{old.config.data.name}”, so “{source.name}” cannot improve it. "
+            "Give `captioner-train real-pair` the same --data as then, or another folder with --out."
+        )
 
 
 def _row_bytes(encoder: Encoder) -> int:

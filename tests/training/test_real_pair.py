@@ -118,7 +118,7 @@ def test_photos_without_captions_give_maps_and_no_scores_until_captions_come(run
     assert run("pair", *TO_LEARN) == 0 and "(adapted)" not in capsys.readouterr().out
 
 
-def test_a_released_pair_is_replaced_only_by_a_better_one_that_is_finished(run, tmp_path, monkeypatch):
+def test_a_released_pair_is_replaced_only_by_a_better_one_of_its_own_data(run, shapes, tmp_path, monkeypatch, capsys):
     released, encoder = made_up.ROOT / "tests/released/real-pair/baseline", "timm/resnet18.a1_in1k"
     for name in PAIR:
         shutil.copytree(released, tmp_path / "pair" / name)
@@ -127,6 +127,9 @@ def test_a_released_pair_is_replaced_only_by_a_better_one_that_is_finished(run, 
     def unchanged():
         return [made_up.contents(tmp_path / "pair" / name) == made_up.contents(released) for name in PAIR]
 
+    assert run("pair", *flags) == 1 and "learned from “data”" in capsys.readouterr().err
+    assert unchanged() == [True, True]
+    flags += "--data", shutil.copytree(shapes, tmp_path / "data")
     with stopped_in(monkeypatch, "enhanced", epoch=2):
         assert run("pair", *flags) == 130
     assert unchanged() == [False, True] and not list(tmp_path.glob("pair/.unfinished/*-preview-*"))
@@ -174,6 +177,12 @@ def test_a_full_disk_is_named_before_any_work(run, tmp_path, capsys, monkeypatch
     monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=1000))
     assert run("pair", "--cache", tmp_path / "cache") == 1
     assert "which has 1.00kB free" in capsys.readouterr().err and not (tmp_path / "pair").exists()
+
+
+def test_the_downloads_need_room_too(run, capsys, monkeypatch):
+    monkeypatch.setattr(shutil, "disk_usage", lambda path: types.SimpleNamespace(free=10**9))
+    monkeypatch.setattr("training.pace.bytes_to_fetch", lambda name: 10**9)
+    assert run("pair") == 1 and "needs 2.0" in capsys.readouterr().err
 
 
 def test_a_bar_shows_in_a_notebook_and_not_in_a_log(capsys, monkeypatch):
