@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 NAMES = tuple(f"real-{name}" for name in PAIR)  # in the pickers
 _WANTED = ".wanted"  # While it lies in the pair's folder, a new start of the app goes on with the work.
 _IMPROVING = b"improve"  # in that file, if the work is on a pair that is there already
+_TRIED = ".tried"  # An improvement has run to its end, and a second would end the same.
 State = Literal["absent", "working", "failed", "ready"]
 
 
@@ -35,7 +36,8 @@ class Status:
     estimate: str = ""  # of the time
     offered: tuple[str, ...] = ()  # those of NAMES that the pickers have
     learning: dict[str, float] = dataclasses.field(default_factory=dict)  # the unfinished among them, with val CIDEr
-    improvable: bool = False  # Both are finished, and training would give better ones.
+    improvable: bool = False  # Both are finished, and training may give better ones.
+    unbeaten: bool = False  # Training was tried, and a moved decoder did better.
 
 
 class PairJob:
@@ -45,6 +47,7 @@ class PairJob:
         self._lock = threading.RLock()
         self._process: subprocess.Popen[str] | None = None
         self._versions: dict[str, tuple[Path, int]] = {}  # of the models on offer: the folder, and when it was written
+        self._encoders: list[str] = []  # theirs
         self.status = Status()
         self.look()
 
@@ -84,10 +87,12 @@ class PairJob:
         with self._lock:
             if self.status.state == "working" or (self.status.state == "ready" and not self.status.improvable):
                 return
-            flags = "--out", str(self._folder), *self._arguments
+            flags = ["--out", str(self._folder), *self._arguments]
+            if is_improving := self.status.improvable:
+                flags += ["--left", self._encoders[0], "--right", self._encoders[1]]
             try:
                 self._folder.mkdir(parents=True, exist_ok=True)
-                (self._folder / _WANTED).write_bytes(_IMPROVING * self.status.improvable)
+                (self._folder / _WANTED).write_bytes(_IMPROVING * is_improving)
                 self._process = subprocess.Popen(
                     [sys.executable, "-P", "-m", "demo.pair.worker", str(os.getpid()), *flags],
                     env=os.environ | {"PYTHONPATH": _import_path(), "OMP_WAIT_POLICY": "PASSIVE"},
@@ -98,7 +103,7 @@ class PairJob:
                 self._enter("failed", error=f"{error.strerror}: “{self._folder}”.")
             else:
                 self._enter("working", step="Starting")
-                threading.Thread(target=self._follow, args=(self._process,), daemon=True).start()
+                threading.Thread(target=self._follow, args=(self._process, is_improving), daemon=True).start()
 
     def cancel(self) -> None:
         """What is done stays on disk, and a new start goes on from there."""
@@ -116,7 +121,7 @@ class PairJob:
             self._enter("absent")
             self.look()
 
-    def _follow(self, process: subprocess.Popen[str]) -> None:
+    def _follow(self, process: subprocess.Popen[str], is_improving: bool) -> None:
         with process:
             for line in process.stdout or ():
                 with self._lock, contextlib.suppress(ValueError):  # A kill can cut a line short.
@@ -130,6 +135,10 @@ class PairJob:
             if process.returncode == 0 or self.status.error:  # Else Ctrl+C or a shutdown may have ended it.
                 self._unwant()
             if process.returncode == 0:
+                if is_improving:
+                    with contextlib.suppress(OSError):
+                        (self._folder / _TRIED).touch()
+                    self.status = dataclasses.replace(self.status, improvable=False, unbeaten=self.status.improvable)
                 self._enter("absent")
                 self.look()
             else:
@@ -156,11 +165,15 @@ class PairJob:
         changed = {name: str(version[0]) for name, version in versions.items() if version != self._versions.get(name)}
         self._studio.offer(changed, previews)
         self._versions = versions
+        self._encoders = [checkpoint.config.encoder.name for checkpoint in checkpoints.values()]
+        is_moved = len(versions) == len(NAMES) and not previews and any(map(can_improve, checkpoints.values()))
+        is_tried = (self._folder / _TRIED).exists()
         self.status = dataclasses.replace(
             self.status,
             offered=tuple(versions),
             learning={name: val_cider(checkpoints[name]) for name in previews},
-            improvable=len(versions) == len(NAMES) and not previews and any(map(can_improve, checkpoints.values())),
+            improvable=is_moved and not is_tried,
+            unbeaten=is_moved and is_tried,
         )
 
     def _unwant(self) -> None:

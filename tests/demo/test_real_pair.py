@@ -150,8 +150,7 @@ def test_the_whole_click(visit, studio, outside, tiny_encoder, tmp_path):
 def test_a_released_pair_opens_and_is_improved_under_the_open_page(visit, studio, shapes, tmp_path):
     for name in PAIR:
         shutil.copytree(RELEASED, tmp_path / name)
-    encoder = load_checkpoint(RELEASED).config.encoder.name
-    flags = ["--data", str(shapes), "--left", encoder, "--right", encoder, "--stride", "32", *QUICK]
+    flags = ["--data", str(shutil.copytree(shapes, tmp_path / "data")), "--stride", "32", *QUICK]
     with app_with_job(studio, tmp_path, flags) as app:
         click(page := visit(at=app.local_url), FOLD)
         expect(page.get_by_label("Left model")).to_have_value("real-baseline")
@@ -164,6 +163,20 @@ def test_a_released_pair_opens_and_is_improved_under_the_open_page(visit, studio
         assert load_checkpoint(tmp_path / "baseline").adapter is None
         expect_caption(page, "left", tmp_path / "baseline", made_up.CAT)
         assert page.evaluate("window.notReloaded")
+
+
+def test_an_improvement_that_loses_is_explained_and_not_offered_again(visit, studio, tmp_path, monkeypatch):
+    for name in PAIR:
+        shutil.copytree(RELEASED, tmp_path / name)
+    monkeypatch.setattr("demo.pair.job.sys", types.SimpleNamespace(executable="true"))  # It ends well, with no change.
+    with app_with_job(studio, tmp_path, []) as app:
+        click(page := visit("left=baseline&right=enhanced", at=app.local_url), FOLD)
+        page.get_by_role("button", name="Improve the real pair").click()
+        expect(part(page, "pair")).to_contain_text("the earlier model was kept")
+        expect(page.get_by_label("Left model")).to_have_value("real-baseline")
+        expect(part(page, "pair").get_by_role("button")).to_have_count(0)
+    later = PairJob(Studio(dict(studio.models), judge=False), tmp_path).status
+    assert (later.improvable, later.unbeaten) == (False, True)
 
 
 def test_only_the_click_improves_a_released_pair(studio, tmp_path):

@@ -17,11 +17,13 @@ import { persist } from "../core/transport.js";
  * @property {string[]} offered
  * @property {Record<string, number>} learning
  * @property {boolean} improvable
+ * @property {boolean} unbeaten
  * @property {string} [cost]
  */
 const POLL_MS = 1000;
 const DESIGNED_FOR = "The real pair is baseline on VGG-19 and enhanced on ResNet-101, as they were designed.";
 const IMPROVABLE = "The real pair's decoders learned on other encoders. Training them anew can make them better.";
+const UNBEATEN = "Where training anew did no better, the earlier model was kept.";
 
 /** @param {Status} status */
 const hasBoth = ({ offered }) => offered.length === 2;
@@ -34,16 +36,18 @@ function headline(status) {
   const share = status.share === null ? "" : `. ${status.task}: ${Math.floor(100 * status.share)}%`;
   const work = `${status.improvable ? "Improving" : "Getting"} the real pair. ${status.step}${share}.`;
   const usual = status.state === "ready" ? "The real pair is finished." : DESIGNED_FOR;
-  const atRest = [showsStandIn() ? setup.standIns.text : usual, status.cost && status.improvable && IMPROVABLE];
+  const outlook = status.unbeaten ? UNBEATEN : status.improvable && IMPROVABLE;
+  const atRest = [showsStandIn() ? setup.standIns.text : usual, status.cost && outlook];
+  const stage = status.state === "working" ? "still learning" : "unfinished";
   const learning = Object.entries(status.learning).map(
-    ([name, cider]) => `${name} is still learning, val CIDEr ${cider.toFixed(0)}.`,
+    ([name, cider]) => `${name} is ${stage}, val CIDEr ${cider.toFixed(0)}.`,
   );
   return [...(status.state === "working" ? [work] : atRest), ...learning].filter(Boolean).join(" ");
 }
 
 /** @param {Status} status */
 function failure({ error, improvable, offered }) {
-  if (improvable) return `The real pair could not be improved, so it stays as it is. ${error}`;
+  if (improvable) return `The real pair could not be improved. ${error}`;
   return `The real pair could not be ${offered.length ? "finished" : "made, so the stand-ins stay"}. ${error}`;
 }
 
@@ -59,6 +63,7 @@ export function pairLine() {
     offered: [],
     learning: {},
     improvable: false,
+    unbeaten: false,
   };
   let turn = 0;
   const [text, cost] = [h("span"), h("span", { id: "pair-cost" })];
@@ -81,6 +86,7 @@ export function pairLine() {
     // In another site's frame, a click could be coaxed out of the owner.
     const canStart = Boolean(status.cost) && parent === window && !isWorking && hasWork;
     fill(text, headline(status));
+    fill(buttons.start, status.offered.length ? "Go on with the real pair" : "Get the real pair");
     fill(cost, canStart ? `It ${status.cost}.` : status.estimate);
     fill(error, status.error && failure(status));
     if (status.share === null) meter.removeAttribute("value");
@@ -101,11 +107,12 @@ export function pairLine() {
       const next = await persist(post);
       if (models(next) !== models(status)) await persist(refreshSetup);
       if (myTurn !== turn) return;
-      if (status.state === "working" || action === "start") {
-        // The panels change once. After that, each better model comes under the name that they show.
+      if (status.state === "working" || action === "start" || action === "improve") {
         const hasArrived = hasBoth(next) && !hasBoth(status);
-        if (hasArrived && setup.standIns.names.length) showPair(next);
-        if (next.state === "ready" && action !== "cancel") fill(news, "The real pair is ready.");
+        const isDone = next.state === "ready" && action !== "cancel";
+        // Once the panels show the pair, each better model comes under the same name.
+        if ((hasArrived || isDone) && showsStandIn()) showPair(next);
+        if (isDone) fill(news, "The real pair is ready.");
         else if (hasArrived) fill(news, "The real pair is there for a first look, and is still learning.");
       }
       status = next;
