@@ -10,8 +10,8 @@ from starlette.routing import Route
 
 from demo.pair.job import PairJob, State, Status
 
-# With the default encoders and data, as the command states them.
-COST = "downloads up to 3 GB, borrows 5.3 GB more of disk, and estimates its time when it starts"
+# With the default encoders and data, as in docs/training.md.
+COST = "downloads up to 3 GB, borrows 5.3 GB more of disk, and takes about 2½ hours on two cores"
 _OF_A_PROXY = "forwarded", "x-forwarded-for", "x-forwarded-host", "x-real-ip", "via"
 
 
